@@ -1,0 +1,76 @@
+"""Colour spaces, each scaled so that its first channel spans about 0 to 1."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsecli.errors import OptionError
+
+COLOR_SPACES = ("gray", "rgb", "ycbcr", "lab", "xyz")
+
+# ITU-R BT.601 at full range, as in JPEG, with the chroma centred on zero.
+LUMA = np.array([0.299, 0.587, 0.114])
+_YCBCR = np.array([LUMA, ([0, 0, 1] - LUMA) / 1.772, ([1, 0, 0] - LUMA) / 1.402])
+# Orthonormal, so that white noise stays white: brightness, red − blue, green − magenta.
+_OPPONENT = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])
+
+# IEC 61966-2-1. Written out, since scikit-image clips on the way back and codes overshoot.
+_XYZ = np.array([[0.4124, 0.3576, 0.1805], [0.2126, 0.7152, 0.0722], [0.0193, 0.1192, 0.9505]])
+_XYZ_OVER_WHITE = _XYZ / _XYZ.sum(axis=1, keepdims=True)
+_LAB = np.array([[0, 1.16, 0], [5, -5, 0], [0, 2, -2]])
+_LAB_KNEE = 6 / 29
+
+
+def canonical(name: str) -> str:
+    name = "ycbcr" if name == "ycrcb" else name
+    if name not in COLOR_SPACES:
+        raise OptionError(f"--color-space must be one of {', '.join(COLOR_SPACES)}, not {name!r}")
+    return name
+
+
+def mix(matrix: NDArray, planes: NDArray) -> NDArray:
+    """Apply a matrix to the channels of (channels, ...) planes."""
+    return np.tensordot(matrix.astype(np.float32), planes, axes=1)
+
+
+def opponent_axes(channels: int) -> NDArray:
+    """The rotation to opponent colours, which leaves other channel counts alone."""
+    return _OPPONENT if channels == 3 else np.eye(channels)
+
+
+def _to_linear(values: NDArray) -> NDArray:
+    curve = ((np.maximum(values, 0.04045) + 0.055) / 1.055) ** 2.4
+    return np.where(values > 0.04045, curve, values / 12.92)
+
+
+def _from_linear(values: NDArray) -> NDArray:
+    curve = 1.055 * np.maximum(values, 0.0031308) ** (1 / 2.4) - 0.055
+    return np.where(values > 0.0031308, curve, values * 12.92)
+
+
+def from_rgb(planes: NDArray, space: str) -> NDArray:
+    """Convert (3, ...) sRGB planes."""
+    if space == "gray":
+        return mix(LUMA[None], planes)
+    if space == "ycbcr":
+        return mix(_YCBCR, planes)
+    if space == "xyz":
+        return mix(_XYZ, _to_linear(planes))
+    if space == "lab":
+        ratios = mix(_XYZ_OVER_WHITE, _to_linear(planes))
+        toe = ratios / (3 * _LAB_KNEE**2)
+        return mix(_LAB, np.where(ratios > _LAB_KNEE**3, np.cbrt(ratios) - 4 / 29, toe))
+    return planes
+
+
+def to_rgb(planes: NDArray, space: str) -> NDArray:
+    """The inverse of `from_rgb`. Grey stays grey."""
+    if space == "ycbcr":
+        return mix(np.linalg.inv(_YCBCR), planes)
+    if space == "xyz":
+        return _from_linear(mix(np.linalg.inv(_XYZ), planes))
+    if space == "lab":
+        roots = mix(np.linalg.inv(_LAB), planes)
+        toe = roots * (3 * _LAB_KNEE**2)
+        ratios = np.where(roots + 4 / 29 > _LAB_KNEE, (roots + 4 / 29) ** 3, toe)
+        return _from_linear(mix(np.linalg.inv(_XYZ_OVER_WHITE), ratios))
+    return planes

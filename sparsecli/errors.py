@@ -1,0 +1,32 @@
+"""Our exceptions. A message is one line that gives the cause and the way out."""
+
+import math
+
+
+class SparsecliError(ValueError):
+    """An input that cannot be used."""
+
+
+class OptionError(SparsecliError):
+    """An option that is out of range, or that the chosen method would ignore."""
+
+
+class SparsecliWarning(UserWarning):
+    """A result that is usable but falls short of what was asked."""
+
+
+def flag(keyword: str) -> str:
+    """The command-line spelling of a keyword."""
+    return "--" + {"lam": "lambda", "n_atoms": "atoms"}.get(keyword, keyword).replace("_", "-")
+
+
+def require_at_least(least: float, /, **options: float | None) -> None:
+    for keyword, value in options.items():
+        if value is not None and not least <= value < math.inf:
+            raise OptionError(f"{flag(keyword)} must be finite and at least {least}, not {value}")
+
+
+def require_positive(**options: float | None) -> None:
+    for keyword, value in options.items():
+        if value is not None and not 0 < value < math.inf:
+            raise OptionError(f"{flag(keyword)} must be finite and above 0, not {value}")

@@ -1,0 +1,39 @@
+"""How the core tells its caller about progress, estimates and warnings without printing."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from sparsecli.errors import SparsecliWarning
+
+
+class Listener:
+    """What a Python caller gets: ordinary warnings, and otherwise silence."""
+
+    def warn(self, message: str) -> None:
+        warnings.warn(message, SparsecliWarning, stacklevel=2)
+
+    def found(self, **facts: Any) -> None:
+        """Something was estimated, such as `sigma`."""
+
+    def progress(self, done: int, total: int, objective: float | None = None) -> None:
+        """A long job has advanced."""
+
+
+_DEFAULT = Listener()
+_listener: ContextVar[Listener] = ContextVar("listener", default=_DEFAULT)
+
+
+def listener() -> Listener:
+    return _listener.get()
+
+
+@contextmanager
+def listening(new: Listener) -> Iterator[None]:
+    token = _listener.set(new)
+    try:
+        yield
+    finally:
+        _listener.reset(token)

@@ -1,0 +1,1 @@
+"""Serial Numba loops over plain arrays. They release the GIL, so callers run them in threads."""

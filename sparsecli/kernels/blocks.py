@@ -1,0 +1,109 @@
+"""Building blocks of kernels: aligned buffers, small matrix products, patches in and out."""
+
+import math
+
+import numpy as np
+from numba import njit
+
+from sparsecli.kernels.simd import (
+    LANES,
+    PATCH_SIDE,
+    ROW_MULTIPLE,
+    Vector,
+    add_rows,
+    at,
+    if_greater,
+    inlined,
+    largest,
+    load,
+    load_rows,
+    splat,
+    store,
+)
+
+Array = np.ndarray
+PATCH_AREA = PATCH_SIDE**2
+_CACHE_LINE = 64
+
+
+def round_up(length: int) -> int:
+    """The next length that a row given to a kernel may have."""
+    return -(-length // ROW_MULTIPLE) * ROW_MULTIPLE
+
+
+def zeros(*shape: int) -> Array:
+    """Float32 zeros that start on a cache line; vectors that straddle two load at half speed."""
+    size = math.prod(shape)
+    spare = np.zeros(size + _CACHE_LINE // 4, np.float32)
+    start = -spare.ctypes.data % _CACHE_LINE // 4
+    return spare[start : start + size].reshape(shape)
+
+
+def padded(array: Array, *shape: int) -> Array:
+    """An aligned float32 copy, grown to `shape` with zeros."""
+    result = zeros(*(shape or array.shape))
+    result[tuple(map(slice, array.shape))] = array
+    return result
+
+
+@njit(nogil=True, fastmath=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
+def multiply(a: Array, b: Array, out: Array, rows: int, transpose_a: bool, add: bool) -> None:
+    """`out (+)= a[:rows] @ b`, or `a[:rows].T @ b[:rows]`. Four rows of `out` at a time.
+
+    On blocks that fit the first-level cache this is about twice as fast as BLAS, which repacks.
+    """
+    width = b.shape[1]
+    if transpose_a:
+        height, depth, down, across = a.shape[1], rows, 1, a.shape[1]
+    else:
+        height, depth, down, across = rows, b.shape[0], a.shape[1], 1
+    for column in range(0, width, LANES):
+        for row in range(0, height, 4):
+            corner = row * width + column
+            sum0 = sum1 = sum2 = sum3 = splat(0)
+            if add:
+                sum0, sum1 = load(out, corner), load(out, corner + width)
+                sum2, sum3 = load(out, corner + 2 * width), load(out, corner + 3 * width)
+            for k in range(depth):
+                right, left = load(b, k * width + column), row * down + k * across
+                sum0 += right * at(a, left)
+                sum1 += right * at(a, left + down)
+                sum2 += right * at(a, left + 2 * down)
+                sum3 += right * at(a, left + 3 * down)
+            store(out, corner, sum0)
+            store(out, corner + width, sum1)
+            store(out, corner + 2 * width, sum2)
+            store(out, corner + 3 * width, sum3)
+
+
+@inlined
+def read_patch(planes: Array, corner: int, patches: Array, start: int) -> None:
+    """Copy the 8×8 patch of `planes` at a flat offset to `patches.flat[start:]`."""
+    pitch = planes.shape[-1]
+    for lane in range(0, PATCH_AREA, LANES):
+        store(patches, start + lane, load_rows(planes, corner + lane // PATCH_SIDE * pitch, pitch))
+
+
+@inlined
+def add_patch(planes: Array, corner: int, patches: Array, start: int) -> None:
+    """The adjoint of `read_patch`."""
+    pitch = planes.shape[-1]
+    for lane in range(0, PATCH_AREA, LANES):
+        add_rows(planes, corner + lane // PATCH_SIDE * pitch, pitch, load(patches, start + lane))
+
+
+@inlined
+def maximum(a: Vector, b: Vector | float) -> Vector:
+    return if_greater(a, b, a, b)
+
+
+@inlined
+def clip(vector: Vector, bound: Vector | float) -> Vector:
+    return maximum(if_greater(bound, vector, vector, bound), splat(0) - bound)
+
+
+@inlined
+def best_of(scores: Vector, indices: Vector) -> tuple[float, int]:
+    """Finish an arg-max, given each lane's best score and where that was found."""
+    best = largest(scores)
+    return best, int(largest(if_greater(best, scores, 0, indices)))

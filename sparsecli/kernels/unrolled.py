@@ -1,0 +1,168 @@
+"""One step of an unrolled model, and its gradient, on blocks of patches that stay in cache.
+
+For each 8×8 patch at `corners` (flat offsets into a plane), with `c = patch @ analysis`:
+
+    activity = relu(relu([|c|, patch of mask] @ inner + biases[0]) @ outer + biases[1])
+    out += (clip(c, ±1) / (1 + activity)) @ synthesis
+
+`clip(c)` is what soft thresholding takes away from `c`. Active neighbouring atoms lower an atom's
+threshold, as in reweighted ℓ1. With a mask there is no noise level to measure `c` against, so it
+is measured against the patch's own mean `|c|`.
+"""
+
+from sparsecli.kernels.blocks import (
+    PATCH_AREA,
+    Array,
+    add_patch,
+    clip,
+    maximum,
+    multiply,
+    read_patch,
+)
+from sparsecli.kernels.simd import (
+    LANES,
+    Vector,
+    if_greater,
+    inlined,
+    kernel,
+    load,
+    splat,
+    store,
+    total,
+)
+
+BLOCK = 48
+FLAT_PATCH = 1e-12
+
+
+@inlined
+def _read_patches(planes: Array, corners: Array, patches: Array) -> None:
+    area = planes.shape[1] * planes.shape[2]
+    for row in range(len(corners)):
+        for channel in range(len(planes)):
+            start = row * patches.shape[1] + channel * PATCH_AREA
+            read_patch(planes, channel * area + corners[row], patches, start)
+
+
+@inlined
+def _add_patches(planes: Array, corners: Array, patches: Array) -> None:
+    area = planes.shape[1] * planes.shape[2]
+    for row in range(len(corners)):
+        for channel in range(len(planes)):
+            start = row * patches.shape[1] + channel * PATCH_AREA
+            add_patch(planes, channel * area + corners[row], patches, start)
+
+
+@inlined
+def _rectify(rows: Array, biases: Array, which: int, count: int) -> None:
+    width = rows.shape[1]
+    for start in range(0, width, LANES):
+        bias = load(biases, which * width + start)
+        for row in range(count):
+            store(rows, row * width + start, maximum(load(rows, row * width + start) + bias, 0))
+
+
+@inlined
+def _shrink(planes: Array, mask: Array, corners: Array, weights: tuple, work: tuple) -> None:
+    """Everything before the synthesis."""
+    analysis, inner, outer, biases, _ = weights
+    patches, sizes, codes, hidden, activity, removed, scales = work
+    count, width, pitch = len(corners), codes.shape[1], sizes.shape[1]
+    _read_patches(planes, corners, patches)
+    multiply(patches, analysis, codes, count, False, False)
+    for row in range(count):
+        scales[row] = 1
+        if len(mask):
+            size = splat(0)
+            for start in range(row * width, (row + 1) * width, LANES):
+                size += abs(load(codes, start))
+            scales[row] = total(size) / width + FLAT_PATCH
+            for start in range(row * width, (row + 1) * width, LANES):
+                store(codes, start, load(codes, start) * (1 / scales[row]))
+            read_patch(mask, corners[row], sizes, row * pitch + width)
+        for start in range(0, width, LANES):
+            store(sizes, row * pitch + start, abs(load(codes, row * width + start)))
+    multiply(sizes, inner, hidden, count, False, False)
+    _rectify(hidden, biases, 0, count)
+    multiply(hidden, outer, activity, count, False, False)
+    _rectify(activity, biases, 1, count)
+    for row in range(count):
+        for start in range(row * width, (row + 1) * width, LANES):
+            clipped = clip(load(codes, start), 1.0) * scales[row]
+            store(removed, start, clipped / (1 + load(activity, start)))
+
+
+@kernel
+def forward(
+    planes: Array, mask: Array, corners: Array, weights: tuple, work: tuple, out: Array
+) -> None:
+    patches, removed, synthesis = work[0], work[5], weights[4]
+    for first in range(0, len(corners), BLOCK):
+        block = corners[first : first + BLOCK]
+        _shrink(planes, mask, block, weights, work)
+        multiply(removed, synthesis, patches, len(block), False, False)
+        _add_patches(out, block, patches)
+
+
+@inlined
+def _signed(values: Vector, signs: Vector) -> Vector:
+    return if_greater(signs, 0, values, 0 - values)
+
+
+@inlined
+def _through_rectifier(
+    gradients: Array, outputs: Array, d_biases: Array, which: int, count: int
+) -> None:
+    width = outputs.shape[1]
+    for start in range(0, width, LANES):
+        d_bias = load(d_biases, which * width + start)
+        for place in range(start, count * width, width):
+            gradient = if_greater(load(outputs, place), 0, load(gradients, place), 0)
+            store(gradients, place, gradient)
+            d_bias += gradient
+        store(d_biases, which * width + start, d_bias)
+
+
+@kernel
+def backward(
+    planes: Array, mask: Array, corners: Array, weights: tuple, transposed: tuple,
+    work: tuple, d_work: tuple, d_out: Array, d_weights: tuple, d_planes: Array,
+) -> None:  # fmt: skip
+    """Add the gradients to `d_weights` and `d_planes`. Recomputing beats fetching from memory."""
+    patches, sizes, codes, hidden, activity, removed, scales = work
+    d_patches, d_sizes, d_codes, d_hidden, d_activity, d_removed, _ = d_work
+    d_analysis, d_inner, d_outer, d_biases, d_synthesis = d_weights
+    width, pitch = codes.shape[1], sizes.shape[1]
+    for first in range(0, len(corners), BLOCK):
+        block = corners[first : first + BLOCK]
+        count = len(block)
+        _shrink(planes, mask, block, weights, work)
+        _read_patches(d_out, block, d_patches)
+        multiply(removed, d_patches, d_synthesis, count, True, True)
+        multiply(d_patches, transposed[4], d_removed, count, False, False)
+        for start in range(0, count * width, LANES):
+            damped = load(d_removed, start) / (1 + load(activity, start))
+            store(d_activity, start, 0 - damped * load(removed, start))
+            store(d_codes, start, if_greater(abs(load(codes, start)), 1, 0, damped))
+        _through_rectifier(d_activity, activity, d_biases, 1, count)
+        multiply(hidden, d_activity, d_outer, count, True, True)
+        multiply(d_activity, transposed[2], d_hidden, count, False, False)
+        _through_rectifier(d_hidden, hidden, d_biases, 0, count)
+        multiply(sizes, d_hidden, d_inner, count, True, True)
+        multiply(d_hidden, transposed[1], d_sizes, count, False, False)
+        for row in range(count):
+            inverse, d_scale = 1 / scales[row], splat(0)
+            for start in range(0, width, LANES):
+                place = row * width + start
+                d_size = load(d_sizes, row * pitch + start) * inverse
+                d_code = load(d_codes, place) + _signed(d_size, load(codes, place))
+                store(d_codes, place, d_code)
+                d_scale += load(d_removed, place) * load(removed, place) * inverse
+                d_scale -= d_code * load(codes, place)
+            if len(mask):
+                share = splat(total(d_scale) / width)
+                for place in range(row * width, (row + 1) * width, LANES):
+                    store(d_codes, place, load(d_codes, place) + _signed(share, load(codes, place)))
+        multiply(patches, d_codes, d_analysis, count, True, True)
+        multiply(d_codes, transposed[0], d_patches, count, False, False)
+        _add_patches(d_planes, block, d_patches)

@@ -1,0 +1,102 @@
+"""Task-driven learning of an unrolled model. The only part of the package that needs PyTorch."""
+
+import hashlib
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from importlib.util import find_spec
+
+import numpy as np
+
+from sparsecli.errors import OptionError, SparsecliError, require_at_least, require_positive
+from sparsecli.feedback import listener
+from sparsecli.kernels.simd import PATCH_SIDE, ROW_MULTIPLE
+from sparsecli.learners.unrolled.examples import CROP, TASKS, random_crops
+from sparsecli.model import Dictionary, Matrix
+from sparsecli.options import choose
+from sparsecli.resampling import rescale
+
+_SCALES = (1.0, 0.75, 0.5)
+_WARM_UP = 100
+_DECAYING_SHARE = 0.8
+_SECONDS_BETWEEN_CHECKPOINTS = 30
+
+
+@dataclass(frozen=True)
+class Unrolled:
+    """Train `steps` thresholding steps of `n_atoms` atoms each to undo noise or to fill holes."""
+
+    task: str = "denoise"
+    n_atoms: int = 64
+    steps: int = 16
+    iterations: int = 10_000
+    batch_size: int = 4
+    learning_rate: float = 4e-3
+
+    def __post_init__(self) -> None:
+        choose(TASKS, self.task, "task")
+        require_at_least(1, steps=self.steps, iterations=self.iterations)
+        require_at_least(1, n_atoms=self.n_atoms, batch_size=self.batch_size)
+        require_positive(learning_rate=self.learning_rate)
+        if self.n_atoms % ROW_MULTIPLE:
+            raise OptionError(f"--atoms must be a multiple of {ROW_MULTIPLE} for an unrolled model")
+        if not find_spec("torch"):
+            raise SparsecliError(
+                "training an unrolled model needs PyTorch; "
+                "install the train extra: pip install '.[train]' in sparsecli's folder"
+            )
+
+    def __call__(
+        self,
+        images: list[Matrix],
+        seed: int,
+        start: Dictionary | None = None,
+        keep: Callable[[Dictionary], None] | None = None,
+    ) -> Dictionary:
+        """Hand checkpoints to `keep`. Given one as `start`, end just as an unbroken run would."""
+        from sparsecli.learners.unrolled.trainer import Trainer, first_parameters
+
+        scaled = (rescale(image, scale) for image in images for scale in _SCALES)
+        images = [image for image in scaled if min(image.shape[1:]) >= CROP]
+        if not images:
+            raise SparsecliError(f"training needs images of at least {CROP}×{CROP} pixels")
+        channels = len(images[0])
+        digest = hashlib.sha256(b"".join(hashlib.sha256(each).digest() for each in images))
+        options = {"method": "unrolled", **asdict(self), "seed": seed, "images": digest.hexdigest()}
+        if start is None:
+            rng = np.random.default_rng(seed)
+            state = first_parameters(self.task, channels, self.steps, self.n_atoms, rng)
+            trainer, losses = Trainer(state), []
+        elif start.options == options and start.objective is not None and "state.inner.value" in start.extras:
+            trainer, losses = Trainer(start.extras), start.objective.tolist()
+        else:
+            raise SparsecliError(
+                "the checkpoint is of a run with other images or options; delete it to start anew"
+            )
+
+        def model() -> Dictionary:
+            arrays = trainer.trained_arrays()
+            return Dictionary(
+                arrays.pop("synthesis").reshape(self.steps * self.n_atoms, -1),
+                np.array(losses, np.float32),
+                patch_shape=(PATCH_SIDE, PATCH_SIDE),
+                color_space="gray" if channels == 1 else "rgb",
+                options=options,
+                extras=arrays,
+            )
+
+        kept_at = -np.inf
+        for count in range(len(losses) + 1, self.iterations + 1):
+            rng = np.random.default_rng([seed, count])
+            batch = TASKS[self.task](random_crops(images, self.batch_size, rng), rng)
+            left = (1 - (count - 1) / self.iterations) / _DECAYING_SHARE
+            rate = self.learning_rate * min(count / _WARM_UP, left, 1)
+            losses.append(trainer.learn_from(batch, rate, count))
+            if not np.isfinite(losses[-1]):
+                safe = Unrolled.learning_rate
+                raise SparsecliError(f"training diverged; a --learning-rate of {safe} is safe")
+            listener().progress(count, self.iterations, float(np.mean(losses[-100:])))
+            if keep and time.monotonic() - kept_at > _SECONDS_BETWEEN_CHECKPOINTS:
+                so_far, kept_at = model(), time.monotonic()
+                keep(replace(so_far, extras={**so_far.extras, **trainer.state()}))
+        return model()

@@ -1,0 +1,36 @@
+"""Matching options to methods, so that none is ever dropped silently."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar
+
+from sparsecli.errors import OptionError, flag
+
+T = TypeVar("T")
+
+
+def given(**options: Any) -> dict[str, Any]:
+    """The options that were set."""
+    return {key: value for key, value in options.items() if value is not None and value is not False}
+
+
+def choose(registry: Mapping[str, T], name: str, keyword: str = "method") -> T:
+    if name not in registry:
+        raise OptionError(f"{flag(keyword)} must be one of {', '.join(registry)}, not {name!r}")
+    return registry[name]
+
+
+def accepted(method: Callable[..., Any]) -> set[str]:
+    return set(inspect.signature(method).parameters)
+
+
+def refuse(unused: Iterable[str], where: str) -> None:
+    """Fail if there are any `unused` options."""
+    for keyword in unused:
+        raise OptionError(f"{flag(keyword)} has no effect {where}; leave it out")
+
+
+def configure(method: Callable[..., T], options: Mapping[str, Any], where: str) -> T:
+    """Make a method from its options, refusing those that it does not take."""
+    refuse((keyword for keyword in options if keyword not in accepted(method)), where)
+    return method(**options)

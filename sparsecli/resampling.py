@@ -1,0 +1,25 @@
+"""Bicubic resizing, exactly as Pillow does it, on float planes."""
+
+import numpy as np
+from PIL import Image
+
+from sparsecli.model import Matrix
+
+
+def resize(planes: Matrix, height: int, width: int) -> Matrix:
+    """Resize (channels, height, width) planes, with antialiasing when they shrink."""
+    resized = (
+        Image.fromarray(plane).resize((width, height), Image.Resampling.BICUBIC) for plane in planes
+    )
+    return np.stack([np.asarray(plane) for plane in resized])
+
+
+def rescale(planes: Matrix, factor: float) -> Matrix:
+    height, width = (max(1, round(side * factor)) for side in planes.shape[1:])
+    return resize(planes, height, width)
+
+
+def shrink(planes: Matrix, scale: int) -> Matrix:
+    """Crop to a multiple of `scale`, then divide the size by it."""
+    height, width = planes.shape[1] // scale, planes.shape[2] // scale
+    return resize(planes[:, : height * scale, : width * scale], height, width)
