@@ -74,3 +74,12 @@ def to_rgb(planes: NDArray, space: str) -> NDArray:
         ratios = np.where(roots + 4 / 29 > _LAB_KNEE, (roots + 4 / 29) ** 3, toe)
         return _from_linear(mix(np.linalg.inv(_XYZ_OVER_WHITE), ratios))
     return planes
+
+
+def directions_to_rgb(space: str) -> NDArray:
+    """The matrix that turns small differences in a space into ones in RGB, around mid-grey."""
+    if space in ("gray", "rgb"):
+        return np.eye(1 if space == "gray" else 3)
+    nudge = 0.02
+    above, below = (from_rgb(0.5 + sign * nudge * np.eye(3), space) for sign in (1, -1))
+    return np.linalg.inv((above - below) / (2 * nudge))

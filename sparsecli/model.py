@@ -19,10 +19,11 @@ STEPS = ("center", "normalize", "whiten")
 
 @dataclass(frozen=True, eq=False)
 class Preprocessing:
-    """The steps that patches have had, in the order of `STEPS`, and what whitening fitted."""
+    """The steps that patches have had, in the order of `STEPS`, and what they fitted."""
 
     steps: tuple[str, ...] = ()
     eta_factor: float | None = None
+    eta: float | None = None
     epsilon: float | None = None
     whitening: Matrix | None = None
     unwhitening: Matrix | None = None
@@ -33,11 +34,10 @@ class Preprocessing:
 
 @dataclass(frozen=True)
 class Source:
-    """An image that patches were cut from. `white` is the value that became 1."""
+    """An image that patches were cut from. `shape` is height, width and channels."""
 
     shape: tuple[int, ...]
     dtype: str
-    white: float
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -52,6 +52,10 @@ class Layout:
     extras: Mapping[str, NDArray] = field(default_factory=dict)
 
     @property
+    def kind(self) -> str:
+        return type(self).__name__.lower()
+
+    @property
     def channels(self) -> int:
         return 1 if self.color_space == "gray" else 3
 
@@ -60,8 +64,8 @@ class Layout:
 class Origin(Layout):
     """Where each row came from, and what undoes its preprocessing.
 
-    `positions` holds image, row and column. Grey patches number each channel of a source as an
-    image of its own.
+    `positions` holds image, row and column. Each channel of a source is numbered as an image of
+    its own, unless the source and the patches are both in colour.
     """
 
     positions: NDArray[np.int32] | None = None

@@ -4,21 +4,27 @@ The functions here take NumPy arrays and PyTorch tensors alike, so training and 
 """
 
 from collections.abc import Callable
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli.dct import BANDS, BLOCK_DCT
+from sparsecli.dct import BANDS, BLOCK_DCT, N_BANDS
 from sparsecli.kernels import unrolled as kernels
 from sparsecli.kernels.blocks import PATCH_AREA, padded, zeros
-from sparsecli.kernels.simd import PATCH_SIDE
+from sparsecli.kernels.simd import PATCH_SIDE, ROW_MULTIPLE
 from sparsecli.model import Dictionary, Matrix
+from sparsecli.parallel import in_bands
+from sparsecli.validation import require, require_array
 
 STRIDE = 2
 # The grid of patches moves from step to step, so that it leaves no trace.
 _OFFSETS = ((0, 0), (1, 1), (0, 1), (1, 0))
 _NO_MASK = zeros(0, 0)
+_PATCHES_PER_BAND = 6000
+
+Bands = list[NDArray[np.int64]]
 
 
 class Weights(NamedTuple):
@@ -32,8 +38,20 @@ class Weights(NamedTuple):
 
 
 def weights_of(model: Dictionary) -> Weights:
-    analysis, inner, outer, biases = (model.extras[name] for name in Weights._fields[:4])
-    return Weights(analysis, inner, outer, biases, model.atoms.reshape(analysis.swapaxes(1, 2).shape))
+    """Checked, since the kernels trust every shape."""
+    analysis = require_array(model.extras.get("analysis"), (None, None, None), "analysis")
+    steps, n_features, n_atoms = analysis.shape
+    inputs = n_atoms + PATCH_AREA * (model.options.get("task") == "inpaint")
+    require(n_features == model.channels * PATCH_AREA and n_atoms % ROW_MULTIPLE == 0, "analysis")
+    require(model.atoms.shape == (steps * n_atoms, n_features), "atoms")
+    shapes = {
+        "inner": (inputs, n_atoms), "outer": (n_atoms, n_atoms), "biases": (2, n_atoms),
+        "momenta": (2,), "response": (n_atoms, model.channels * N_BANDS),
+    }  # fmt: skip
+    inner, outer, biases, _, _ = (
+        require_array(model.extras.get(name), (steps, *shape), name) for name, shape in shapes.items()
+    )
+    return Weights(analysis, inner, outer, biases, model.atoms.reshape(steps, n_atoms, n_features))
 
 
 def for_spectrum(
@@ -72,11 +90,10 @@ def patch_corners(shape: tuple[int, ...], step: int) -> NDArray[np.int64]:
 def workspace(weights: Weights) -> tuple[Matrix, ...]:
     n_features, n_atoms = weights.analysis.shape[-2:]
     widths = (n_features, weights.inner.shape[-2], n_atoms, n_atoms, n_atoms, n_atoms)
-    return (*(zeros(kernels.BLOCK, width) for width in widths), zeros(kernels.BLOCK))
-
-
-def split_steps(weights: Weights) -> list[tuple[Matrix, ...]]:
-    return list(zip(*map(padded, weights), strict=True))
+    ends = [0, *accumulate(width * kernels.BLOCK for width in widths)]
+    space = zeros(ends[-1] + kernels.BLOCK)
+    blocks = (space[start:stop].reshape(kernels.BLOCK, -1) for start, stop in pairwise(ends))
+    return (*blocks, space[ends[-1] :])
 
 
 def unroll(start: Any, momenta: Any, excess: Callable[[int, Any], Any], holes: Any = None) -> Any:
@@ -88,21 +105,61 @@ def unroll(start: Any, momenta: Any, excess: Callable[[int, Any], Any], holes: A
     return current
 
 
-def run(weights: Weights, momenta: Matrix, planes: Matrix, holes: NDArray | None = None) -> Matrix:
-    """Apply a model to (channels, height, width) planes. With `holes`, only those change."""
-    steps, work = split_steps(weights), workspace(weights)
-    grids = [patch_corners(planes.shape[1:], step) for step in range(len(_OFFSETS))]
-    mask = _NO_MASK
-    if holes is not None:
-        mask, touched = holes.astype(np.float32), holes.copy()
+def _grids(shape: tuple[int, ...]) -> list[NDArray[np.int64]]:
+    return [patch_corners(shape, step) for step in range(len(_OFFSETS))]
+
+
+class Network:
+    """A model that is ready to be applied to (channels, height, width) planes."""
+
+    def __init__(self, model: Dictionary, spectrum: NDArray | None = None) -> None:
+        weights = weights_of(model)
+        if spectrum is not None:
+            weights = for_spectrum(weights, model.extras["response"], spectrum)
+        self._weights, self._momenta = weights, model.extras["momenta"].astype(np.float32)
+        self._steps = list(zip(*map(padded, weights), strict=True))
+
+    def _excess(self, step: int, planes: Matrix, mask: Matrix, bands: Bands, out: Matrix) -> None:
+        def run(corners: NDArray) -> None:
+            kernels.forward(planes, mask, corners, self._steps[step], workspace(self._weights), out)
+
+        in_bands(run, bands)
+
+    def denoise(self, planes: Matrix) -> Matrix:
+        """The noise must have unit variance."""
+        grids = [_cut_into_bands(corners, planes.shape[2]) for corners in _grids(planes.shape[1:])]
+
+        def excess(step: int, current: Matrix) -> Matrix:
+            out = np.zeros_like(current)
+            self._excess(step, current, _NO_MASK, grids[step % len(grids)], out)
+            return out
+
+        return unroll(np.ascontiguousarray(planes), self._momenta, excess)
+
+    def inpaint(self, planes: Matrix, holes: NDArray[np.bool_]) -> Matrix:
+        """Improve a smooth fill. Each step visits only the holes and the patches on them."""
+        planes, mask, touched = planes.copy(), holes.astype(np.float32, order="C"), holes.copy()
         for shift in (1, 2, 4):
             touched[:-shift] |= touched[shift:]
             touched[:, :-shift] |= touched[:, shift:]
-        grids = [corners[touched.ravel()[corners]] for corners in grids]
+        grids = [each[touched.ravel()[each]] for each in _grids(holes.shape)]
+        bands = [_cut_into_bands(corners, planes.shape[2]) for corners in grids]
+        places = np.add.outer(np.arange(len(planes)) * holes.size, np.flatnonzero(holes))
+        out = np.zeros_like(planes)
 
-    def excess(step: int, current: Matrix) -> Matrix:
-        out = np.zeros_like(current)
-        kernels.forward(current, mask, grids[step % len(grids)], steps[step], work, out)
-        return out
+        def excess(step: int, values: Matrix) -> Matrix:
+            planes.ravel()[places], out.ravel()[places] = values, 0
+            self._excess(step, planes, mask, bands[step % len(bands)], out)
+            return out.take(places)
 
-    return unroll(np.ascontiguousarray(planes), momenta, excess, None if holes is None else mask)
+        planes.ravel()[places] = unroll(planes.take(places), self._momenta, excess)
+        return planes
+
+
+def _cut_into_bands(corners: NDArray[np.int64], width: int) -> Bands:
+    """Whole rows, at least a patch high and worth a task each."""
+    rows, cuts = corners // width, [0]
+    while cuts[-1] < len(corners):
+        enough = rows[min(cuts[-1] + _PATCHES_PER_BAND, len(corners) - 1)] + PATCH_SIDE
+        cuts.append(int(np.searchsorted(rows, enough)))
+    return [corners[start:stop] for start, stop in pairwise(cuts)]

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar, copy_context
@@ -142,6 +142,12 @@ def ordered_map(
 
 def run_all(function: Callable[[T], object], items: Iterable[T]) -> None:
     deque(ordered_map(function, items), maxlen=0)
+
+
+def in_bands(function: Callable[[T], object], bands: Sequence[T]) -> None:
+    """For bands that write where their neighbours do: all the even ones, then all the odd."""
+    for half in (bands[::2], bands[1::2]):
+        deque(ordered_map(function, half) if len(half) > 1 else map(function, half), maxlen=0)
 
 
 def spans(length: int, size: int) -> list[slice]:

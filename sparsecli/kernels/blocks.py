@@ -31,12 +31,18 @@ def round_up(length: int) -> int:
     return -(-length // ROW_MULTIPLE) * ROW_MULTIPLE
 
 
-def zeros(*shape: int) -> Array:
-    """Float32 zeros that start on a cache line; vectors that straddle two load at half speed."""
+def empty(*shape: int) -> Array:
+    """Float32 that starts on a cache line; vectors that straddle two load at half speed."""
     size = math.prod(shape)
-    spare = np.zeros(size + _CACHE_LINE // 4, np.float32)
-    start = -spare.ctypes.data % _CACHE_LINE // 4
+    spare = np.empty(size + _CACHE_LINE // 4, np.float32)
+    start = -spare.__array_interface__["data"][0] % _CACHE_LINE // 4
     return spare[start : start + size].reshape(shape)
+
+
+def zeros(*shape: int) -> Array:
+    array = empty(*shape)
+    array.fill(0)
+    return array
 
 
 def padded(array: Array, *shape: int) -> Array:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sparsecli.kernels.blocks import Array, best_of, maximum
+from sparsecli.kernels.blocks import Array, maximum
 from sparsecli.kernels.codes import (
     INDEPENDENCE,
     LEAST_GAIN,
@@ -13,28 +13,31 @@ from sparsecli.kernels.codes import (
 )
 from sparsecli.kernels.simd import (
     LANES,
+    Vector,
+    best_index,
     if_greater,
     inlined,
     kernel,
-    lane_numbers,
     load,
     splat,
     store,
+    tagged,
 )
 
 
 @inlined
-def _best_atom(pull: Array, remaining: Array, positive: bool) -> tuple[float, int]:
-    """The atom that lowers the squared residual most, and by how much."""
-    best, where, numbers = splat(0), splat(0), lane_numbers()
+def _gains(pull: Vector, remaining: Vector, start: int, positive: bool) -> Vector:
+    """How much each atom would lower the squared residual."""
+    squares = pull * (abs(pull) if positive else pull)
+    return tagged(if_greater(remaining, INDEPENDENCE, squares / remaining, 0), start)
+
+
+@inlined
+def _best_atom(pull: Array, remaining: Array, positive: bool) -> int:
+    best = splat(0)
     for start in range(0, len(pull), LANES):
-        values, left = load(pull, start), load(remaining, start)
-        if positive:
-            values = maximum(values, 0)
-        gain = if_greater(left, INDEPENDENCE, values * values / left, 0)
-        where = if_greater(gain, best, numbers + start, where)
-        best = maximum(gain, best)
-    return best_of(best, where)
+        best = maximum(best, _gains(load(pull, start), load(remaining, start), start, positive))
+    return best_index(best)
 
 
 @inlined
@@ -87,8 +90,9 @@ def orthogonal_pursuit(
         else:
             fill(remaining, 1)
         size, error, allowed = 0, 1.0, (max_error / norms[patch]) ** 2
-        while size < most and error > allowed:
-            gain, atom = _best_atom(pull, remaining, positive)
+        atom = _best_atom(pull, remaining, positive)
+        while remaining[atom] > INDEPENDENCE and (pull[atom] > 0 or not positive):
+            gain = pull[atom] ** 2 / remaining[atom]
             if gain <= LEAST_GAIN:
                 break
             length = np.sqrt(remaining[atom])
@@ -96,21 +100,26 @@ def orthogonal_pursuit(
             chosen[size], along[size], basis[size, atom] = atom, pull[atom] * inverse, length
             if positive and not _back_substitute(basis, chosen, along, size + 1, code):
                 code[atom] = remaining[atom] = 0
+                atom = _best_atom(pull, remaining, positive)
                 continue
             size, error = size + 1, error - gain
             if size == most or error <= allowed:
                 break
             if masked:
                 _masked_gram_row(columns, known, patch, atom, masked_row)
+            best, remaining[atom] = splat(0), 0
             for start in range(0, width, LANES):
                 row = load(masked_row, start) if masked else load(gram, atom * width + start)
                 for step in range(size - 1):
                     row -= load(basis, step * width + start) * basis[step, atom]
                 row *= inverse
+                values = load(pull, start) - row * along[size - 1]
+                left = load(remaining, start) - row * row
                 store(basis, (size - 1) * width + start, row)
-                store(pull, start, load(pull, start) - row * along[size - 1])
-                store(remaining, start, load(remaining, start) - row * row)
-            remaining[atom] = 0
+                store(pull, start, values)
+                store(remaining, start, left)
+                best = maximum(best, _gains(values, left, start, positive))
+            basis[size - 1, atom], atom = length, best_index(best)
         _back_substitute(basis, chosen, along, size, code)
         counts[patch] = append_code(code, norms[patch], indices, weights, end)
         end += counts[patch]
@@ -134,7 +143,8 @@ def matching_pursuit(
         copy_scaled(correlations, patch, 1 / norms[patch], pull)
         size, error, allowed = 0, 1.0, (max_error / norms[patch]) ** 2
         for _ in range(iterations):
-            gain, atom = _best_atom(pull, ones, positive)
+            atom = _best_atom(pull, ones, positive)
+            gain = pull[atom] * (abs(pull[atom]) if positive else pull[atom])
             if gain <= LEAST_GAIN:
                 break
             size += code[atom] == 0

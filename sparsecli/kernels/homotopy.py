@@ -68,12 +68,12 @@ def _rotate_slot_into_last_row(
 def follow_path(
     correlations: Array, norms: Array, gram: Array, scratch: Array,
     counts: Array, indices: Array, weights: Array,
-    most: int, max_error: float, positive: bool, lam: float,
+    most: int, max_error: float, positive: bool, lam: float, iterations: int, tol: float,
 ) -> int:  # fmt: skip
     """Lower λ from where the code is zero until `lam`, `max_error` or `most` atoms.
 
     Beyond `width`, `pull` holds minus the fit and `slope` the drift, so one pass updates all.
-    Returns how many patches were stopped while ties made them go in circles.
+    Returns how many patches ran out of iterations.
     """
     width, pitch = len(gram), scratch.shape[1]
     pull, slope, remaining, floor = scratch[0], scratch[1], scratch[2], scratch[3]
@@ -93,7 +93,7 @@ def follow_path(
         # The squared residual is error + λ²·steepness.
         size, error, steepness, allowed = 0, 1.0, 0.0, (max_error / norms[patch]) ** 2
         level, target, entered = np.inf, lam / norms[patch], -1
-        for _ in range(20 * most + 20):
+        for _ in range(iterations):
             entry, atom = _next_to_enter(pull, slope, remaining, floor, width, positive)
             if size == 0:
                 target = max(target, _LEAST_LAMBDA * entry)
@@ -105,7 +105,8 @@ def follow_path(
             stop = target
             if size and error < allowed:
                 stop = max(stop, np.sqrt((allowed - error) / steepness))
-            level = min(level, max(event, stop))
+            event = event if event > stop + tol else stop
+            level = min(level, event)
             if event <= stop or (leaving < 0 and size == most):
                 break
             if leaving < 0:

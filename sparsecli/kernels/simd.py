@@ -213,6 +213,40 @@ def largest(_: Any, vector: Any) -> Any:
     return _on_vectors(types.float32, (vector,), emit)
 
 
+# The low bits of a score that give way to its index. Scores within 0.2% of each other may tie.
+INDEX_BITS = 14
+_LANES_OF_INT = ir.VectorType(_INT32, LANES)
+
+
+@intrinsic
+def tagged(_: Any, scores: Any, start: Any) -> Any:
+    """Scores with `start + lane` in their low bits, so that a maximum is an arg-max too."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        first = builder.insert_element(
+            _LANES_OF_INT(None), builder.trunc(values[1], _INT32), _INT32(0)
+        )
+        indices = builder.shuffle_vector(first, first, _LANES_OF_INT(None))
+        indices = builder.or_(indices, _lane_range(0, LANES))
+        high = builder.bitcast(values[0], _LANES_OF_INT)
+        high = builder.and_(high, _LANES_OF_INT([-(1 << INDEX_BITS)] * LANES))
+        return builder.bitcast(builder.or_(high, indices), _LANES_OF_FLOAT)
+
+    return _VECTOR(scores, types.int64), generate
+
+
+@intrinsic
+def best_index(_: Any, scores: Any) -> Any:
+    """The index in the largest of `tagged` scores."""
+
+    def emit(builder: Any, scores: Any) -> Any:
+        best = _call_llvm(builder, "llvm.vector.reduce.fmax", _FLOAT, scores)
+        index = builder.and_(builder.bitcast(best, _INT32), _INT32((1 << INDEX_BITS) - 1))
+        return builder.zext(index, ir.IntType(64))
+
+    return _on_vectors(types.int64, (scores,), emit)
+
+
 def _define_operator(operation: Any, arity: int, emit: Callable[..., Any]) -> None:
     """Not by `numba.extending.overload`, which would compile a function for each use."""
 

@@ -50,11 +50,12 @@ class Unrolled:
         self,
         images: list[Matrix],
         seed: int,
-        start: Dictionary | None = None,
+        init: Dictionary | None = None,
+        checkpoint: Dictionary | None = None,
         keep: Callable[[Dictionary], None] | None = None,
     ) -> Dictionary:
-        """Hand checkpoints to `keep`. Given one as `start`, end just as an unbroken run would."""
-        from sparsecli.learners.unrolled.trainer import Trainer, first_parameters
+        """Hand checkpoints to `keep`. Given one back, end just as an unbroken run would."""
+        from sparsecli.learners.unrolled import trainer as training
 
         scaled = (rescale(image, scale) for image in images for scale in _SCALES)
         images = [image for image in scaled if min(image.shape[1:]) >= CROP]
@@ -63,16 +64,24 @@ class Unrolled:
         channels = len(images[0])
         digest = hashlib.sha256(b"".join(hashlib.sha256(each).digest() for each in images))
         options = {"method": "unrolled", **asdict(self), "seed": seed, "images": digest.hexdigest()}
-        if start is None:
-            rng = np.random.default_rng(seed)
-            state = first_parameters(self.task, channels, self.steps, self.n_atoms, rng)
-            trainer, losses = Trainer(state), []
-        elif start.options == options and start.objective is not None and "state.inner.value" in start.extras:
-            trainer, losses = Trainer(start.extras), start.objective.tolist()
+        if init is not None:
+            if init.channels != channels:
+                raise SparsecliError("--init needs a grey model for grey images, else a colour one")
+            options["init"] = init.digest
+        losses: list[float] = []
+        if checkpoint is not None:
+            if checkpoint.options != options or not training.is_checkpoint(checkpoint):
+                raise SparsecliError(
+                    "the checkpoint is of a run with other images or options; "
+                    "delete it to start anew"
+                )
+            state, losses = checkpoint.extras, np.asarray(checkpoint.objective).tolist()
+        elif init is not None:
+            state = training.parameters_of(init)
         else:
-            raise SparsecliError(
-                "the checkpoint is of a run with other images or options; delete it to start anew"
-            )
+            rng = np.random.default_rng(seed)
+            state = training.first_parameters(self.task, channels, self.steps, self.n_atoms, rng)
+        trainer = training.Trainer(state)
 
         def model() -> Dictionary:
             arrays = trainer.trained_arrays()

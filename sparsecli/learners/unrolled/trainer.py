@@ -14,6 +14,7 @@ from sparsecli.kernels.blocks import PATCH_AREA
 from sparsecli.learners.unrolled import optimizer
 from sparsecli.learners.unrolled.examples import Batch
 from sparsecli.learners.unrolled.step import fused_step, portable_step
+from sparsecli.model import Dictionary
 from sparsecli.network import Weights
 
 _MATRICES = ("analysis", "inner", "outer", "synthesis")
@@ -21,6 +22,7 @@ _MATRICES = ("analysis", "inner", "outer", "synthesis")
 _OTHER_RATES = 3.0
 # Pixels near a crop's edge lie in too few patches to be typical.
 _RIM = 5
+_OVERLAP = network.STRIDE**2 / PATCH_AREA
 _STATE = "state."
 
 
@@ -51,6 +53,20 @@ def first_parameters(
     values = {name: np.stack([value] * steps) for name, value in one_step.items()}
     values["analysis"] = values["synthesis"] = _first_atoms(channels, steps, n_atoms, rng)
     return {f"{_STATE}{name}.value": value for name, value in values.items()}
+
+
+def parameters_of(model: Dictionary) -> dict[str, NDArray]:
+    """The state from which training goes on from a finished model."""
+    weights = network.weights_of(model)
+    atoms = {"analysis": weights.analysis.swapaxes(1, 2), "synthesis": weights.synthesis / _OVERLAP}
+    gains = [np.linalg.norm(each, axis=2, keepdims=True) + 1e-12 for each in atoms.values()]
+    values = {**model.extras, "log_gains": np.log(gains)[..., 0].swapaxes(0, 1)}
+    values |= {name: atoms[name] / gain for name, gain in zip(atoms, gains, strict=True)}
+    return {f"{_STATE}{name}.value": value for name, value in values.items() if "." not in name}
+
+
+def is_checkpoint(model: Dictionary) -> bool:
+    return any(name.startswith(_STATE) for name in model.extras)
 
 
 class Trainer:
@@ -90,7 +106,7 @@ class Trainer:
             planes = values[name].unflatten(-1, (-1, PATCH_AREA))
             return (planes - planes.mean(-1, keepdim=True)).flatten(-2) * gain[..., None]
 
-        synthesis = atoms("synthesis", gains[:, 1] * (network.STRIDE**2 / PATCH_AREA))
+        synthesis = atoms("synthesis", gains[:, 1] * _OVERLAP)
         analysis = atoms("analysis", gains[:, 0]).mT.contiguous()
         return Weights(analysis, values["inner"], values["outer"], values["biases"], synthesis)
 

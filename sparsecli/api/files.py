@@ -1,0 +1,34 @@
+import os
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from sparsecli.dictionaries import as_dictionary
+from sparsecli.errors import SparsecliError
+from sparsecli.io.archives import read_data, write_archive
+from sparsecli.io.storage import read_file, write_file
+from sparsecli.model import Classifier, Codes, Dictionary, Patches
+from sparsecli.validation import validate
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read `Patches`, a `Dictionary`, `Codes` or a `Classifier`; or an array from `.npy`."""
+    try:
+        return read_data(read_file(Path(path)))
+    except SparsecliError as error:
+        raise SparsecliError(f"{path}: {error}") from error
+
+
+def save(path: str | os.PathLike[str], item: Patches | Dictionary | Codes | Classifier) -> None:
+    """Write exactly this name, whole or not at all. The same content gives the same bytes."""
+    if not isinstance(item, Patches | Dictionary | Codes | Classifier):
+        raise SparsecliError(
+            f"save takes Patches, a Dictionary, Codes or a Classifier, not {type(item).__name__}"
+        )
+    write_file(Path(path), write_archive(validate(item)))
+
+
+@cache
+def shipped(name: str) -> Dictionary:
+    return as_dictionary(read_data((files("sparsecli") / "data" / f"{name}.npz").read_bytes()))

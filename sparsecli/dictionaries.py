@@ -1,0 +1,83 @@
+"""Taking dictionaries as people have them, and fitting them to images."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from sparsecli.color import directions_to_rgb
+from sparsecli.errors import SparsecliError
+from sparsecli.model import Dictionary, Layout, Matrix, Preprocessing
+from sparsecli.pixels import require_numbers
+
+_PURPOSES = {"unrolled": "denoise or inpaint", "coupled": "upscale"}
+
+
+def as_dictionary(atoms: Any) -> Dictionary:
+    """Bare atoms of three or four dimensions state their own layout."""
+    if isinstance(atoms, Layout) and not isinstance(atoms, Dictionary):
+        raise SparsecliError(f"a dictionary is wanted, not {atoms.kind}; make one with learn")
+    array = np.asarray(atoms.atoms if isinstance(atoms, Dictionary) else atoms)
+    require_numbers(array)
+    if not (2 <= array.ndim <= 4 and array.size and array.shape[3:] in ((), (1,), (3,))):
+        raise SparsecliError(
+            "atoms are (n_atoms, n_features), or (n_atoms, height, width) with or without "
+            f"three channels, not {array.shape}"
+        )
+    if not np.isfinite(array).all():
+        raise SparsecliError("the atoms hold NaN or infinite values")
+    rows = (np.moveaxis(array, 3, 1) if array.ndim == 4 else array).reshape(len(array), -1)
+    rows = np.array(rows, np.float32, order="C")
+    dictionary = replace(atoms, atoms=rows) if isinstance(atoms, Dictionary) else Dictionary(rows)
+    if array.ndim == 2:
+        return dictionary
+    space = "rgb" if array.shape[3:] == (3,) else "gray"
+    return replace(dictionary, patch_shape=(array.shape[1], array.shape[2]), color_space=space)
+
+
+def for_coding(atoms: Any) -> Dictionary:
+    dictionary = as_dictionary(atoms)
+    if purpose := _PURPOSES.get(dictionary.method or ""):
+        raise SparsecliError(
+            f"the dictionary was learned with --method {dictionary.method}, "
+            f"and serves only to {purpose}"
+        )
+    return dictionary
+
+
+def is_bare(dictionary: Dictionary) -> bool:
+    """Whether it is unknown what the atoms were learned from."""
+    return not dictionary.preprocessing.steps and not (dictionary.patch_shape and dictionary.method)
+
+
+def for_images(dictionary: Dictionary, channels: int) -> Dictionary:
+    """With a patch shape. Bare atoms are taken as square, grey and centred."""
+    if dictionary.channels not in (1, channels):
+        raise SparsecliError(
+            f"the dictionary is in colour, but the image has {channels} "
+            f"channel{'s' * (channels > 1)}; use a grey dictionary"
+        )
+    if is_bare(dictionary):
+        dictionary = replace(dictionary, preprocessing=Preprocessing(("center",)))
+    if dictionary.patch_shape:
+        return dictionary
+    if (side := math.isqrt(n_features := dictionary.atoms.shape[1])) ** 2 != n_features:
+        raise SparsecliError(
+            f"atoms of {n_features} features are not square patches; "
+            "shape them as (n_atoms, height, width) or (n_atoms, height, width, channels)"
+        )
+    return replace(dictionary, patch_shape=(side, side))
+
+
+def in_pixels(dictionary: Dictionary) -> Matrix:
+    """What the atoms add to a grey or RGB patch: unit (n_atoms, channels, area), with no mean."""
+    atoms = dictionary.atoms.astype(np.float64)
+    if dictionary.preprocessing.unwhitening is not None:
+        atoms = atoms @ dictionary.preprocessing.unwhitening
+    atoms = atoms.reshape(len(atoms), dictionary.channels, -1)
+    atoms = directions_to_rgb(dictionary.color_space) @ atoms
+    centred = atoms - atoms.mean(axis=2, keepdims=True)
+    norms, before = (np.linalg.norm(each, axis=(1, 2)) for each in (centred, atoms))
+    # A constant atom leaves only rounding.
+    return (centred / np.where(norms > 1e-5 * before, norms, np.inf)[:, None, None]).astype("f")

@@ -1,0 +1,1 @@
+"""A file per family of image formats. `io.names` lists them."""

@@ -1,0 +1,58 @@
+"""NumPy arrays."""
+
+import math
+from io import BytesIO
+from typing import IO
+
+import numpy as np
+from numpy.lib import format as npy
+from numpy.typing import NDArray
+
+from sparsecli.errors import SparsecliError
+from sparsecli.io.image import Format, Image, Page, check_header
+from sparsecli.limits import check_size
+from sparsecli.pixels import require_numbers
+
+
+def read_array(stream: IO[bytes], size: int) -> NDArray:
+    """Never unpickles, and allocates no more than the `size` bytes of `stream` can fill."""
+    first = npy.read_magic(stream) == (1, 0)
+    shape, _, dtype = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(stream)
+    if dtype.hasobject:
+        raise SparsecliError("the array holds pickled objects, which are never loaded")
+    check_size(size=(needed := math.prod(shape) * dtype.itemsize))
+    if needed > size - stream.tell():
+        raise SparsecliError(f"the file is too short for an array of {shape}; it is truncated")
+    stream.seek(0)
+    array = npy.read_array(stream, allow_pickle=False)
+    return array.astype(dtype.newbyteorder("="), copy=False)
+
+
+def write_array(array: NDArray) -> bytes:
+    buffer = BytesIO()
+    np.save(buffer, np.ascontiguousarray(array), allow_pickle=False)
+    return buffer.getvalue()
+
+
+def _read(data: bytes) -> Image:
+    array = read_array(BytesIO(data), len(data))
+    require_numbers(array)
+    if not 2 <= array.ndim <= 4:
+        raise SparsecliError(f"an array of {array.shape} is not an image")
+    # Channels are few, or fewer than the rows and the columns. Otherwise it is a stack.
+    stack = array.ndim == 4 or (array.ndim == 3 and array.shape[2] >= max(5, min(array.shape[:2])))
+    pages = array if stack else array[None]
+    check_header(pages.shape[1:], array.dtype, len(pages))
+    hints = {"axes": array.ndim, "stack": stack}
+    return Image([Page(np.atleast_3d(page), hints=hints) for page in pages], "npy")
+
+
+def _write(pages: list[Page]) -> bytes:
+    if len({(page.pixels.shape, page.pixels.dtype, page.alpha is None) for page in pages}) > 1:
+        raise SparsecliError("NPY cannot hold pages that differ in size or type; write TIFF")
+    stack = len(pages) > 1 or pages[0].hints.get("stack")
+    array = np.stack([page.samples() for page in pages]) if stack else pages[0].samples()
+    return write_array(array[..., None] if array.ndim < pages[0].hints.get("axes", 0) else array)
+
+
+NPY = Format(_read, _write, types=None, channels=None, alpha=True, pages=True)

@@ -1,0 +1,64 @@
+"""PBM, PGM and PPM. Pillow cuts 16-bit colour to 8 bits, and rescales odd depths."""
+
+import re
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsecli.errors import SparsecliError
+from sparsecli.io.image import Format, Image, Page, check_header
+from sparsecli.limits import check_size
+from sparsecli.pixels import to_type, type_range
+
+_NUMBER = rb"(?:\s|#[^\r\n]*+)++(\d{1,10})"
+_BILEVEL = re.compile(rb"\s*P([14])" + _NUMBER * 2 + rb"()\s")
+_LEVELS = re.compile(rb"\s*P([2356])" + _NUMBER * 3 + rb"\s")
+
+
+def _samples(
+    data: bytes, start: int, kind: int, shape: tuple[int, int, int], white: int
+) -> tuple[NDArray, int]:
+    """The numbers of one picture, and where it ends."""
+    count = shape[0] * shape[1] * shape[2]
+    if kind <= 3:
+        text = re.sub(rb"#.*", b"", data[start:])
+        text = text.replace(b"0", b"0 ").replace(b"1", b"1 ") if kind == 1 else text
+        return np.fromstring(text, np.uint16, sep=" ")[:count].reshape(shape), len(data)
+    if kind == 4:
+        packed = np.frombuffer(data, np.uint8, shape[0] * -(-shape[1] // 8), start)
+        bits = np.unpackbits(packed.reshape(shape[0], -1), axis=1, count=shape[1])
+        return bits[..., None], start + packed.size
+    samples = np.frombuffer(data, ">u2" if white > 255 else "u1", count, start)
+    return samples.reshape(shape), start + samples.nbytes
+
+
+def _read(data: bytes) -> Image:
+    pages: list[Page] = []
+    start = 0
+    while header := _LEVELS.match(data, start) or _BILEVEL.match(data, start):
+        kind, width, height, white = (int(each or 1) for each in header.groups())
+        shape = (height, width, 3 if kind in (3, 6) else 1)
+        check_header(shape, np.uint16, stored=8 * len(data))
+        check_size(pages=len(pages) + 1)
+        if not 0 < white < 2**16:
+            raise SparsecliError(f"the PNM file is damaged: its maximum value is {white}")
+        samples, start = _samples(data, header.end(), kind, shape, white)
+        if white > 255:
+            pages.append(Page(samples.astype(np.uint16), hints={"white": white}))
+        else:
+            samples = 1 - samples if kind in (1, 4) else samples
+            pages.append(Page(to_type(samples * np.float32(255 / white), np.uint8)))
+    if not pages:
+        raise SparsecliError("the PNM header is truncated or damaged")
+    return Image(pages, "pnm")
+
+
+def _write(pages: list[Page]) -> bytes:
+    [page] = pages
+    height, width, channels = page.pixels.shape
+    white = int(page.hints.get("white", type_range(page.pixels.dtype)))
+    header = f"P{5 if channels == 1 else 6}\n{width} {height}\n{white}\n"
+    return header.encode() + page.pixels.astype(page.pixels.dtype.newbyteorder(">")).tobytes()
+
+
+PNM = Format(_read, _write, types=("uint8", "uint16"))

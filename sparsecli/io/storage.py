@@ -1,0 +1,63 @@
+"""Reading whole files, and writing them so that each is whole or absent."""
+
+import os
+import stat
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+from sparsecli.limits import check_size
+
+_unfinished: set[Path] = set()
+_creating = threading.Lock()
+# Links to whatever a process has open, which may be a file that it is appending to.
+_DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/")
+
+
+def read_file(path: Path) -> bytes:
+    check_size(size=path.stat().st_size)
+    return path.read_bytes()
+
+
+def is_stream(path: Path) -> bool:
+    """A device or a pipe, which is written through and not replaced."""
+    return str(path).startswith(_DESCRIPTORS) or (path.exists() and not (path.is_file() or path.is_dir()))
+
+
+def write_file(path: Path, data: bytes) -> None:
+    try:
+        if is_stream(path):
+            with path.open("ab") as stream:
+                stream.write(data)
+        else:
+            _replace(Path(os.path.realpath(path)), data)
+    except OSError as error:
+        error.filename, error.filename2 = str(path), None
+        raise
+
+
+def _replace(target: Path, data: bytes) -> None:
+    draft = target.with_name(f".sparsecli-{os.urandom(6).hex()}.part")
+    try:
+        with _creating:
+            _unfinished.add(draft)
+            stream = draft.open("xb")
+        with stream:
+            stream.write(data)
+        with suppress(FileNotFoundError):
+            draft.chmod(stat.S_IMODE(target.stat().st_mode))
+        draft.replace(target)
+    except BaseException:
+        with suppress(OSError):
+            draft.unlink()
+        raise
+    finally:
+        _unfinished.discard(draft)
+
+
+def abandon_writes() -> None:
+    """For a process that is about to exit at once: remove the drafts, and allow no more."""
+    _creating.acquire()
+    for draft in list(_unfinished):
+        with suppress(OSError):
+            draft.unlink()

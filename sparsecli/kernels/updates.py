@@ -1,0 +1,69 @@
+"""Dictionary updates that go atom by atom, each seeing the ones before."""
+
+import numpy as np
+
+from sparsecli.kernels.blocks import Array, maximum
+from sparsecli.kernels.products import add_multiple
+from sparsecli.kernels.simd import LANES, inlined, kernel, load, splat, store, total
+
+
+@kernel
+def block_descent(atoms: Array, second: Array, cross: Array, floor: float) -> None:
+    """One sweep over padded `atoms`, kept in the unit ball and at or above `floor`."""
+    count, width = atoms.shape
+    for atom in range(count):
+        if second[atom, atom] <= 0:
+            continue
+        energy = splat(0)
+        for start in range(0, width, LANES):
+            pull = load(cross, atom * width + start)
+            for other in range(count):
+                pull -= load(atoms, other * width + start) * second[atom, other]
+            moved = maximum(load(atoms, atom * width + start) + pull / second[atom, atom], floor)
+            store(atoms, atom * width + start, moved)
+            energy += moved * moved
+        length = max(1.0, np.sqrt(total(energy)))
+        for start in range(atom * width, (atom + 1) * width, LANES):
+            store(atoms, start, load(atoms, start) / length)
+
+
+@inlined
+def _dot(a: Array, b: Array) -> float:
+    result = np.float32(0)
+    for index in range(len(a)):
+        result += a[index] * b[index]
+    return result
+
+
+@kernel
+def rank_one_refits(
+    atoms: Array, residuals: Array, starts: Array, users: Array, weights: Array,
+    floor: float, lam: float, positive: bool,
+) -> None:  # fmt: skip
+    """K-SVD's sweep, with one power step per atom. The codes come as CSC arrays."""
+    new = np.empty(atoms.shape[1], np.float32)
+    for atom in range(len(atoms)):
+        old, energy = atoms[atom], np.float32(0)
+        for feature in range(len(new)):
+            new[feature] = 0
+        for entry in range(starts[atom], starts[atom + 1]):
+            add_multiple(residuals[users[entry]], weights[entry], new)
+            energy += weights[entry] * weights[entry]
+        if energy == 0:
+            continue
+        for feature in range(len(new)):
+            new[feature] = max(old[feature] + new[feature] / energy, floor)
+        length = np.sqrt(_dot(new, new))
+        if length == 0:
+            continue
+        for feature in range(len(new)):
+            new[feature] /= length
+        overlap = _dot(old, new)
+        for entry in range(starts[atom], starts[atom + 1]):
+            residual, before = residuals[users[entry]], weights[entry]
+            best = _dot(residual, new) + before * overlap
+            after = np.float32(np.copysign(max((best if positive else abs(best)) - lam, 0), best))
+            for feature in range(len(new)):
+                residual[feature] += before * old[feature] - after * new[feature]
+        for feature in range(len(new)):
+            old[feature] = new[feature]

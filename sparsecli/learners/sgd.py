@@ -1,0 +1,51 @@
+"""Projected stochastic gradient descent."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsecli.errors import SparsecliError, require_positive
+from sparsecli.learners.alternation import Round, Stochastic, Update
+from sparsecli.model import Matrix
+
+# The default rate, as a share of the step that would fit an average atom to this many uses.
+_RATE = 0.6
+_USES = 16
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sgd(Stochastic):
+    """Step `D ← D − ρ αᵀ(αD − x)`, averaged over a batch, and project onto the unit ball."""
+
+    solvers: ClassVar[tuple[str, ...]] = ("fista", "iht")
+
+    batch_size: int = 512
+    learning_rate: float | None = None  # None: fitted to the codes' size, and falling
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_positive(learning_rate=self.learning_rate)
+
+    def start(self) -> Update:
+        curvature = uses = 0.0
+
+        def update(coded: Round, _: NDArray) -> Matrix:
+            nonlocal curvature, uses
+            second, cross = coded.statistics
+            share = max(1 / coded.number, 0.02)
+            curvature += share * (float(second.diagonal().mean()) - curvature)
+            uses += share * (len(coded.codes.weights) / len(coded.atoms) - uses)
+            if not curvature:
+                return coded.atoms
+            safe = _RATE * min(1, uses / _USES) / curvature
+            rate = self.learning_rate or safe * min(1, 2 * (1 - (coded.number - 1) / self.rounds))
+            # The projection hides divergence, so look at its cause: steps that overshoot.
+            if rate * curvature > 2 * min(1, uses):
+                raise SparsecliError(f"--learning-rate {rate:g} diverges; {safe:.3g} is safe")
+            gradient = second @ coded.atoms - cross[:, : coded.atoms.shape[1]]
+            atoms = np.maximum(coded.atoms - np.float32(rate) * gradient, np.float32(coded.floor))
+            return atoms / np.maximum(1, np.linalg.norm(atoms, axis=1, keepdims=True))
+
+        return update

@@ -1,0 +1,62 @@
+"""Bringing patches to the form that a dictionary, or other patches, are in."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from sparsecli import preprocessing
+from sparsecli.dictionaries import is_bare
+from sparsecli.errors import SparsecliError
+from sparsecli.model import Dictionary, Layout, Patches, Preprocessing
+from sparsecli.options import given
+
+
+def _remaining(done: Preprocessing, wanted: Preprocessing) -> tuple[str, ...]:
+    """The steps that take patches from `done` to `wanted`."""
+    if wanted.steps[: len(done.steps)] != done.steps:
+        raise SparsecliError(
+            f"the patches have had other preprocessing ({done}) than is needed ({wanted}); "
+            "start from raw patches"
+        )
+    if done.whitening is not None and not np.array_equal(done.whitening, np.asarray(wanted.whitening)):
+        raise SparsecliError(
+            "the patches were whitened with another fit; "
+            "preprocess the raw patches with --like DICTIONARY"
+        )
+    return wanted.steps[len(done.steps) :]
+
+
+def require_same_layout(patches: Layout, n_features: int, other: Patches | Dictionary) -> None:
+    def describe(item: Layout, features: int) -> str:
+        if item.patch_shape is None:
+            return f"{features} features"
+        return f"{item.patch_shape[0]}x{item.patch_shape[1]} {item.color_space}, {features} features"
+
+    wanted = (other.patches if isinstance(other, Patches) else other.atoms).shape[1]
+    ours, theirs = describe(patches, n_features), describe(other, wanted)
+    if n_features != wanted or (patches.patch_shape and other.patch_shape and ours != theirs):
+        raise SparsecliError(
+            f"the patches ({ours}) do not match the {other.kind} ({theirs}); "
+            "extract them with the same --patch-size and --color-space"
+        )
+
+
+def bring_to(patches: Patches, plan: Preprocessing) -> Patches:
+    """Apply the steps of `plan` that the patches have not had."""
+    steps = _remaining(patches.preprocessing, plan)
+    if not steps:
+        return patches
+    if patches.norms is not None:
+        done = patches.preprocessing
+        plan = replace(plan, eta=done.eta, eta_factor=done.eta_factor)
+    plan = preprocessing.fit(plan, steps, preprocessing.scan_rows(patches.patches), patches.channels)
+    rows, means, norms = preprocessing.apply_to_all(plan, steps, patches.patches, patches.channels)
+    return replace(patches, patches=rows, preprocessing=plan, **given(means=means, norms=norms))
+
+
+def matched(patches: Patches, dictionary: Dictionary) -> Patches:
+    """The patches as the dictionary expects them, with η fitted anew. Bare rows are left alone."""
+    require_same_layout(patches, patches.patches.shape[1], dictionary)
+    if is_bare(dictionary) or not (patches.patch_shape or patches.preprocessing.steps):
+        return patches
+    return bring_to(patches, replace(dictionary.preprocessing, eta=None))

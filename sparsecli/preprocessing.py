@@ -1,0 +1,123 @@
+"""Centering, contrast normalisation and whitening of patches, and their inverse."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsecli.errors import SparsecliError
+from sparsecli.model import STEPS, Matrix, Preprocessing
+from sparsecli.parallel import ordered_map, spans
+
+ETA_FACTOR = 0.2
+# A direction this much weaker than the strongest holds only rounding.
+NULL_LEVEL = 1e-5
+_CHUNK = 4096
+
+# Applies a function to each chunk of some patches, which may never all exist at once.
+Scan = Callable[[Callable[[Matrix], NDArray]], Iterable[NDArray]]
+
+
+class Processed(NamedTuple):
+    patches: Matrix
+    means: Matrix | None = None
+    norms: Matrix | None = None
+
+
+def scan_rows(patches: NDArray) -> Scan:
+    return lambda visit: ordered_map(visit, (patches[span] for span in spans(len(patches), _CHUNK)))
+
+
+def _norms(patches: Matrix) -> NDArray:
+    return np.sqrt(np.einsum("pf,pf->p", patches, patches, dtype=np.float64))
+
+
+def _moments(patches: Matrix) -> NDArray:
+    """The sum of xᵀx, with the number of patches in one more row and column."""
+    rows = patches.astype(np.float64)
+    moments = np.pad(rows.T @ rows, (0, 1))
+    moments[-1, -1] = len(rows)
+    return moments
+
+
+def _eigen(moments: NDArray) -> tuple[NDArray, NDArray]:
+    variances, axes = np.linalg.eigh(moments[:-1, :-1] / max(moments[-1, -1], 1))
+    return np.sqrt(variances.clip(0))[::-1], axes.T[::-1]
+
+
+def principal_axes(chunks: Iterable[Matrix]) -> tuple[NDArray, NDArray]:
+    """The root mean square along each eigenvector of Σ, and those as rows, largest first."""
+    return _eigen(np.asarray(sum(ordered_map(_moments, chunks))))
+
+
+def fit(plan: Preprocessing, steps: tuple[str, ...], scan: Scan, channels: int) -> Preprocessing:
+    """Fill in what `steps` need and `plan` lacks."""
+
+    def up_to(step: str, chunk: Matrix) -> Matrix:
+        return apply(plan, steps[: steps.index(step)], chunk, channels).patches
+
+    if "normalize" in steps and plan.eta is None:
+        sums = scan(lambda chunk: np.array([_norms(up_to("normalize", chunk)).sum(), len(chunk)]))
+        total, count = sum(sums, np.zeros(2))
+        factor = ETA_FACTOR if plan.eta_factor is None else plan.eta_factor
+        plan = replace(plan, eta_factor=factor, eta=float(factor * total / max(count, 1)))
+    if "whiten" in steps and plan.whitening is None:
+        moments = np.asarray(sum(scan(lambda chunk: _moments(up_to("whiten", chunk)))))
+        if not moments.ndim:
+            raise SparsecliError("there are no patches to fit the whitening on")
+        levels, axes = _eigen(moments)
+        epsilon = float(NULL_LEVEL * levels[0]) if plan.epsilon is None else plan.epsilon
+        levels, axes = levels[levels > epsilon], axes[levels > epsilon]
+        there, back = ((axes.T * levels**power @ axes).astype(np.float32) for power in (-1, 1))
+        plan = replace(plan, epsilon=epsilon, whitening=there, unwhitening=back)
+    return plan
+
+
+def apply(plan: Preprocessing, steps: tuple[str, ...], patches: NDArray, channels: int) -> Processed:
+    if not np.isfinite(patches).all():
+        raise SparsecliError("the patches hold NaN or infinite values; inpaint or drop those")
+    means = norms = None
+    if STEPS[0] in steps:
+        planes = patches.reshape(len(patches), channels, patches.shape[1] // channels)
+        # In float64, so that a flat patch becomes exactly zero.
+        exact = planes.mean(axis=2, dtype=np.float64)
+        patches, means = (planes - exact[..., None]).reshape(patches.shape), exact.astype(np.float32)
+    patches = patches.astype(np.float32)
+    if STEPS[1] in steps:
+        norms = np.maximum(_norms(patches), plan.eta or 0).astype(np.float32)
+        np.divide(patches, norms[:, None], out=patches, where=norms[:, None] > 0)
+    if STEPS[2] in steps:
+        patches = patches @ np.asarray(plan.whitening)
+    return Processed(patches, means, norms)
+
+
+def apply_to_all(
+    plan: Preprocessing, steps: tuple[str, ...], patches: NDArray, channels: int
+) -> Processed:
+    """`apply`, in parallel and with no temporary as large as the input."""
+    out = np.empty(patches.shape, np.float32)
+
+    def process(span: slice) -> Processed:
+        part = apply(plan, steps, patches[span], channels)
+        out[span] = part.patches
+        return part._replace(patches=out[:0])
+
+    _, means, norms = zip(*ordered_map(process, spans(len(out) or 1, _CHUNK)), strict=True)
+    return Processed(out, joined(means), joined(norms))
+
+
+def joined(parts: Iterable[Matrix | None]) -> Matrix | None:
+    present = [part for part in parts if part is not None]
+    return np.concatenate(present) if present else None
+
+
+def undo(plan: Preprocessing, patches: Matrix, means: Matrix | None, norms: Matrix | None) -> Matrix:
+    if plan.unwhitening is not None:
+        patches = patches @ plan.unwhitening
+    if norms is not None:
+        patches = patches * norms[:, None]
+    if means is not None:
+        patches = patches + np.repeat(means, patches.shape[1] // means.shape[1], axis=1)
+    return patches

@@ -1,0 +1,109 @@
+"""Uniform samples, of patches and of tiles, from a stream of images of any length."""
+
+import heapq
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsecli import patches
+from sparsecli.color import from_rgb
+from sparsecli.errors import SparsecliError
+from sparsecli.limits import check_size
+from sparsecli.model import Matrix, Patches, Source
+from sparsecli.patches import Grid, Shape
+from sparsecli.pixels import as_image, unit_planes
+from sparsecli.tiling import tiles
+
+_TILE_SIDE = 768
+_TILE_PIXELS = 2**24
+
+
+def parts_in(image: NDArray, space: str | None) -> list[NDArray]:
+    if space not in (None, "gray") and image.shape[2] not in (1, 3):
+        raise SparsecliError(
+            f"the image has {image.shape[2]} channels, so no colours; use --color-space gray"
+        )
+    return patches.views(image, whole_colour=True)
+
+
+class _Reservoir:
+    """Every patch seen so far has the same chance to be among the `capacity` that are held."""
+
+    def __init__(self, shape: Shape, space: str, capacity: float, rng: np.random.Generator) -> None:
+        self.space, self._capacity, self._rng, self._seen = space, capacity, rng, 0
+        self.patches = np.empty((0, shape[0] * shape[1] * (1 if space == "gray" else 3)), np.float32)
+        self.positions = np.empty((0, 3), np.int32)
+
+    def turn_to_rgb(self) -> None:
+        self.space, self.patches = "rgb", np.tile(self.patches, 3).copy()
+
+    def add(self, image: NDArray, grid: Grid, number: int) -> None:
+        self._seen += len(grid)
+        held, size = len(self.patches), int(min(self._seen, self._capacity))
+        check_size(size=size * self.patches.shape[1] * 4)
+        # The image's share, rounded up or down at random.
+        taken = max((size * len(grid) + int(self._rng.integers(self._seen))) // self._seen, size - held)
+        numbers = np.arange(taken)
+        if taken < len(grid):
+            numbers = np.sort(self._rng.choice(len(grid), taken, replace=False))
+        evicted = self._rng.choice(held, taken - (size - held), replace=False)
+        slots = np.concatenate([evicted, np.arange(held, size)])
+        for array in (self.patches, self.positions):
+            array.resize((size, array.shape[1]), refcheck=False)
+        for span in patches.chunks(taken, grid.shape):
+            corners = grid.corners(numbers[span])
+            self.patches[slots[span]] = patches.read(image, grid.shape, corners, self.space)
+            self.positions[slots[span]] = np.column_stack(np.broadcast_arrays(number, *corners))
+
+    def in_order(self) -> tuple[Matrix, NDArray[np.int32]]:
+        if self._seen == len(self.patches):
+            return self.patches, self.positions
+        order = np.lexsort(self.positions.T[::-1])
+        return self.patches[order], self.positions[order]
+
+
+def sample_patches(
+    images: Iterable[NDArray], shape: Shape, stride: int, count: float, space: str | None, seed: int
+) -> Patches:
+    reservoir = _Reservoir(shape, space or "gray", count, np.random.default_rng(seed))
+    sources, number = [], 0
+    for image in map(as_image, images):
+        patches.require_patches(image, shape)
+        if space is None and reservoir.space == "gray" and image.shape[2] == 3:
+            reservoir.turn_to_rgb()
+        for part in parts_in(image, space):
+            reservoir.add(part, Grid.over(part.shape, shape, stride), number)
+            number += 1
+        channels = 1 if space == "gray" and image.shape[2] == 3 else image.shape[2]
+        sources.append(Source((*image.shape[:2], channels), image.dtype.name))
+    if not sources:
+        raise SparsecliError("there are no images to take patches from")
+    rows, positions = reservoir.in_order()
+    return Patches(
+        rows, patch_shape=shape, color_space=reservoir.space, positions=positions,
+        sources=tuple(sources),
+        options={"stride": int(stride), "count": "all" if count == np.inf else int(count), "seed": int(seed)},
+    )  # fmt: skip
+
+
+def sample_tiles(images: Iterable[NDArray], gray: bool, seed: int) -> list[Matrix]:
+    """Planes to train on, each stretched to span 0 to 1. All are grey, or all are RGB."""
+    rng, pixels, number = np.random.default_rng(seed), 0, 0
+    kept: list[tuple[float, int, Matrix]] = []
+    for image in map(as_image, images):
+        patches.require_patches(image, (1, 1))
+        for part in parts_in(image, None):
+            for tile in tiles(part.shape, _TILE_SIDE):
+                planes = unit_planes(part[tile.inner])
+                planes = from_rgb(planes, "gray") if gray and len(planes) == 3 else planes
+                if span := np.ptp(planes):
+                    heapq.heappush(kept, (rng.random(), number, (planes - planes.min()) / span))
+                    pixels, number = pixels + planes[0].size, number + 1
+                while pixels > _TILE_PIXELS:
+                    pixels -= heapq.heappop(kept)[2][0].size
+    if not kept:
+        raise SparsecliError("there is nothing to learn from: every image is blank")
+    channels = max(len(planes) for _, _, planes in kept)
+    kept.sort(key=lambda entry: entry[1])
+    return [np.repeat(planes, channels // len(planes), axis=0) for _, _, planes in kept]

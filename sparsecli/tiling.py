@@ -1,0 +1,63 @@
+"""Working on an image tile by tile, so that memory follows the tile and not the image."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise, product
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsecli.feedback import listener
+from sparsecli.parallel import ordered_map
+
+Window = tuple[slice, slice]
+
+
+@dataclass(frozen=True)
+class Tile:
+    """Gives the pixels in `inner`, and sees `margin` more on each side.
+
+    At the image's edge it sees instead a mirror image `rim` pixels wide.
+    """
+
+    size: tuple[int, ...]
+    inner: Window
+    margin: int
+    rim: int
+
+    def _reach(self, axis: int) -> tuple[slice, tuple[int, int]]:
+        span, length = self.inner[axis], self.size[axis]
+        start, stop = max(span.start - self.margin, 0), min(span.stop + self.margin, length)
+        return slice(start, stop), (self.rim * (start == 0), self.rim * (stop == length))
+
+    def read(self, image: NDArray) -> NDArray:
+        """All that the tile sees of an array whose first axes are the image's."""
+        window, padding = zip(self._reach(0), self._reach(1), strict=True)
+        return np.pad(image[window], [*padding, *[(0, 0)] * (image.ndim - 2)], "reflect")
+
+    def trim(self, seen: NDArray, scale: int = 1) -> NDArray:
+        """The inner part of an array laid out as `read` gives it, and `scale` times as large."""
+        window = []
+        for axis, inner in enumerate(self.inner):
+            outer, (before, _) = self._reach(axis)
+            start = inner.start - outer.start + before
+            window.append(slice(start * scale, (start + inner.stop - inner.start) * scale))
+        return seen[tuple(window)]
+
+
+def tiles(size: tuple[int, ...], side: int, margin: int = 0, rim: int = 0) -> list[Tile]:
+    """Equal tiles of at most `side`, whatever the number of threads."""
+    cuts = (np.linspace(0, length, -(-length // side) + 1, dtype=int) for length in size[:2])
+    axes = [[slice(*pair) for pair in pairwise(each.tolist())] for each in cuts]
+    return [Tile(size[:2], (rows, columns), margin, rim) for rows, columns in product(*axes)]
+
+
+def fill(out: NDArray, parts: list[Tile], make: Callable[[Tile], NDArray], scale: int = 1) -> None:
+    """Write to `out` the inner part of what `make` gives for each tile."""
+
+    def write(tile: Tile) -> None:
+        window = tuple(slice(span.start * scale, span.stop * scale) for span in tile.inner)
+        out[window] = tile.trim(make(tile), scale)
+
+    for done, _ in enumerate(ordered_map(write, parts), 1):
+        listener().progress(done, len(parts))
