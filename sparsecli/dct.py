@@ -32,7 +32,16 @@ def overcomplete_dct(shape: tuple[int, int], n_atoms: int, channels: int = 1) ->
 BLOCK_SIDE = 8
 BLOCK_DCT = np.kron(cosine_basis(BLOCK_SIDE), cosine_basis(BLOCK_SIDE)).astype(np.float32)
 FREQUENCY = np.hypot(*np.indices((BLOCK_SIDE, BLOCK_SIDE))).ravel()
-_BAND_EDGES = [0.5, 1.5, 2.5, 3.7, 5.1, 7.0]
-N_BANDS = len(_BAND_EDGES)
+_BAND_EDGES = [1.5, 2.5, 3.7, 5.1, 7.0]
+N_BANDS = len(_BAND_EDGES) + 1
+
+
+def band_of(shape: tuple[int, int]) -> NDArray[np.int64]:
+    """The band of each cosine in a patch of any shape. The mean is put in the first."""
+    down, across = (np.arange(side) * BLOCK_SIDE / side for side in shape)
+    return np.digitize(np.hypot(down[:, None], across).ravel(), _BAND_EDGES)
+
+
 # Which coefficients of a block are in each band, (64, N_BANDS). The mean is in none.
-BANDS = (np.digitize(FREQUENCY, _BAND_EDGES)[:, None] == 1 + np.arange(N_BANDS)).astype(np.float32)
+BANDS = np.eye(N_BANDS, dtype=np.float32)[band_of((BLOCK_SIDE, BLOCK_SIDE))]
+BANDS[0] = 0

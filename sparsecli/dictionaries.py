@@ -70,6 +70,17 @@ def for_images(dictionary: Dictionary, channels: int) -> Dictionary:
     return replace(dictionary, patch_shape=(side, side))
 
 
+def for_task(dictionary: Dictionary, task: str, unrolled: bool, channels: int) -> Dictionary:
+    """Check that a dictionary suits a method of denoising or inpainting."""
+    if not unrolled:
+        return for_images(for_coding(dictionary), channels)
+    if (dictionary.method, dictionary.options.get("task")) != ("unrolled", task):
+        raise SparsecliError(
+            f"this method needs a dictionary from learn --method unrolled --task {task}"
+        )
+    return for_images(dictionary, channels)
+
+
 def in_pixels(dictionary: Dictionary) -> Matrix:
     """What the atoms add to a grey or RGB patch: unit (n_atoms, channels, area), with no mean."""
     atoms = dictionary.atoms.astype(np.float64)

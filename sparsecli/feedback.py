@@ -18,6 +18,9 @@ class Listener:
     def found(self, **facts: Any) -> None:
         """Something was estimated, such as `sigma`."""
 
+    def learned(self, dictionary: Any) -> None:
+        """A dictionary was learned on the way to the result."""
+
     def progress(self, done: int, total: int, objective: float | None = None) -> None:
         """A long job has advanced."""
 

@@ -28,3 +28,13 @@ def smooth_fill(planes: Matrix, holes: NDArray[np.bool_]) -> Matrix:
     known = np.concatenate([np.where(holes, 0, planes), [~holes]], dtype=np.float32)
     sums = np.sum([weight * _blur(known, width) for width, weight in _WIDTHS_AND_WEIGHTS], axis=0)
     return np.where(holes, sums[:-1] / np.maximum(sums[-1], 1e-20), planes)
+
+
+def bridged(planes: NDArray, unknown: NDArray[np.bool_]) -> NDArray:
+    """Put in place stand-ins for NaN and infinite pixels that disturb their neighbours least."""
+    for plane, holes in zip(planes, unknown, strict=True):
+        if holes.any():
+            mean = 0.0 if holes.all() else plane[~holes].mean()
+            detail = np.where(holes, 0, plane - mean).astype(np.float32)
+            plane[holes] = mean + smooth_fill(detail[None], holes)[0][holes]
+    return planes

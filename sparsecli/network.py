@@ -16,6 +16,7 @@ from sparsecli.kernels.blocks import PATCH_AREA, padded, zeros
 from sparsecli.kernels.simd import PATCH_SIDE, ROW_MULTIPLE
 from sparsecli.model import Dictionary, Matrix
 from sparsecli.parallel import in_bands
+from sparsecli.patches import touching
 from sparsecli.validation import require, require_array
 
 STRIDE = 2
@@ -138,10 +139,8 @@ class Network:
 
     def inpaint(self, planes: Matrix, holes: NDArray[np.bool_]) -> Matrix:
         """Improve a smooth fill. Each step visits only the holes and the patches on them."""
-        planes, mask, touched = planes.copy(), holes.astype(np.float32, order="C"), holes.copy()
-        for shift in (1, 2, 4):
-            touched[:-shift] |= touched[shift:]
-            touched[:, :-shift] |= touched[:, shift:]
+        planes, mask = planes.copy(), holes.astype(np.float32, order="C")
+        touched = touching(holes, (PATCH_SIDE, PATCH_SIDE))
         grids = [each[touched.ravel()[each]] for each in _grids(holes.shape)]
         bands = [_cut_into_bands(corners, planes.shape[2]) for corners in grids]
         places = np.add.outer(np.arange(len(planes)) * holes.size, np.flatnonzero(holes))

@@ -67,6 +67,18 @@ class Grid:
         return self.rows[down], self.columns[across]
 
 
+def touching(holes: NDArray[np.bool_], shape: Shape) -> NDArray[np.bool_]:
+    """Marks the top left corner of every whole patch that holds a hole."""
+    touched = holes.copy()
+    for view, side in zip((touched, touched.T), shape, strict=True):
+        seen = 1
+        while shift := min(seen, side - seen):
+            view[:-shift] |= view[shift:]
+            seen += shift
+        view[max(len(view) - side + 1, 0) :] = False
+    return touched
+
+
 def chunks(count: int, shape: Shape) -> list[slice]:
     """Runs of patches that stay in cache."""
     return spans(count, max(64, _VALUES_PER_CHUNK // (shape[0] * shape[1])))

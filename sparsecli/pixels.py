@@ -36,6 +36,24 @@ def size_of(image: NDArray) -> str:
     return f"{image.shape[1]}×{image.shape[0]}"
 
 
+def is_neutral(image: NDArray) -> bool:
+    """Whether all channels are the same."""
+    first = image[..., 0]
+    others = (image[..., channel] for channel in range(1, image.shape[2]))
+    return all(np.array_equal(first, each, equal_nan=image.dtype.kind == "f") for each in others)
+
+
+def finite_bounds(image: NDArray) -> NDArray:
+    """Each channel's least and greatest finite value, (channels, 2)."""
+    bounds = np.zeros((image.shape[2], 2))
+    for bound, plane in zip(bounds, np.moveaxis(image, -1, 0), strict=True):
+        bound[:] = plane.min(), plane.max()
+        if not np.isfinite(bound).all():
+            finite = plane[np.isfinite(plane)]
+            bound[:] = (finite.min(), finite.max()) if finite.size else 0
+    return bounds
+
+
 def type_range(dtype: DTypeLike) -> float:
     """What pixels are divided by. Floats keep their units."""
     return 2.0 ** (8 * np.dtype(dtype).itemsize) - 1 if np.dtype(dtype).kind in "ui" else 1.0

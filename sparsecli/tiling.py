@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise, product
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,10 +31,10 @@ class Tile:
         start, stop = max(span.start - self.margin, 0), min(span.stop + self.margin, length)
         return slice(start, stop), (self.rim * (start == 0), self.rim * (stop == length))
 
-    def read(self, image: NDArray) -> NDArray:
+    def read(self, image: NDArray, mirror: Any = "reflect") -> NDArray:
         """All that the tile sees of an array whose first axes are the image's."""
         window, padding = zip(self._reach(0), self._reach(1), strict=True)
-        return np.pad(image[window], [*padding, *[(0, 0)] * (image.ndim - 2)], "reflect")
+        return np.pad(image[window], [*padding, *[(0, 0)] * (image.ndim - 2)], mirror)
 
     def trim(self, seen: NDArray, scale: int = 1) -> NDArray:
         """The inner part of an array laid out as `read` gives it, and `scale` times as large."""

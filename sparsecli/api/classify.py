@@ -1,0 +1,63 @@
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsecli.errors import SparsecliError
+from sparsecli.model import Classifier
+from sparsecli.options import choose
+from sparsecli.parallel import threads
+from sparsecli.pixels import as_image
+from sparsecli.recognition import pooled, residual
+from sparsecli.recognition.examples import Example
+from sparsecli.recognition.validation import probabilities
+from sparsecli.validation import require
+
+_METHODS: dict[str, Any] = {"pooled": pooled, "residual": residual}
+
+
+def train_classifier(
+    images: Iterable[NDArray],
+    labels: Iterable[object],
+    *,
+    method: str | None = None,
+    seed: int = 0,
+    jobs: int | None = None,
+) -> Classifier:
+    """Learn to tell grey or RGB images of any size apart. Labels are kept as text.
+
+    `method` is pooled, the default, or residual. Its settings are chosen by validation.
+    """
+    module = choose(_METHODS, method := method or "pooled")
+    with threads(jobs):
+        examples = [Example.of(as_image(image)) for image in images]
+        names, classes = np.unique([str(label) for label in labels], return_inverse=True)
+        if len(classes) != len(examples):
+            raise SparsecliError(f"there are {len(examples)} images but {len(classes)} labels")
+        if len(names) < 2:
+            raise SparsecliError("telling classes apart takes at least two of them")
+        atoms, options, extras = module.train(examples, classes, np.random.default_rng(seed))
+    return Classifier(
+        atoms, tuple(names.tolist()), options={"method": method, "seed": seed, **options},
+        color_space="gray" if options["view"]["channels"] == 1 else "rgb", extras=extras,
+    )  # fmt: skip
+
+
+@lru_cache(maxsize=1)
+def scorer_of(model: Classifier) -> Callable[[Example], NDArray]:
+    if not isinstance(model, Classifier):
+        kind = getattr(model, "kind", "an array")
+        raise SparsecliError(f"a model from classify train is wanted, not {kind}")
+    method, sharpness = model.options.get("method"), model.options.get("sharpness")
+    require(method in tuple(_METHODS) and isinstance(sharpness, float) and model.labels, "options")
+    return _METHODS[str(method)].scorer(model)
+
+
+def classify(image: NDArray, model: Classifier, *, jobs: int | None = None) -> tuple[str, float]:
+    """The likeliest label of an image, and its estimated probability."""
+    with threads(jobs):
+        scores = scorer_of(model)(Example.of(as_image(image)))
+    chances = probabilities(scores, model.options["sharpness"])
+    return model.labels[chances.argmax()], float(chances.max())

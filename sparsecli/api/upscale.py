@@ -1,0 +1,37 @@
+from numpy.typing import NDArray
+
+from sparsecli.anchors import require_scale
+from sparsecli.api.files import shipped
+from sparsecli.dictionaries import as_dictionary
+from sparsecli.errors import SparsecliError
+from sparsecli.limits import check_size
+from sparsecli.model import Dictionary
+from sparsecli.parallel import threads
+from sparsecli.pixels import as_image, shaped_like
+from sparsecli.restoration.upscaling import enlarge
+
+
+def upscale(
+    image: NDArray,
+    scale: int | None = None,
+    *,
+    dictionary: Dictionary | None = None,
+    jobs: int | None = None,
+) -> NDArray:
+    """Enlarge an image 2, 3 or 4 times, in its own type and units.
+
+    `scale` left out is that of `dictionary`, which comes from `learn(method="coupled")`, or 2.
+    """
+    pixels = as_image(image)
+    if scale is not None:
+        require_scale(scale)
+    model = shipped(f"upscale-{int(scale or 2)}") if dictionary is None else as_dictionary(dictionary)
+    if model.method != "coupled":
+        raise SparsecliError("upscaling needs a dictionary from learn --method coupled")
+    own: int = model.options.get("scale", 0)
+    require_scale(own)
+    if scale not in (None, own):
+        raise SparsecliError(f"the dictionary is for --scale {own}, not {scale}")
+    check_size(pixels=pixels[..., 0].size * own**2, size=pixels.nbytes * own**2)
+    with threads(jobs):
+        return shaped_like(enlarge(pixels, model, int(own)), image)

@@ -1,0 +1,124 @@
+"""Learning a coupled model from sharp images and shrunken copies of them."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from itertools import product
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsecli import anchors
+from sparsecli.anchors import FEATURE_SIDE, FEATURES, ORIENTATIONS, OVERLAP, SIDE, turns
+from sparsecli.errors import OptionError, SparsecliError, require_at_least
+from sparsecli.feedback import listener
+from sparsecli.learners.ksvd import Ksvd
+from sparsecli.learners.renewal import from_patches
+from sparsecli.model import Dictionary, Matrix
+from sparsecli.parallel import ordered_map, spans
+from sparsecli.patches import cut
+from sparsecli.resampling import rescale, resize, shrink
+from sparsecli.solvers import Coder
+from sparsecli.solvers.omp import Omp
+
+import os
+_ZOOMS = (1.0, 0.85, 0.7, 0.6, 0.5, 0.4)
+_PAIRS_PER_VIEW = int(os.environ.get("PP",8000))
+_FEATURES_FOR_ATOMS = 100_000
+# Each pair teaches this many of its nearest atoms.
+_NEAREST = int(os.environ.get("NE",3))
+_RIDGE = float(os.environ.get("RI",0.03))
+PW = float(os.environ.get("PW",0.5))
+_FLAT = 2e-3
+_MOST_ATOMS = 1024
+
+
+@dataclass(frozen=True)
+class Coupled:
+    """K-SVD atoms for small patches, each with a ridge regression to the detail around them."""
+
+    scale: int = 2
+    n_atoms: int = 256
+    iterations: int = 12
+
+    def __post_init__(self) -> None:
+        anchors.require_scale(self.scale)
+        require_at_least(1, iterations=self.iterations)
+        if self.n_atoms > _MOST_ATOMS:
+            raise OptionError(f"--atoms is limited to {_MOST_ATOMS:,} for a coupled model")
+
+    def __call__(self, images: list[Matrix], seed: int) -> Dictionary:
+        least = (SIDE + 2) * self.scale
+        views = [(image, zoom) for image, zoom in product(images, _ZOOMS) if min(image.shape[1:]) * zoom >= least]
+        if not views:
+            raise SparsecliError(f"training needs images of at least {least}×{least} pixels")
+
+        def pairs(number: int, count: int) -> tuple[Matrix, Matrix]:
+            rng = np.random.default_rng([seed, number])
+            return _pairs(rescale(*views[number]), self.scale, count, rng)
+
+        share = -(-_FEATURES_FOR_ATOMS // len(views))
+        samples = ordered_map(lambda number: pairs(number, share)[0] @ FEATURES, range(len(views)))
+        atoms, objective = self._atoms(np.concatenate(list(samples)), np.random.default_rng(seed))
+        parts = ordered_map(lambda number: _moments(*pairs(number, _PAIRS_PER_VIEW), atoms), range(len(views)))
+        moments = np.zeros(())
+        for done, part in enumerate(parts, 1):
+            moments = moments + part
+            listener().progress(done, len(views))
+        second, cross = np.split(moments, [SIDE**2], axis=2)
+        regressions = np.linalg.solve(second + _RIDGE * np.eye(SIDE**2), cross)
+        return Dictionary(
+            atoms, objective, patch_shape=(FEATURE_SIDE, FEATURE_SIDE),
+            options={"method": "coupled", **asdict(self), "seed": seed},
+            extras={"regressions": regressions.astype(np.float16)},
+        )  # fmt: skip
+
+    def _atoms(self, features: Matrix, rng: np.random.Generator) -> tuple[Matrix, Matrix]:
+        features = features[features.any(axis=1)]
+        if not len(features):
+            raise SparsecliError("the images have too little detail to learn from")
+        features /= np.linalg.norm(features, axis=1, keepdims=True)
+        atoms, nearest, objective = from_patches(features, self.n_atoms, rng), Omp(nonzeros=1), []
+        for _ in range(self.iterations):
+            codes = Coder(nearest, anchors.oriented(atoms))(features)
+            order = turns(FEATURE_SIDE)[codes.indices % ORIENTATIONS]
+            upright = np.take_along_axis(features[codes.owners()], order, axis=1)
+            atoms, errors, _ = Ksvd(iterations=1)(upright, atoms, nearest, rng)
+            objective.extend(errors)
+        return atoms, np.array(objective, np.float32)
+
+
+def _pairs(sharp: Matrix, scale: int, count: int, rng: np.random.Generator) -> tuple[Matrix, Matrix]:
+    """Small patches, mostly where there is detail to gain, and that detail."""
+    top, left = rng.integers(scale, size=2)
+    small = shrink(sharp[:, top:, left:], scale)
+    height, width = (side * scale for side in small.shape[1:])
+    detail = sharp[:, top : top + height, left : left + width] - resize(small, height, width)
+    rows, columns = np.indices(np.subtract(small.shape[1:], SIDE - 1)).reshape(2, -1)
+    patches = cut(small, (SIDE, SIDE), (rows, columns))
+    patches = patches - patches.mean(axis=1, keepdims=True)
+    contrast = np.linalg.norm(patches @ FEATURES, axis=1) + _FLAT
+    chosen = np.argsort(rng.exponential(size=len(rows)) / contrast)[:count]
+    corners = [(each[chosen] + SIDE // 2) * scale - OVERLAP for each in (rows, columns)]
+    details = cut(detail, (scale + 2 * OVERLAP,) * 2, (corners[0], corners[1]))
+    weights = contrast[chosen, None] ** -PW
+    return patches[chosen] * weights, details * weights
+
+
+def _nearest(features: Matrix, atoms: Matrix) -> Iterator[NDArray]:
+    for span in spans(len(features), 128):
+        scores = np.abs(features[span] @ atoms.T)
+        chosen = np.empty((len(scores), _NEAREST), np.int64)
+        for best in chosen.T:
+            best[:] = scores.argmax(axis=1)
+            scores[np.arange(len(scores)), best] = -1
+        yield chosen
+
+
+def _moments(patches: Matrix, details: Matrix, atoms: Matrix) -> NDArray:
+    """For each atom, `patches.T @ [patches, details]` over the pairs near it, turned upright."""
+    choices = np.concatenate(list(_nearest(patches @ FEATURES, anchors.oriented(atoms)))).ravel()
+    order = np.argsort(choices, kind="stable")
+    both = np.hstack([turns(SIDE), SIDE**2 + turns(round(details.shape[1] ** 0.5))])
+    pairs = np.hstack([patches, details])[(order // _NEAREST)[:, None], both[choices[order] % ORIENTATIONS]]
+    ends = np.bincount(choices // ORIENTATIONS, minlength=len(atoms)).cumsum()
+    return np.array([each[:, : SIDE**2].T @ each for each in np.split(pairs, ends[:-1])], np.float64)

@@ -1,0 +1,1 @@
+"""Telling classes of images apart. Each method is a module with `train` and `scorer`."""

@@ -1,0 +1,121 @@
+"""What recognition keeps of an image, and the patches that it takes from that."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsecli.color import from_rgb, mix, opponent_axes
+from sparsecli.errors import SparsecliError
+from sparsecli.model import Classifier, Matrix
+from sparsecli.patches import Grid, cut, require_patches
+from sparsecli.pixels import unit_planes
+from sparsecli.preprocessing import ETA_FACTOR
+from sparsecli.resampling import resize
+from sparsecli.validation import require
+
+_CENTRE, _THUMBNAIL = 192, 32
+_MOST_PATCHES = 1600
+
+
+class Example(NamedTuple):
+    """The centre at full size, which shows a texture; and the whole, small, which shows a shape."""
+
+    centre: NDArray
+    thumbnail: Matrix
+
+    @classmethod
+    def of(cls, image: NDArray) -> "Example":
+        require_patches(image, (1, 1))
+        if image.shape[2] not in (1, 3):
+            raise SparsecliError(f"the image has {image.shape[2]} channels, not grey or RGB")
+        top, left = (max(0, side - _CENTRE) // 2 for side in image.shape[:2])
+        step = max(1, min(image.shape[:2]) // 512)
+        small = unit_planes(image[::step, ::step])
+        if max(small.shape[1:]) > _THUMBNAIL:
+            small = resize(small, _THUMBNAIL, _THUMBNAIL)
+        return cls(image[top : top + _CENTRE, left : left + _CENTRE].copy(), small)
+
+
+class Seen(NamedTuple):
+    """Centred, normalised patches on a grid, and their channels' standardised means."""
+
+    patches: Matrix
+    means: Matrix
+    grid: Grid
+
+
+@dataclass(frozen=True)
+class View:
+    """A way to look at examples: the thumbnail at `size`, or with none the centre."""
+
+    size: tuple[int, int] | None
+    patch_shape: tuple[int, int]
+    channels: int
+    origin: float
+    unit: float
+
+    @property
+    def n_features(self) -> int:
+        return self.channels * self.patch_shape[0] * self.patch_shape[1]
+
+    def _planes(self, example: Example) -> Matrix:
+        planes = unit_planes(example.centre) if self.size is None else example.thumbnail
+        if self.size is not None and planes.shape[1:] != tuple(self.size):
+            planes = resize(planes, *self.size)
+        if len(planes) != self.channels:
+            planes = from_rgb(planes, "gray") if len(planes) == 3 else planes.repeat(3, axis=0)
+        return mix(opponent_axes(self.channels), (planes - self.origin) / self.unit)
+
+    def look(self, example: Example, border: int = 0) -> Seen:
+        planes = self._planes(example)
+        lacking = np.maximum(np.subtract(self.patch_shape, planes.shape[1:]), 0)
+        planes = np.pad(planes, [(0, 0), *((border, border + each) for each in lacking)], "edge")
+        stride = int(np.ceil(np.sqrt(planes[0].size / _MOST_PATCHES)))
+        grid = Grid.over(planes.shape[1:], self.patch_shape, stride)
+        patches = cut(planes, grid.shape, grid.corners(slice(0, len(grid))))
+        patches = patches.reshape(len(grid), len(planes), -1)
+        means = patches.mean(axis=2)
+        patches = (patches - means[..., None]).reshape(len(grid), -1)
+        norms = np.linalg.norm(patches, axis=1, keepdims=True)
+        return Seen(patches / np.maximum(norms, ETA_FACTOR * norms.mean() + 1e-4), means, grid)
+
+
+def view_in(model: Classifier) -> View:
+    try:
+        view = View(**model.options["view"])
+        sides = [*view.patch_shape, *(view.size or view.patch_shape)]
+        sound = all(isinstance(side, int) and 0 < side <= _THUMBNAIL for side in sides)
+        sound &= len(sides) == 4 and view.channels == model.channels
+        sound &= bool(np.isfinite(view.origin) and view.unit > 0)
+    except (KeyError, TypeError):
+        sound = False
+    require(sound, "view")
+    return view
+
+
+def views_of(examples: list[Example], side: int) -> list[View]:
+    """The views that are worth trying, with patches of at most `side`."""
+    channels = max(len(each.thumbnail) for each in examples)
+    origin = float(np.mean([each.thumbnail.mean() for each in examples]))
+    spread = np.mean([np.mean((each.thumbnail - origin) ** 2) for each in examples])
+    height, width = np.median([each.thumbnail.shape[1:] for each in examples], axis=0).astype(int).tolist()
+    shape = (min(side, max(2, height // 2)), min(side, max(2, width // 2)))
+    large = np.median([max(each.centre.shape[:2]) for each in examples]) > _THUMBNAIL
+    sizes = [None, (height, width)] if large else [(height, width)]
+    return [View(size, shape, channels, origin, float(np.sqrt(spread)) or 1.0) for size in sizes]
+
+
+def some_of_each(classes: NDArray, most: int, rng: np.random.Generator) -> NDArray[np.int64]:
+    """Up to `most` examples, taken from the classes in turn."""
+    order = rng.permutation(len(classes))
+    rank = np.empty(len(classes), int)
+    for number in np.unique(classes):
+        members = order[classes[order] == number]
+        rank[members] = np.arange(len(members))
+    return np.sort(np.argsort(rank, kind="stable")[:most])
+
+
+def sample_rows(rows: Matrix, count: int, rng: np.random.Generator) -> Matrix:
+    return rows[rng.choice(len(rows), min(count, len(rows)), replace=False)]

@@ -1,0 +1,1 @@
+"""Denoising, inpainting and upscaling of whole images."""

@@ -1,0 +1,129 @@
+"""Inpainting: only where there are holes, and from coarse to fine where they are wide."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsecli import tiling
+from sparsecli.color import mix, opponent_axes
+from sparsecli.feedback import listener
+from sparsecli.filling import REACH, smooth_fill
+from sparsecli.model import Dictionary, Matrix
+from sparsecli.network import Network
+from sparsecli.parallel import ordered_map
+from sparsecli.pixels import to_type
+from sparsecli.resampling import resize
+from sparsecli.restoration.groups import regress
+from sparsecli.restoration.masks import Mask, dilated
+from sparsecli.restoration.patchwise import PatchInpainter
+
+_TILE_SIDE, _MARGIN, _RIM = 256, 24, 12
+_CELL = 32
+T = dict(flips=1, rounds=0, size=48, ridge=1e-3, share=0.5)
+
+# Improves a smooth fill of (channels, height, width) planes in opponent colours.
+Filler = Callable[[Matrix, Mask], Matrix]
+
+
+def _unrolled(model: Dictionary) -> Filler:
+    network = Network(model)
+
+    def fill(planes: Matrix, holes: Mask) -> Matrix:
+        groups = np.split(planes, len(planes) // model.channels)
+        first = np.concatenate([network.inpaint(group, holes) for group in groups])
+        if T["flips"] > 1:
+            first = (first + np.concatenate([network.inpaint(group[:, ::-1, ::-1].swapaxes(1,2), holes[::-1, ::-1].T) for group in groups]).swapaxes(1,2)[:, ::-1, ::-1]) / 2
+        current = first
+        for _ in range(T["rounds"]):
+            ridge = np.full(len(planes), T["ridge"])
+            current = np.where(holes, regress(current, current, T["size"], ridge, wanted=holes), current)
+        return first + np.float32(T["share"]) * (current - first)
+
+    return fill
+
+
+METHODS: dict[str, Callable[[Dictionary], Filler]] = {"patch": PatchInpainter, "unrolled": _unrolled}
+
+
+def _around(mask: Mask, origin: tiling.Window) -> tiling.Window:
+    """The least window that holds what is set in `mask`, itself the part at `origin`."""
+    rows, columns = (np.flatnonzero(mask.any(axis=axis)) for axis in (1, 0))
+    top, left = origin[0].start, origin[1].start
+    return slice(top + rows[0], top + rows[-1] + 1), slice(left + columns[0], left + columns[-1] + 1)
+
+
+def _damaged_tiles(holes: Mask, margin: int, rim: int) -> list[tiling.Tile]:
+    windows = (tile.inner for tile in tiling.tiles(holes.shape, _TILE_SIDE))
+    tight = (_around(holes[window], window) for window in windows if holes[window].any())
+    return [tiling.Tile(holes.shape, window, margin, rim) for window in tight]
+
+
+def _deep(unknown: Mask) -> Mask | None:
+    """The pixels that no known one is near."""
+    deep = np.zeros(unknown.shape, bool)
+    found = False
+    for tile in _damaged_tiles(unknown, REACH, 0):
+        if (far := ~tile.trim(dilated(~tile.read(unknown), REACH))).any():
+            deep[tile.inner], found = far, True
+    return deep if found else None
+
+
+def _regions(deep: Mask) -> Iterator[tiling.Tile]:
+    """A tile around each wide hole, with surroundings to match its size."""
+    from scipy.ndimage import find_objects, label
+
+    rows, columns = (np.arange(0, side, _CELL) for side in deep.shape)
+    cells = np.logical_or.reduceat(np.logical_or.reduceat(deep, columns, axis=1), rows, axis=0)
+    for down, across in find_objects(label(cells, np.ones((3, 3)))[0]):
+        box = (slice(down.start * _CELL, down.stop * _CELL), slice(across.start * _CELL, across.stop * _CELL))
+        window = _around(deep[box], box)
+        yield tiling.Tile(deep.shape, window, max(2 * _MARGIN, min(deep[window].shape) // 2), 0)
+
+
+def _from_half_size(image: NDArray, unknown: Mask, filler: Filler) -> NDArray:
+    origin = image[np.unravel_index(unknown.argmin(), unknown.shape)].astype(np.float64)
+    height, width = (-(-side // 2) for side in unknown.shape)
+    sums = np.zeros((height, width, image.shape[2]), np.float32)
+    counts = np.zeros((height, width), np.float32)
+    for quarter in (np.s_[0::2, 0::2], np.s_[0::2, 1::2], np.s_[1::2, 0::2], np.s_[1::2, 1::2]):
+        known = ~unknown[quarter]
+        part = tuple(map(slice, known.shape))
+        sums[part] += np.where(known[..., None], image[quarter], origin) - origin
+        counts[part] += known
+    small = sums / np.maximum(counts, 1)[..., None]
+    fill_holes(small, counts == 0, filler)
+    out = np.empty(image.shape, image.dtype)
+    for channel, plane in enumerate(np.moveaxis(small, -1, 0)):
+        large = resize(plane[None], 2 * height, 2 * width)[0, : len(out), : out.shape[1]]
+        out[..., channel] = to_type(large.clip(plane.min(), plane.max()) + origin[channel], out.dtype)
+    return out
+
+
+def _repaired(image: NDArray, holes: Mask, filler: Filler, tile: tiling.Tile) -> NDArray:
+    """The new values of the holes in a tile."""
+    unknown, values = tile.read(holes), np.moveaxis(tile.read(image), -1, 0)
+    known = values[:, ~unknown].astype(np.float64)
+    low, high, origin = (each(known, axis=1)[:, None] for each in (np.min, np.max, np.mean))
+    unit = (high - low).max() or 1
+    planes = np.zeros(values.shape, np.float32)
+    planes[:, ~unknown] = (known - origin) / unit
+    axes = opponent_axes(len(planes))
+    filled = np.moveaxis(filler(smooth_fill(mix(axes, planes), unknown), unknown), 0, -1)
+    repairs = mix(axes.T, tile.trim(filled)[holes[tile.inner]].T) * unit + origin
+    return to_type(repairs.clip(low, high).T, image.dtype)
+
+
+def fill_holes(image: NDArray, holes: Mask, filler: Filler) -> None:
+    """Replace the pixels of `image` in `holes`, which are never read. The rest must be finite."""
+    if (deep := _deep(holes)) is not None:
+        for region in _regions(deep):
+            coarse = region.trim(_from_half_size(region.read(image), region.read(holes), filler))
+            np.copyto(image[region.inner], coarse, where=deep[region.inner][..., None])
+        holes = holes & ~deep
+    parts = _damaged_tiles(holes, _MARGIN, _RIM)
+    repairs = ordered_map(partial(_repaired, image, holes, filler), parts)
+    for done, (tile, values) in enumerate(zip(parts, repairs, strict=True), 1):
+        image[tile.inner][holes[tile.inner]] = values
+        listener().progress(done, len(parts))

@@ -1,0 +1,129 @@
+"""Restoring by coding each patch on a dictionary, and averaging (Elad and Aharon, 2006)."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsecli.averaging import Canvas
+from sparsecli.color import opponent_axes
+from sparsecli.dct import cosine_basis, band_of, overcomplete_dct
+from sparsecli.dictionaries import in_pixels
+from sparsecli.learners.ksvd import Ksvd
+from sparsecli.learners.renewal import unit_atoms
+from sparsecli.model import Dictionary, Matrix, Preprocessing
+from sparsecli.parallel import ordered_map
+from sparsecli.patches import Corners, Grid, Shape, chunks, cut, touching
+from sparsecli.solvers import Coder
+from sparsecli.solvers.omp import Omp, code_known_pixels
+
+KSVD_SHAPE = (8, 8)
+_ATOMS, _ROUNDS = 256, 10
+# The weight of the noisy image is this over σ, where the image spans 255.
+_FIDELITY = 30
+
+
+def _down_to_noise(n_features: int) -> Omp:
+    """1.15 σ√n for 64 pixels. The norm of more pixels' noise varies less."""
+    return Omp(max_error=float(np.sqrt(n_features) + 1.2))
+
+
+def _without_means(patches: Matrix, channels: int) -> Matrix:
+    planes = patches.reshape(len(patches), channels, -1)
+    return (planes - planes.mean(axis=2, keepdims=True)).reshape(patches.shape)
+
+
+def opponent_atoms(dictionary: Dictionary) -> Matrix:
+    atoms = opponent_axes(dictionary.channels) @ in_pixels(dictionary)
+    return atoms.reshape(len(atoms), -1).astype(np.float32)
+
+
+def _whitening(shape: Shape, spectrum: NDArray) -> Matrix:
+    """Makes noise white in patches that have as many channels as `spectrum`."""
+    basis = np.kron(np.eye(len(spectrum)), np.kron(*map(cosine_basis, shape)))
+    return (basis.T / spectrum[:, band_of(shape)].ravel()).astype(np.float32)
+
+
+class PatchDenoiser:
+    def __init__(self, dictionary: Dictionary, spectrum: NDArray | None, span: float) -> None:
+        """`span` is the image's range of values, in units of σ."""
+        assert dictionary.patch_shape is not None
+        self._shape, self._atoms = dictionary.patch_shape, opponent_atoms(dictionary)
+        self._channels, self._fidelity = dictionary.channels, _FIDELITY * span / 255
+        self._spectrum = spectrum
+
+    def __call__(self, planes: Matrix) -> Matrix:
+        groups = (slice(at, at + self._channels) for at in range(0, len(planes), self._channels))
+        return np.concatenate([self._clean(planes[group], group) for group in groups])
+
+    def _clean(self, planes: Matrix, group: slice) -> Matrix:
+        atoms = self._atoms
+        whitening = None if self._spectrum is None else _whitening(self._shape, self._spectrum[group])
+        coder = Coder(_down_to_noise(atoms.shape[1]), atoms if whitening is None else atoms @ whitening)
+
+        def clean(corners: Corners) -> Matrix:
+            patches = cut(planes, self._shape, corners)
+            detail = _without_means(patches, len(planes))
+            codes = coder.code_chunk(detail if whitening is None else detail @ whitening)
+            return patches - codes.residuals(detail, atoms)
+
+        canvas = Canvas(planes.shape, self._shape)
+        canvas.add_grid(Grid.over(planes.shape[1:], self._shape, 1), clean)
+        canvas.add_image(planes, min(self._fidelity, np.prod(self._shape) / 4))
+        return canvas.finish()
+
+
+def learn_on_noisy(patches: Matrix, channels: int, start: Dictionary | None, seed: int) -> Dictionary:
+    """K-SVD on patches in opponent colours and units of σ. The result is an ordinary dictionary."""
+    shape = start.patch_shape if start and start.patch_shape else KSVD_SHAPE
+    atoms = opponent_atoms(start) if start else overcomplete_dct(shape, _ATOMS, channels)
+    rng = np.random.default_rng(seed)
+    atoms, objective, usage = Ksvd(iterations=_ROUNDS)(
+        _without_means(patches, channels), atoms, _down_to_noise(atoms.shape[1]), rng
+    )
+    coloured = opponent_axes(channels).T @ atoms.reshape(len(atoms), channels, -1)
+    return Dictionary(
+        unit_atoms(coloured.reshape(atoms.shape), -np.inf, rng), objective, usage,
+        patch_shape=shape, color_space="gray" if channels == 1 else "rgb",
+        preprocessing=Preprocessing(("center",)), options={"method": "ksvd", "seed": seed},
+    )  # fmt: skip
+
+
+Q = dict(k=10, ridge=0.01, err=0.004, p=1)
+
+
+class PatchInpainter:
+    """Code each damaged patch on its known pixels alone, and average."""
+
+    def __init__(self, dictionary: Dictionary) -> None:
+        assert dictionary.patch_shape is not None
+        self._shape, self._channels = dictionary.patch_shape, dictionary.channels
+        area = np.prod(self._shape)
+        # Constant atoms, since the mean of the known pixels is not the patch's.
+        constants = np.kron(np.eye(self._channels), np.full(area, area**-0.5))
+        self._atoms = np.concatenate([constants, opponent_atoms(dictionary)], dtype=np.float32)
+        error = Q["err"] * np.sqrt(self._atoms.shape[1])
+        self._coder = Coder(Omp(nonzeros=Q["k"] * self._channels, max_error=error), self._atoms)
+
+    def __call__(self, planes: Matrix, holes: NDArray[np.bool_]) -> Matrix:
+        if holes.shape[0] < self._shape[0] or holes.shape[1] < self._shape[1]:
+            return planes
+        rows, columns = touching(holes, self._shape).nonzero()
+        groups = np.split(planes, len(planes) // self._channels)
+        return np.concatenate([self._fill(group, holes, (rows, columns)) for group in groups])
+
+    def _fill(self, planes: Matrix, holes: NDArray[np.bool_], corners: Corners) -> Matrix:
+        def rebuilt(span: slice) -> tuple[Matrix, Corners, Matrix]:
+            some = (corners[0][span], corners[1][span])
+            known = np.tile(~cut(holes[None], self._shape, some), len(planes)).astype(np.float32)
+            patches = cut(planes, self._shape, some)
+            detail = _without_means(patches, len(planes))
+            codes = code_known_pixels(self._coder, detail, known, Q["ridge"])
+            residuals = codes.residuals(detail, self._atoms)
+            # Patches that are well known and that needed few atoms count most.
+            weights = known.mean(axis=1) ** 2 / (1 + np.diff(codes.starts)) ** Q["p"]
+            return patches - residuals, some, weights.astype(np.float32)
+
+        canvas = Canvas(planes.shape, self._shape)
+        for part in ordered_map(rebuilt, chunks(len(corners[0]), self._shape)):
+            canvas.add(*part)
+        canvas.add_image(planes, 1e-3)
+        return canvas.finish()
