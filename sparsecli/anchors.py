@@ -15,6 +15,7 @@ SIDE, FEATURE_SIDE = 7, 5
 # The detail of each small pixel reaches this many large pixels into its neighbours.
 OVERLAP = 2
 ORIENTATIONS = 8
+_WINDOW_WIDTH = 1.5
 
 
 def require_scale(scale: object) -> None:
@@ -32,12 +33,10 @@ def _feature_map() -> Matrix:
     """Each central pixel less the mean around it, counting less away from the centre."""
     inner = np.eye(SIDE)[:, 1:-1]
     blur = (np.roll(inner, 1, axis=0) + 2 * inner + np.roll(inner, -1, axis=0)) / 4
-    window = np.exp(-0.5 * ((np.arange(FEATURE_SIDE) - FEATURE_SIDE // 2) / W) ** 2)
+    window = np.exp(-0.5 * ((np.arange(FEATURE_SIDE) - FEATURE_SIDE // 2) / _WINDOW_WIDTH) ** 2)
     return ((np.kron(inner, inner) - np.kron(blur, blur)) * np.kron(window, window)).astype("f")
 
 
-import os
-W = float(os.environ.get("W", 1.5))
 FEATURES = _feature_map()
 
 

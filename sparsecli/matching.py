@@ -18,7 +18,9 @@ def _remaining(done: Preprocessing, wanted: Preprocessing) -> tuple[str, ...]:
             f"the patches have had other preprocessing ({done}) than is needed ({wanted}); "
             "start from raw patches"
         )
-    if done.whitening is not None and not np.array_equal(done.whitening, np.asarray(wanted.whitening)):
+    if done.whitening is not None and not np.array_equal(
+        done.whitening, np.asarray(wanted.whitening)
+    ):
         raise SparsecliError(
             "the patches were whitened with another fit; "
             "preprocess the raw patches with --like DICTIONARY"
@@ -30,7 +32,9 @@ def require_same_layout(patches: Layout, n_features: int, other: Patches | Dicti
     def describe(item: Layout, features: int) -> str:
         if item.patch_shape is None:
             return f"{features} features"
-        return f"{item.patch_shape[0]}x{item.patch_shape[1]} {item.color_space}, {features} features"
+        return (
+            f"{item.patch_shape[0]}x{item.patch_shape[1]} {item.color_space}, {features} features"
+        )
 
     wanted = (other.patches if isinstance(other, Patches) else other.atoms).shape[1]
     ours, theirs = describe(patches, n_features), describe(other, wanted)
@@ -49,7 +53,9 @@ def bring_to(patches: Patches, plan: Preprocessing) -> Patches:
     if patches.norms is not None:
         done = patches.preprocessing
         plan = replace(plan, eta=done.eta, eta_factor=done.eta_factor)
-    plan = preprocessing.fit(plan, steps, preprocessing.scan_rows(patches.patches), patches.channels)
+    plan = preprocessing.fit(
+        plan, steps, preprocessing.scan_rows(patches.patches), patches.channels
+    )
     rows, means, norms = preprocessing.apply_to_all(plan, steps, patches.patches, patches.channels)
     return replace(patches, patches=rows, preprocessing=plan, **given(means=means, norms=norms))
 

@@ -50,7 +50,8 @@ def weights_of(model: Dictionary) -> Weights:
         "momenta": (2,), "response": (n_atoms, model.channels * N_BANDS),
     }  # fmt: skip
     inner, outer, biases, _, _ = (
-        require_array(model.extras.get(name), (steps, *shape), name) for name, shape in shapes.items()
+        require_array(model.extras.get(name), (steps, *shape), name)
+        for name, shape in shapes.items()
     )
     return Weights(analysis, inner, outer, biases, model.atoms.reshape(steps, n_atoms, n_features))
 

@@ -11,7 +11,9 @@ T = TypeVar("T")
 
 def given(**options: Any) -> dict[str, Any]:
     """The options that were set."""
-    return {key: value for key, value in options.items() if value is not None and value is not False}
+    return {
+        key: value for key, value in options.items() if value is not None and value is not False
+    }
 
 
 def choose(registry: Mapping[str, T], name: str, keyword: str = "method") -> T:

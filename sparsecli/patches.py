@@ -87,7 +87,9 @@ def chunks(count: int, shape: Shape) -> list[slice]:
 def cut(planes: NDArray, shape: Shape, corners: Corners) -> NDArray:
     """Rows flattened as (channel, row, column), in the planes' own type."""
     windows: Any = sliding_window_view(planes, shape, axis=(1, 2))  # type: ignore[call-overload]
-    return np.moveaxis(windows, 0, 2)[corners].reshape(len(corners[0]), len(planes) * windows[0, 0, 0].size)
+    return np.moveaxis(windows, 0, 2)[corners].reshape(
+        len(corners[0]), len(planes) * windows[0, 0, 0].size
+    )
 
 
 def read(image: NDArray, shape: Shape, corners: Corners, space: str) -> Matrix:

@@ -75,7 +75,9 @@ def fit(plan: Preprocessing, steps: tuple[str, ...], scan: Scan, channels: int) 
     return plan
 
 
-def apply(plan: Preprocessing, steps: tuple[str, ...], patches: NDArray, channels: int) -> Processed:
+def apply(
+    plan: Preprocessing, steps: tuple[str, ...], patches: NDArray, channels: int
+) -> Processed:
     if not np.isfinite(patches).all():
         raise SparsecliError("the patches hold NaN or infinite values; inpaint or drop those")
     means = norms = None
@@ -83,7 +85,10 @@ def apply(plan: Preprocessing, steps: tuple[str, ...], patches: NDArray, channel
         planes = patches.reshape(len(patches), channels, patches.shape[1] // channels)
         # In float64, so that a flat patch becomes exactly zero.
         exact = planes.mean(axis=2, dtype=np.float64)
-        patches, means = (planes - exact[..., None]).reshape(patches.shape), exact.astype(np.float32)
+        patches, means = (
+            (planes - exact[..., None]).reshape(patches.shape),
+            exact.astype(np.float32),
+        )
     patches = patches.astype(np.float32)
     if STEPS[1] in steps:
         norms = np.maximum(_norms(patches), plan.eta or 0).astype(np.float32)
@@ -113,7 +118,9 @@ def joined(parts: Iterable[Matrix | None]) -> Matrix | None:
     return np.concatenate(present) if present else None
 
 
-def undo(plan: Preprocessing, patches: Matrix, means: Matrix | None, norms: Matrix | None) -> Matrix:
+def undo(
+    plan: Preprocessing, patches: Matrix, means: Matrix | None, norms: Matrix | None
+) -> Matrix:
     if plan.unwhitening is not None:
         patches = patches @ plan.unwhitening
     if norms is not None:

@@ -32,7 +32,9 @@ class _Reservoir:
 
     def __init__(self, shape: Shape, space: str, capacity: float, rng: np.random.Generator) -> None:
         self.space, self._capacity, self._rng, self._seen = space, capacity, rng, 0
-        self.patches = np.empty((0, shape[0] * shape[1] * (1 if space == "gray" else 3)), np.float32)
+        self.patches = np.empty(
+            (0, shape[0] * shape[1] * (1 if space == "gray" else 3)), np.float32
+        )
         self.positions = np.empty((0, 3), np.int32)
 
     def turn_to_rgb(self) -> None:
@@ -43,7 +45,9 @@ class _Reservoir:
         held, size = len(self.patches), int(min(self._seen, self._capacity))
         check_size(size=size * self.patches.shape[1] * 4)
         # The image's share, rounded up or down at random.
-        taken = max((size * len(grid) + int(self._rng.integers(self._seen))) // self._seen, size - held)
+        taken = max(
+            (size * len(grid) + int(self._rng.integers(self._seen))) // self._seen, size - held
+        )
         numbers = np.arange(taken)
         if taken < len(grid):
             numbers = np.sort(self._rng.choice(len(grid), taken, replace=False))

@@ -30,7 +30,11 @@ def require_array(array: NDArray | None, shape: tuple[int | None, ...], part: st
 def _check_layout(item: Layout, n_features: int | None) -> None:
     require(item.color_space in COLOR_SPACES, "color_space")
     if (shape := item.patch_shape) is not None:
-        require(len(shape) == 2 and all(isinstance(side, int | np.integer) and side > 0 for side in shape), "patch_shape")
+        require(
+            len(shape) == 2
+            and all(isinstance(side, int | np.integer) and side > 0 for side in shape),
+            "patch_shape",
+        )
         require(n_features in (None, item.channels * shape[0] * shape[1]), "patch_shape")
         n_features = item.channels * shape[0] * shape[1]
     fitted = item.preprocessing
@@ -56,14 +60,21 @@ def _check_origin(item: Origin, count: int) -> None:
         if array is not None:
             require_array(array, (count, *shape), part)
     for source in item.sources:
-        require(len(source.shape) == 3 and min(source.shape) > 0 and source.shape[2] < 2**16, "sources")
+        require(
+            len(source.shape) == 3 and min(source.shape) > 0 and source.shape[2] < 2**16, "sources"
+        )
         require(np.dtype(source.dtype).kind in "buif", "sources")
     if item.positions is not None:
-        require(require_array(item.positions, (count, 3), "positions").dtype.kind in "ui", "positions")
+        require(
+            require_array(item.positions, (count, 3), "positions").dtype.kind in "ui", "positions"
+        )
     if item.sources:
         require(item.positions is not None and item.patch_shape, "positions")
         positions, sizes = np.asarray(item.positions), np.array(image_sizes(item))
-        require(positions.min(initial=0) >= 0 and positions[:, 0].max(initial=0) < len(sizes), "positions")
+        require(
+            positions.min(initial=0) >= 0 and positions[:, 0].max(initial=0) < len(sizes),
+            "positions",
+        )
         last = (sizes - item.patch_shape).astype(np.int32)
         require((positions[:, 1:] <= last[positions[:, 0]]).all(), "positions")
 
@@ -84,7 +95,10 @@ def validate(item: Item) -> Item:
     if isinstance(item, Dictionary):
         require(isinstance(item.options.get("coding", {}), dict), "options")
         require(isinstance(item.method or "", str), "options")
-        for array, length, part in ((item.objective, None, "objective"), (item.usage, count, "usage")):
+        for array, length, part in (
+            (item.objective, None, "objective"),
+            (item.usage, count, "usage"),
+        ):
             if array is not None:
                 require_array(array, (length,), part)
     return item

@@ -55,7 +55,14 @@ class _Rebuilder:
             raise SparsecliError(
                 "the codes were made with another dictionary; give the one that encode had"
             )
-        validate(Patches(atoms[:0], patch_shape=codes.patch_shape, color_space=codes.color_space, preprocessing=codes.preprocessing))
+        validate(
+            Patches(
+                atoms[:0],
+                patch_shape=codes.patch_shape,
+                color_space=codes.color_space,
+                preprocessing=codes.preprocessing,
+            )
+        )
         self._codes, self._atoms = codes, atoms
         self._sparse = Sparse(
             matrix.indptr.astype(np.int64),
@@ -103,7 +110,9 @@ class _Rebuilder:
         if len(mine) * shape[0] * shape[1] < source.shape[0] * source.shape[1]:
             raise gaps
         canvas = Canvas((codes.channels, *source.shape[:2]), shape)
-        runs = [slice(mine[span.start], mine[span.stop - 1] + 1) for span in chunks(len(mine), shape)]
+        runs = [
+            slice(mine[span.start], mine[span.stop - 1] + 1) for span in chunks(len(mine), shape)
+        ]
         for run, rows in zip(runs, ordered_map(self._rows, runs), strict=True):
             own = positions[run, 0] == number
             canvas.add(rows[own], (positions[run, 1][own], positions[run, 2][own]))

@@ -43,12 +43,18 @@ def denoise(
     if method == "group":
         refuse(given(dictionary=own), "with --method group")
     if own is not None:
-        own = dictionaries.for_task(own, "denoise", method in ("unrolled", "combined"), pixels.shape[2])
+        own = dictionaries.for_task(
+            own, "denoise", method in ("unrolled", "combined"), pixels.shape[2]
+        )
     out, found = pixels.copy(), []
     together = pixels.shape[2] == 3 and (own is None or own.channels == 3)
     # Grey that was saved as colour has the same noise in each channel, not three of them.
     neutral = together and own is None and is_neutral(pixels)
-    parts = [slice(None)] if together and not neutral else [slice(at, at + 1) for at in range(pixels.shape[2])]
+    parts = (
+        [slice(None)]
+        if together and not neutral
+        else [slice(at, at + 1) for at in range(pixels.shape[2])]
+    )
     with threads(jobs):
         for part in parts[:1] if neutral else parts:
             view = pixels[..., part]

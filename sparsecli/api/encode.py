@@ -101,7 +101,9 @@ def _code(chunks: list[Callable[[], Processed]], dictionary: Dictionary, coder: 
 
 def _of_patches(patches: Patches, dictionary: Dictionary, coder: Coder) -> Codes:
     rows = patches.patches
-    chunks: list[Any] = [partial(Processed, rows[span]) for span in spans(len(rows), coder.chunk_size)]
+    chunks: list[Any] = [
+        partial(Processed, rows[span]) for span in spans(len(rows), coder.chunk_size)
+    ]
     return replace(_code(chunks, dictionary, coder), **shared_fields(patches, Origin))
 
 

@@ -61,7 +61,12 @@ def inpaint(
             holes |= out[..., -1] < opaque / 2
         if hot_pixels:
             holes |= masks.hot(pixels)
-        holes = _repair(pixels, holes, dilate, lambda: make_filler(own or shipped("inpaint" if method == "unrolled" else "patches")))
+        holes = _repair(
+            pixels,
+            holes,
+            dilate,
+            lambda: make_filler(own or shipped("inpaint" if method == "unrolled" else "patches")),
+        )
     if mask_alpha:
         out[holes, -1] = opaque
     listener().found(method=method, repaired=int(np.count_nonzero(holes)))
@@ -75,7 +80,9 @@ def _drawn(mask: NDArray, image: NDArray) -> masks.Mask:
     return masks.drawn(mask)
 
 
-def _repair(pixels: NDArray, holes: masks.Mask, dilate: int, filler: Callable[[], Filler]) -> masks.Mask:
+def _repair(
+    pixels: NDArray, holes: masks.Mask, dilate: int, filler: Callable[[], Filler]
+) -> masks.Mask:
     """Fill in place, and give the pixels that changed."""
     unusable = None
     if pixels.dtype.kind == "f" and not np.isfinite([pixels.min(), pixels.max()]).all():

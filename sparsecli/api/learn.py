@@ -103,7 +103,9 @@ def learn(
             raise SparsecliError("there are no patches to learn from")
         options = {"method": method, **given(**asdict(learner)), "seed": int(seed)}
         if isinstance(learner, Alternation):
-            learned, more = _alternate(learner, replace(patches, patches=rows), n_atoms, start, coding, rng)
+            learned, more = _alternate(
+                learner, replace(patches, patches=rows), n_atoms, start, coding, rng
+            )
         else:
             learned = learner(rows, n_atoms, rng)
             more = {"coding": {"solver": "omp", "nonzeros": len(learned.atoms)}}
@@ -133,7 +135,10 @@ def _patches_of(data: Any, cutting: Options, start: Dictionary | str | None, see
         patches = as_patches(data)
     else:
         if earlier is not None and earlier.patch_shape:
-            cutting = {"patch_size": earlier.patch_shape, "color_space": earlier.color_space} | cutting
+            cutting = {
+                "patch_size": earlier.patch_shape,
+                "color_space": earlier.color_space,
+            } | cutting
         patches = extract(data, **cutting, seed=seed)
         if earlier is None or dictionaries.is_bare(earlier):
             patches = bring_to(patches, Preprocessing(STEPS[:2]))
@@ -158,7 +163,9 @@ def _alternate(
     elif (origin := start or "patches") == "dct":
         side = round(n_features**0.5)
         shape = patches.patch_shape or ((side, side) if side**2 == n_features else (1, n_features))
-        atoms = unit_atoms(overcomplete_dct(shape, n_atoms or _ATOMS, patches.channels), -np.inf, rng)
+        atoms = unit_atoms(
+            overcomplete_dct(shape, n_atoms or _ATOMS, patches.channels), -np.inf, rng
+        )
     else:
         atoms = from_patches(rows, n_atoms or _ATOMS, rng)
     solver = choose_solver(coding, usual, n_features, learner.solvers)

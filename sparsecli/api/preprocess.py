@@ -38,7 +38,9 @@ def preprocess(
     A bare 2-D array is patches, and comes back bare. A (height, width, channels) array is an
     image: every patch is processed, and their average comes back as float32.
     """
-    plan = _plan(given(center=center, normalize=normalize, whiten=whiten), eta_factor, epsilon, like)
+    plan = _plan(
+        given(center=center, normalize=normalize, whiten=whiten), eta_factor, epsilon, like
+    )
     with threads(jobs):
         if is_image(data):
             if like is not None:
@@ -93,7 +95,9 @@ def _of_image(
     require_patches(image, shape)
     if (stride := 1 if stride is None else stride) > min(shape):
         raise OptionError("a --stride larger than the patches would leave gaps in the image")
-    source = ImagePatches(parts_in(image, space), Grid.over(image.shape, shape, stride), space, plan)
+    source = ImagePatches(
+        parts_in(image, space), Grid.over(image.shape, shape, stride), space, plan
+    )
     if like is not None:
         layout = Layout(patch_shape=shape, color_space=space)
         require_same_layout(layout, source.channels * shape[0] * shape[1], like)

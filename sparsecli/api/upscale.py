@@ -25,7 +25,9 @@ def upscale(
     pixels = as_image(image)
     if scale is not None:
         require_scale(scale)
-    model = shipped(f"upscale-{int(scale or 2)}") if dictionary is None else as_dictionary(dictionary)
+    model = (
+        shipped(f"upscale-{int(scale or 2)}") if dictionary is None else as_dictionary(dictionary)
+    )
     if model.method != "coupled":
         raise SparsecliError("upscaling needs a dictionary from learn --method coupled")
     own: int = model.options.get("scale", 0)

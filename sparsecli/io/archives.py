@@ -54,7 +54,9 @@ def write_archive(item: Layout) -> bytes:
         "version": VERSION,
         "patch_shape": item.patch_shape,
         "color_space": item.color_space,
-        "preprocessing": {key: value for key, value in vars(fitted).items() if key not in _WHITENING},
+        "preprocessing": {
+            key: value for key, value in vars(fitted).items() if key not in _WHITENING
+        },
         "options": dict(item.options),
         **{name: getattr(item, name) for name in _SCALARS.get(item.kind, ())},
     }
@@ -63,7 +65,9 @@ def write_archive(item: Layout) -> bytes:
     arrays = {name: getattr(item, name) for name in _ARRAYS[item.kind]}
     arrays |= {name: getattr(fitted, name) for name in _WHITENING}
     arrays = {name: _typed(name, array) for name, array in arrays.items() if array is not None}
-    arrays |= {_EXTRA + name: np.asarray(item.extras[name], order="C") for name in sorted(item.extras)}
+    arrays |= {
+        _EXTRA + name: np.asarray(item.extras[name], order="C") for name in sorted(item.extras)
+    }
     if isinstance(item, Codes):
         # The layout of `scipy.sparse.save_npz`.
         arrays |= {name: getattr(item.matrix, name) for name in _CSR}
@@ -119,7 +123,9 @@ def _described(arrays: Arrays) -> Layout:
             f"{VERSION}; upgrade sparsecli"
         )
     kind = meta["kind"]
-    fields: dict[str, Any] = {name: _typed(name, arrays[name]) for name in _ARRAYS[kind] if name in arrays}
+    fields: dict[str, Any] = {
+        name: _typed(name, arrays[name]) for name in _ARRAYS[kind] if name in arrays
+    }
     fields |= {name: meta[name] for name in _SCALARS.get(kind, ())}
     if kind == "codes":
         fields["matrix"], fields["error"] = _matrix(arrays), float(fields["error"])
@@ -129,14 +135,18 @@ def _described(arrays: Arrays) -> Layout:
         fields["sources"] = tuple(
             Source(tuple(map(int, each["shape"])), each["dtype"]) for each in meta["sources"]
         )
-    fitted = meta["preprocessing"] | {name: _typed(name, arrays[name]) for name in _WHITENING if name in arrays}
+    fitted = meta["preprocessing"] | {
+        name: _typed(name, arrays[name]) for name in _WHITENING if name in arrays
+    }
     return _KINDS[kind](
         **fields,
         patch_shape=None if meta["patch_shape"] is None else tuple(meta["patch_shape"]),
         color_space=meta["color_space"],
         preprocessing=Preprocessing(**fitted | {"steps": tuple(fitted["steps"])}),
         options=dict(meta["options"]),
-        extras={name.removeprefix(_EXTRA): arrays[name] for name in arrays if name.startswith(_EXTRA)},
+        extras={
+            name.removeprefix(_EXTRA): arrays[name] for name in arrays if name.startswith(_EXTRA)
+        },
     )
 
 

@@ -16,7 +16,9 @@ _DEPTHS = {"8": np.uint8, "16": np.uint16, "float": np.float32}
 
 
 def _without(page: Page, *hints: str) -> Page:
-    return replace(page, hints={key: value for key, value in page.hints.items() if key not in hints})
+    return replace(
+        page, hints={key: value for key, value in page.hints.items() if key not in hints}
+    )
 
 
 def white_of(page: Page) -> float:
@@ -55,7 +57,9 @@ def to_depth(page: Page, depth: str | None, data_range: float | None = None) -> 
         return _without(replace(page, pixels=pixels, alpha=alpha), "white", "inverted")
     span = data_range_of(page.pixels, data_range or page.hints.get("white"), f"--depth {depth}")
     black = np.iinfo(source).min if source.kind == "i" and data_range is None else 0
-    return _without(replace(page, pixels=_rescaled(page.pixels, black, span, dtype), alpha=alpha), "white")
+    return _without(
+        replace(page, pixels=_rescaled(page.pixels, black, span, dtype), alpha=alpha), "white"
+    )
 
 
 def straight_alpha(page: Page) -> Page:

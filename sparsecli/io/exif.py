@@ -46,7 +46,9 @@ def upright(page: Page, orientation: int | None = None) -> Page:
     transpose, down, across = turn
 
     def turned(array: NDArray) -> NDArray:
-        return np.ascontiguousarray((array.swapaxes(0, 1) if transpose else array)[::down, ::across])
+        return np.ascontiguousarray(
+            (array.swapaxes(0, 1) if transpose else array)[::down, ::across]
+        )
 
     pixels = turned(page.pixels)
     if Base.Orientation in exif:
@@ -73,7 +75,9 @@ def resampled(page: Page, factor: float) -> Page:
         metadata[EXIF] = _with_size(exif, page.pixels)
     if AXES in metadata:
         metadata[AXES] = re.sub(
-            r'(?<=PhysicalSize[XY]=")[^"]+', lambda size: repr(float(size[0]) / factor), metadata[AXES]
+            r'(?<=PhysicalSize[XY]=")[^"]+',
+            lambda size: repr(float(size[0]) / factor),
+            metadata[AXES],
         )
     if TAGS in metadata:
         metadata[TAGS] = [_resampled_tag(factor, *tag) for tag in metadata[TAGS]]

@@ -21,7 +21,9 @@ def read_file(path: Path) -> bytes:
 
 def is_stream(path: Path) -> bool:
     """A device or a pipe, which is written through and not replaced."""
-    return str(path).startswith(_DESCRIPTORS) or (path.exists() and not (path.is_file() or path.is_dir()))
+    return str(path).startswith(_DESCRIPTORS) or (
+        path.exists() and not (path.is_file() or path.is_dir())
+    )
 
 
 def write_file(path: Path, data: bytes) -> None:

@@ -96,7 +96,9 @@ class Alternation(ABC):
             batch = next(batches)
             codes, residuals = _code(Coder(solver, atoms), batch, atoms)
             errors = np.einsum("pf,pf->p", residuals, residuals)
-            objective.append((errors.sum(dtype=float) / 2 + solver.penalty(codes.weights)) / len(batch))
+            objective.append(
+                (errors.sum(dtype=float) / 2 + solver.penalty(codes.weights)) / len(batch)
+            )
             uses += np.bincount(codes.indices, minlength=len(atoms))
             energy += np.bincount(codes.indices, codes.weights**2, len(atoms))
             seen += len(batch)

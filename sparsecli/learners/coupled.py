@@ -20,14 +20,14 @@ from sparsecli.resampling import rescale, resize, shrink
 from sparsecli.solvers import Coder
 from sparsecli.solvers.omp import Omp
 
-import os
 _ZOOMS = (1.0, 0.85, 0.7, 0.6, 0.5, 0.4)
-_PAIRS_PER_VIEW = int(os.environ.get("PP",8000))
+_PAIRS_PER_VIEW = 8000
 _FEATURES_FOR_ATOMS = 100_000
 # Each pair teaches this many of its nearest atoms.
-_NEAREST = int(os.environ.get("NE",3))
-_RIDGE = float(os.environ.get("RI",0.03))
-PW = float(os.environ.get("PW",0.5))
+_NEAREST = 2
+_RIDGE = 0.02
+# Pairs are divided by this power of their contrast, so that hard edges do not decide alone.
+_LEVELLING = 0.3
 _FLAT = 2e-3
 _MOST_ATOMS = 1024
 
@@ -48,7 +48,11 @@ class Coupled:
 
     def __call__(self, images: list[Matrix], seed: int) -> Dictionary:
         least = (SIDE + 2) * self.scale
-        views = [(image, zoom) for image, zoom in product(images, _ZOOMS) if min(image.shape[1:]) * zoom >= least]
+        views = [
+            (image, zoom)
+            for image, zoom in product(images, _ZOOMS)
+            if min(image.shape[1:]) * zoom >= least
+        ]
         if not views:
             raise SparsecliError(f"training needs images of at least {least}×{least} pixels")
 
@@ -59,7 +63,9 @@ class Coupled:
         share = -(-_FEATURES_FOR_ATOMS // len(views))
         samples = ordered_map(lambda number: pairs(number, share)[0] @ FEATURES, range(len(views)))
         atoms, objective = self._atoms(np.concatenate(list(samples)), np.random.default_rng(seed))
-        parts = ordered_map(lambda number: _moments(*pairs(number, _PAIRS_PER_VIEW), atoms), range(len(views)))
+        parts = ordered_map(
+            lambda number: _moments(*pairs(number, _PAIRS_PER_VIEW), atoms), range(len(views))
+        )
         moments = np.zeros(())
         for done, part in enumerate(parts, 1):
             moments = moments + part
@@ -87,7 +93,9 @@ class Coupled:
         return atoms, np.array(objective, np.float32)
 
 
-def _pairs(sharp: Matrix, scale: int, count: int, rng: np.random.Generator) -> tuple[Matrix, Matrix]:
+def _pairs(
+    sharp: Matrix, scale: int, count: int, rng: np.random.Generator
+) -> tuple[Matrix, Matrix]:
     """Small patches, mostly where there is detail to gain, and that detail."""
     top, left = rng.integers(scale, size=2)
     small = shrink(sharp[:, top:, left:], scale)
@@ -100,7 +108,7 @@ def _pairs(sharp: Matrix, scale: int, count: int, rng: np.random.Generator) -> t
     chosen = np.argsort(rng.exponential(size=len(rows)) / contrast)[:count]
     corners = [(each[chosen] + SIDE // 2) * scale - OVERLAP for each in (rows, columns)]
     details = cut(detail, (scale + 2 * OVERLAP,) * 2, (corners[0], corners[1]))
-    weights = contrast[chosen, None] ** -PW
+    weights = contrast[chosen, None] ** -_LEVELLING
     return patches[chosen] * weights, details * weights
 
 
@@ -119,6 +127,10 @@ def _moments(patches: Matrix, details: Matrix, atoms: Matrix) -> NDArray:
     choices = np.concatenate(list(_nearest(patches @ FEATURES, anchors.oriented(atoms)))).ravel()
     order = np.argsort(choices, kind="stable")
     both = np.hstack([turns(SIDE), SIDE**2 + turns(round(details.shape[1] ** 0.5))])
-    pairs = np.hstack([patches, details])[(order // _NEAREST)[:, None], both[choices[order] % ORIENTATIONS]]
+    pairs = np.hstack([patches, details])[
+        (order // _NEAREST)[:, None], both[choices[order] % ORIENTATIONS]
+    ]
     ends = np.bincount(choices // ORIENTATIONS, minlength=len(atoms)).cumsum()
-    return np.array([each[:, : SIDE**2].T @ each for each in np.split(pairs, ends[:-1])], np.float64)
+    return np.array(
+        [each[:, : SIDE**2].T @ each for each in np.split(pairs, ends[:-1])], np.float64
+    )

@@ -100,7 +100,9 @@ def views_of(examples: list[Example], side: int) -> list[View]:
     channels = max(len(each.thumbnail) for each in examples)
     origin = float(np.mean([each.thumbnail.mean() for each in examples]))
     spread = np.mean([np.mean((each.thumbnail - origin) ** 2) for each in examples])
-    height, width = np.median([each.thumbnail.shape[1:] for each in examples], axis=0).astype(int).tolist()
+    height, width = (
+        np.median([each.thumbnail.shape[1:] for each in examples], axis=0).astype(int).tolist()
+    )
     shape = (min(side, max(2, height // 2)), min(side, max(2, width // 2)))
     large = np.median([max(each.centre.shape[:2]) for each in examples]) > _THUMBNAIL
     sizes = [None, (height, width)] if large else [(height, width)]

@@ -15,12 +15,24 @@ from sparsecli.learners.renewal import from_patches
 from sparsecli.model import Classifier, Matrix
 from sparsecli.parallel import ordered_map, run_all, spans
 from sparsecli.preprocessing import principal_axes
-from sparsecli.recognition.examples import Example, View, sample_rows, some_of_each, view_in, views_of
+from sparsecli.recognition.examples import (
+    Example,
+    View,
+    sample_rows,
+    some_of_each,
+    view_in,
+    views_of,
+)
 from sparsecli.recognition.validation import Merit, merit_of
 from sparsecli.solvers.omp import Omp
 from sparsecli.validation import require, require_array
 
-T = dict(side=6, atoms=256, thr=0.25, border=2, eps=0.1, nz=1, grids=(1, 2, 3), width=0.4)
+_SIDE, _ATOMS, _THRESHOLD = 6, 256, 0.15
+# Patches reach this far past the edge, so that marks there are seen as often as any.
+_BORDER = 3
+# Whitening adds this share of the mean variance, so that it does not amplify noise.
+_DAMPING = 0.5
+_GRIDS, _CELL_WIDTH = (1, 2, 3), 0.4
 _PATCHES_FOR_ATOMS = 60_000
 _VALIDATED = 1500
 _RIDGES = np.geomspace(1e-4, 3, 10)
@@ -32,7 +44,7 @@ def _pooling(rows: int, columns: int, cells: int) -> Matrix:
     """(cells², patches) weights. Soft cells make a small shift a small change."""
     centres = (np.arange(cells)[:, None] + 0.5) / cells
     axes = [
-        np.exp(-0.5 * (((np.arange(count) + 0.5) / count - centres) * cells / T["width"]) ** 2)
+        np.exp(-0.5 * (((np.arange(count) + 0.5) / count - centres) * cells / _CELL_WIDTH) ** 2)
         for count in (rows, columns)
     ]
     weights = np.kron(*axes)
@@ -47,9 +59,9 @@ class _Encoder:
 
     def __call__(self, example: Example, grids: tuple[int, ...]) -> list[Matrix]:
         """Features for each size of grid."""
-        patches, means, grid = self.view.look(example, T["border"])
+        patches, means, grid = self.view.look(example, _BORDER)
         codes = patches @ self.whitening @ self.atoms.T
-        signed = np.concatenate([codes - T["thr"], -T["thr"] - codes, means, -means], axis=1)
+        signed = np.concatenate([codes - _THRESHOLD, -_THRESHOLD - codes, means, -means], axis=1)
         np.maximum(signed, 0, out=signed)
         pools = (_pooling(len(grid.rows), len(grid.columns), cells) for cells in grids)
         return [np.sqrt(pool @ signed).ravel() for pool in pools]
@@ -64,16 +76,16 @@ class _Encoder:
 
 def _learn_encoder(view: View, examples: list[Example], rng: np.random.Generator) -> _Encoder:
     share = -(-_PATCHES_FOR_ATOMS // len(examples))
-    seen = (view.look(example, T["border"]).patches for example in examples)
+    seen = (view.look(example, _BORDER).patches for example in examples)
     patches = np.concatenate([sample_rows(rows, share, rng) for rows in seen])
     levels, axes = principal_axes([patches])
-    gains = 1 / np.sqrt(levels**2 + T["eps"] * np.mean(levels**2) + 1e-12)
+    gains = 1 / np.sqrt(levels**2 + _DAMPING * np.mean(levels**2) + 1e-12)
     gains /= np.linalg.norm(gains * levels) or 1
     whitening = (axes.T * gains @ axes).astype(np.float32)
     patches = patches @ whitening
-    atoms = from_patches(patches, T["atoms"], rng)
+    atoms = from_patches(patches, _ATOMS, rng)
     if patches.any():
-        atoms = Online(iterations=60)(patches, atoms, Omp(nonzeros=T["nz"]), rng).atoms
+        atoms = Online(iterations=60)(patches, atoms, Omp(nonzeros=1), rng).atoms
     return _Encoder(view, atoms, whitening)
 
 
@@ -88,7 +100,9 @@ def _leaving_one_out(features: Matrix, classes: NDArray) -> Iterator[tuple[Merit
     projected = vectors.T @ targets
     for ridge in _RIDGES * energy:
         inverse = 1 / (values.clip(0) + ridge)
-        scores = targets - vectors @ (projected * inverse[:, None]) / (vectors**2 @ inverse)[:, None]
+        scores = (
+            targets - vectors @ (projected * inverse[:, None]) / (vectors**2 @ inverse)[:, None]
+        )
         yield merit_of(scores, classes), float(ridge)
 
 
@@ -100,7 +114,9 @@ def _regress(batches: Iterator[Matrix], classes: NDArray, ridge: float) -> tuple
     origin, prior = first.mean(axis=0), targets.mean(axis=0)
     if len(first) == len(targets):
         centred = (first - origin).astype(np.float64)
-        weights = centred.T @ solve(centred @ centred.T + ridge * np.eye(len(first)), targets - prior, assume_a="pos")
+        weights = centred.T @ solve(
+            centred @ centred.T + ridge * np.eye(len(first)), targets - prior, assume_a="pos"
+        )
         return weights, prior - origin @ weights
     width = first.shape[1]
     second, cross, mean = np.zeros((width, width)), np.zeros((width, len(prior))), np.zeros(width)
@@ -120,23 +136,39 @@ def _regress(batches: Iterator[Matrix], classes: NDArray, ridge: float) -> tuple
     return weights, prior - (origin + mean) @ weights
 
 
-def train(examples: list[Example], classes: NDArray, rng: np.random.Generator) -> tuple[Matrix, dict[str, Any], dict[str, NDArray]]:
+def train(
+    examples: list[Example], classes: NDArray, rng: np.random.Generator
+) -> tuple[Matrix, dict[str, Any], dict[str, NDArray]]:
     chosen = some_of_each(classes, _VALIDATED, rng)
     some, trials = [examples[index] for index in chosen], []
-    for view in views_of(examples, T["side"]):
+    for view in views_of(examples, _SIDE):
         encoder = _learn_encoder(view, some, rng)
-        judged = ordered_map(lambda rows: min(_leaving_one_out(rows, classes[chosen])), encoder.features(some, T["grids"]))
-        trials += [(*best, cells, encoder) for cells, best in zip(T["grids"], judged, strict=True)]
+        judged = ordered_map(
+            lambda rows: min(_leaving_one_out(rows, classes[chosen])),
+            encoder.features(some, _GRIDS),
+        )
+        trials += [(*best, cells, encoder) for cells, best in zip(_GRIDS, judged, strict=True)]
     merit, ridge, cells, encoder = min(trials, key=lambda trial: trial[0])
-    batches = (encoder.features(examples[span], (cells,))[0] for span in spans(len(examples), _BATCH))
+    batches = (
+        encoder.features(examples[span], (cells,))[0] for span in spans(len(examples), _BATCH)
+    )
     weights, biases = _regress(batches, classes, ridge)
-    options = {"view": asdict(encoder.view), "grid": cells, "ridge": ridge, "sharpness": merit.sharpness}
+    options = {
+        "view": asdict(encoder.view),
+        "grid": cells,
+        "ridge": ridge,
+        "sharpness": merit.sharpness,
+    }
     extras = {"whitening": encoder.whitening, "weights": weights, "biases": biases}
     return encoder.atoms, options, {name: each.astype(np.float32) for name, each in extras.items()}
 
 
 def scorer(model: Classifier) -> Callable[[Example], NDArray]:
-    view, cells, (n_atoms, n_features) = view_in(model), model.options.get("grid"), model.atoms.shape
+    view, cells, (n_atoms, n_features) = (
+        view_in(model),
+        model.options.get("grid"),
+        model.atoms.shape,
+    )
     require(isinstance(cells, int) and n_features == view.n_features, "options")
     assert cells is not None
     shapes = {
@@ -144,6 +176,8 @@ def scorer(model: Classifier) -> Callable[[Example], NDArray]:
         "weights": (cells**2 * 2 * (n_atoms + view.channels), len(model.labels)),
         "biases": (len(model.labels),),
     }
-    whitening, weights, biases = (require_array(model.extras.get(name), shape, name) for name, shape in shapes.items())
+    whitening, weights, biases = (
+        require_array(model.extras.get(name), shape, name) for name, shape in shapes.items()
+    )
     encoder = _Encoder(view, model.atoms, whitening)
     return lambda example: encoder(example, (cells,))[0] @ weights + biases

@@ -12,7 +12,14 @@ from sparsecli.learners.ksvd import Ksvd
 from sparsecli.learners.renewal import from_patches
 from sparsecli.model import Classifier, Matrix
 from sparsecli.parallel import ordered_map
-from sparsecli.recognition.examples import Example, View, sample_rows, some_of_each, view_in, views_of
+from sparsecli.recognition.examples import (
+    Example,
+    View,
+    sample_rows,
+    some_of_each,
+    view_in,
+    views_of,
+)
 from sparsecli.recognition.validation import merit_of
 from sparsecli.solvers import Coder
 from sparsecli.solvers.omp import Omp
@@ -53,7 +60,9 @@ def _scorer(view: View, dictionaries: list[Matrix], nonzeros: int) -> Callable[[
     return scores
 
 
-def train(examples: list[Example], classes: NDArray, rng: np.random.Generator) -> tuple[Matrix, dict[str, Any], dict[str, NDArray]]:
+def train(
+    examples: list[Example], classes: NDArray, rng: np.random.Generator
+) -> tuple[Matrix, dict[str, Any], dict[str, NDArray]]:
     seed, views = int(rng.integers(2**32)), views_of(examples, _SIDE)
     # Shapes are told apart best as wholes.
     whole = views[-1].size
@@ -61,7 +70,10 @@ def train(examples: list[Example], classes: NDArray, rng: np.random.Generator) -
     views.append(replace(views[-1], patch_shape=whole))
 
     def dictionaries(view: View, allowed: NDArray) -> list[Matrix]:
-        groups = ([examples[index] for index in np.flatnonzero(allowed & (classes == number))] for number in range(classes.max() + 1))
+        groups = (
+            [examples[index] for index in np.flatnonzero(allowed & (classes == number))]
+            for number in range(classes.max() + 1)
+        )
         return list(ordered_map(lambda members: _learn(view, members, seed), groups))
 
     fewest = np.bincount(classes).min()
@@ -72,7 +84,9 @@ def train(examples: list[Example], classes: NDArray, rng: np.random.Generator) -
     for done, view in enumerate(views if fewest > 1 else views[:1], 1):
         learned = dictionaries(view, rest)
         for nonzeros in _NONZEROS:
-            scores = ordered_map(_scorer(view, learned, nonzeros), (examples[index] for index in held))
+            scores = ordered_map(
+                _scorer(view, learned, nonzeros), (examples[index] for index in held)
+            )
             trials.append((merit_of(np.array(list(scores)), classes[held]), nonzeros, view))
         listener().progress(done, len(views) + 1)
     merit, nonzeros, view = min(trials, key=lambda trial: trial[0])

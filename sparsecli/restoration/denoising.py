@@ -44,10 +44,15 @@ class Job:
         return channel_variances(self.spectrum, self.channels)
 
     def stabilised(self, planes: NDArray) -> NDArray:
-        return np.stack([each.forward(plane) for each, plane in zip(self.stabilisers, planes, strict=True)])
+        return np.stack(
+            [each.forward(plane) for each, plane in zip(self.stabilisers, planes, strict=True)]
+        )
 
     def sample(self, shape: Shape) -> Matrix:
-        padding = [(0, max(0, side - length)) for side, length in zip(shape, self.image.shape, strict=False)]
+        padding = [
+            (0, max(0, side - length))
+            for side, length in zip(shape, self.image.shape, strict=False)
+        ]
         image = np.pad(self.image, [*padding, (0, 0)], "reflect") if np.any(padding) else self.image
         grid, rng = Grid.over(image.shape, shape, 1), np.random.default_rng(self.seed)
         count = min(len(grid), _TRAINING_PATCHES // self.channels)
@@ -124,7 +129,9 @@ def remove_noise(
         planes = mix(axes, centred(stable))
         stable += mix(axes.T, clean(planes) - planes).clip(-_LARGEST_CHANGE, _LARGEST_CHANGE)
         restored = [each.backward(plane) for each, plane in zip(stabilisers, stable, strict=True)]
-        return np.moveaxis(np.where(unknown, values, to_type(np.stack(restored), image.dtype)), 0, -1)
+        return np.moveaxis(
+            np.where(unknown, values, to_type(np.stack(restored), image.dtype)), 0, -1
+        )
 
     rim = max(_RIM, *((dictionary and dictionary.patch_shape) or (0,)))
     tiling.fill(out, tiling.tiles(image.shape, _TILE_SIDE, max(_MARGIN, rim), rim), restore)

@@ -130,14 +130,11 @@ def _unevenness(powers: NDArray, levels: NDArray) -> float:
 def _without_detail(levels: NDArray) -> NDArray:
     """Towards low frequencies noise levels off, while what is left of the picture steepens."""
     levels = levels + _TINY
-    allowance = np.where(np.arange(len(levels)) == 0, T["luma"], 1.5)
+    allowance = np.where(np.arange(len(levels)) == 0, 1.0, 1.5)
     for band in (1, 0):
         rise = np.maximum(levels[:, band + 1] / levels[:, band + 2], 1)
         levels[:, band] = np.minimum(levels[:, band], levels[:, band + 1] * rise * allowance)
     return levels
-
-
-T = {"luma": 1.0}
 
 
 def _by_brightness(blocks: _Blocks, bands: NDArray) -> tuple[NDArray, NDArray]:
@@ -163,10 +160,14 @@ def _fit_curve(blocks: _Blocks, white: bool) -> Curve:
         return Curve()
     fits = []
     # Photon noise is a straight line. Only a camera's tone curve bends it.
-    for degree, price in enumerate((0, 0.4, 1.0 if white else 0.6)[: min(len(x) // 2, len(set(x)))]):
+    for degree, price in enumerate(
+        (0, 0.4, 1.0 if white else 0.6)[: min(len(x) // 2, len(set(x)))]
+    ):
         weights = 1 / y
         for _ in range(8):
-            curve = Curve(tuple(polyfit(x, y / y.mean(), degree, w=weights)), least=y.min() / y.mean() / 2)
+            curve = Curve(
+                tuple(polyfit(x, y / y.mean(), degree, w=weights)), least=y.min() / y.mean() / 2
+            )
             errors = np.log(y / y.mean() / curve(x))
             # Texture can only add, so it excuses bins above the curve and not those below.
             misfits = 1 + (errors / np.where(errors > 0, 0.15, 0.1)) ** 2
@@ -215,17 +216,12 @@ def _describe(blocks: _Blocks, white: bool) -> tuple[float, NDArray | None]:
     levels = _levels(blocks)
     unevenness = _unevenness(blocks.flattest(_FLAT_SHARE, levels), levels)
     trust = np.exp(-3.5 * max(unevenness - 0.52, 0))
-    DEBUG.update(cred=unevenness)
     if white:
         levels = np.outer(levels @ _FINEST / _FINEST.sum(), np.ones(N_BANDS))
     levels = _without_detail(levels)
     sigma = np.sqrt(channel_variances(np.sqrt(levels), len(levels)).mean())
-    DEBUG.update(levels=np.sqrt(levels)*255)
     level = np.ptp(levels) < 0.3 * levels.mean()
     return float(sigma * trust), None if level else np.maximum(np.sqrt(levels) / sigma, 0.03)
-
-
-DEBUG = {}
 
 
 def _along_lines(image: NDArray) -> float:

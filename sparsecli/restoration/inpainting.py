@@ -34,24 +34,39 @@ def _unrolled(model: Dictionary) -> Filler:
         groups = np.split(planes, len(planes) // model.channels)
         first = np.concatenate([network.inpaint(group, holes) for group in groups])
         if T["flips"] > 1:
-            first = (first + np.concatenate([network.inpaint(group[:, ::-1, ::-1].swapaxes(1,2), holes[::-1, ::-1].T) for group in groups]).swapaxes(1,2)[:, ::-1, ::-1]) / 2
+            first = (
+                first
+                + np.concatenate(
+                    [
+                        network.inpaint(group[:, ::-1, ::-1].swapaxes(1, 2), holes[::-1, ::-1].T)
+                        for group in groups
+                    ]
+                ).swapaxes(1, 2)[:, ::-1, ::-1]
+            ) / 2
         current = first
         for _ in range(T["rounds"]):
             ridge = np.full(len(planes), T["ridge"])
-            current = np.where(holes, regress(current, current, T["size"], ridge, wanted=holes), current)
+            current = np.where(
+                holes, regress(current, current, T["size"], ridge, wanted=holes), current
+            )
         return first + np.float32(T["share"]) * (current - first)
 
     return fill
 
 
-METHODS: dict[str, Callable[[Dictionary], Filler]] = {"patch": PatchInpainter, "unrolled": _unrolled}
+METHODS: dict[str, Callable[[Dictionary], Filler]] = {
+    "patch": PatchInpainter,
+    "unrolled": _unrolled,
+}
 
 
 def _around(mask: Mask, origin: tiling.Window) -> tiling.Window:
     """The least window that holds what is set in `mask`, itself the part at `origin`."""
     rows, columns = (np.flatnonzero(mask.any(axis=axis)) for axis in (1, 0))
     top, left = origin[0].start, origin[1].start
-    return slice(top + rows[0], top + rows[-1] + 1), slice(left + columns[0], left + columns[-1] + 1)
+    return slice(top + rows[0], top + rows[-1] + 1), slice(
+        left + columns[0], left + columns[-1] + 1
+    )
 
 
 def _damaged_tiles(holes: Mask, margin: int, rim: int) -> list[tiling.Tile]:
@@ -77,7 +92,10 @@ def _regions(deep: Mask) -> Iterator[tiling.Tile]:
     rows, columns = (np.arange(0, side, _CELL) for side in deep.shape)
     cells = np.logical_or.reduceat(np.logical_or.reduceat(deep, columns, axis=1), rows, axis=0)
     for down, across in find_objects(label(cells, np.ones((3, 3)))[0]):
-        box = (slice(down.start * _CELL, down.stop * _CELL), slice(across.start * _CELL, across.stop * _CELL))
+        box = (
+            slice(down.start * _CELL, down.stop * _CELL),
+            slice(across.start * _CELL, across.stop * _CELL),
+        )
         window = _around(deep[box], box)
         yield tiling.Tile(deep.shape, window, max(2 * _MARGIN, min(deep[window].shape) // 2), 0)
 
@@ -97,7 +115,9 @@ def _from_half_size(image: NDArray, unknown: Mask, filler: Filler) -> NDArray:
     out = np.empty(image.shape, image.dtype)
     for channel, plane in enumerate(np.moveaxis(small, -1, 0)):
         large = resize(plane[None], 2 * height, 2 * width)[0, : len(out), : out.shape[1]]
-        out[..., channel] = to_type(large.clip(plane.min(), plane.max()) + origin[channel], out.dtype)
+        out[..., channel] = to_type(
+            large.clip(plane.min(), plane.max()) + origin[channel], out.dtype
+        )
     return out
 
 

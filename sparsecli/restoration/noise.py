@@ -29,7 +29,9 @@ class Curve:
     def scaled(self, unit: float, variance: float) -> "Curve":
         """For values counted in `unit`, and variances in `variance`."""
         terms = (each * unit**power / variance for power, each in enumerate(self.coefficients))
-        return Curve(tuple(terms), (self.span[0] / unit, self.span[1] / unit), self.least / variance)
+        return Curve(
+            tuple(terms), (self.span[0] / unit, self.span[1] / unit), self.least / variance
+        )
 
     @property
     def degree(self) -> int:
@@ -102,7 +104,10 @@ class Stabiliser:
         self._expected = np.maximum.accumulate(self._expected / weights.sum())
 
     def _extended(self, values: NDArray) -> NDArray:
-        below, above = np.minimum(values - self.bounds[0], 0), np.maximum(values - self.bounds[1], 0)
+        below, above = (
+            np.minimum(values - self.bounds[0], 0),
+            np.maximum(values - self.bounds[1], 0),
+        )
         slopes = np.where(self._clipped, 0, self._slopes[[0, -1]])
         return self.forward(values) + below * slopes[0] + above * slopes[1]
 

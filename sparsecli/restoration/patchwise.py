@@ -19,6 +19,8 @@ KSVD_SHAPE = (8, 8)
 _ATOMS, _ROUNDS = 256, 10
 # The weight of the noisy image is this over σ, where the image spans 255.
 _FIDELITY = 30
+# For patches with holes: atoms per channel, a pixel's error as a share of the range, and a ridge.
+_FILL_NONZEROS, _FILL_ERROR, _FILL_RIDGE = 7, 0.01, 0.002
 
 
 def _down_to_noise(n_features: int) -> Omp:
@@ -56,8 +58,12 @@ class PatchDenoiser:
 
     def _clean(self, planes: Matrix, group: slice) -> Matrix:
         atoms = self._atoms
-        whitening = None if self._spectrum is None else _whitening(self._shape, self._spectrum[group])
-        coder = Coder(_down_to_noise(atoms.shape[1]), atoms if whitening is None else atoms @ whitening)
+        whitening = (
+            None if self._spectrum is None else _whitening(self._shape, self._spectrum[group])
+        )
+        coder = Coder(
+            _down_to_noise(atoms.shape[1]), atoms if whitening is None else atoms @ whitening
+        )
 
         def clean(corners: Corners) -> Matrix:
             patches = cut(planes, self._shape, corners)
@@ -71,7 +77,9 @@ class PatchDenoiser:
         return canvas.finish()
 
 
-def learn_on_noisy(patches: Matrix, channels: int, start: Dictionary | None, seed: int) -> Dictionary:
+def learn_on_noisy(
+    patches: Matrix, channels: int, start: Dictionary | None, seed: int
+) -> Dictionary:
     """K-SVD on patches in opponent colours and units of σ. The result is an ordinary dictionary."""
     shape = start.patch_shape if start and start.patch_shape else KSVD_SHAPE
     atoms = opponent_atoms(start) if start else overcomplete_dct(shape, _ATOMS, channels)
@@ -87,9 +95,6 @@ def learn_on_noisy(patches: Matrix, channels: int, start: Dictionary | None, see
     )  # fmt: skip
 
 
-Q = dict(k=10, ridge=0.01, err=0.004, p=1)
-
-
 class PatchInpainter:
     """Code each damaged patch on its known pixels alone, and average."""
 
@@ -100,8 +105,10 @@ class PatchInpainter:
         # Constant atoms, since the mean of the known pixels is not the patch's.
         constants = np.kron(np.eye(self._channels), np.full(area, area**-0.5))
         self._atoms = np.concatenate([constants, opponent_atoms(dictionary)], dtype=np.float32)
-        error = Q["err"] * np.sqrt(self._atoms.shape[1])
-        self._coder = Coder(Omp(nonzeros=Q["k"] * self._channels, max_error=error), self._atoms)
+        error = _FILL_ERROR * np.sqrt(self._atoms.shape[1])
+        self._coder = Coder(
+            Omp(nonzeros=_FILL_NONZEROS * self._channels, max_error=error), self._atoms
+        )
 
     def __call__(self, planes: Matrix, holes: NDArray[np.bool_]) -> Matrix:
         if holes.shape[0] < self._shape[0] or holes.shape[1] < self._shape[1]:
@@ -116,10 +123,10 @@ class PatchInpainter:
             known = np.tile(~cut(holes[None], self._shape, some), len(planes)).astype(np.float32)
             patches = cut(planes, self._shape, some)
             detail = _without_means(patches, len(planes))
-            codes = code_known_pixels(self._coder, detail, known, Q["ridge"])
+            codes = code_known_pixels(self._coder, detail, known, _FILL_RIDGE)
             residuals = codes.residuals(detail, self._atoms)
             # Patches that are well known and that needed few atoms count most.
-            weights = known.mean(axis=1) ** 2 / (1 + np.diff(codes.starts)) ** Q["p"]
+            weights = known.mean(axis=1) ** 2 / (1 + np.diff(codes.starts))
             return patches - residuals, some, weights.astype(np.float32)
 
         canvas = Canvas(planes.shape, self._shape)

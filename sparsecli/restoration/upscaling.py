@@ -19,8 +19,6 @@ from sparsecli.solvers.omp import Omp
 from sparsecli.validation import require, require_array
 
 _TILE_SIDE, _MARGIN = 256, 10
-import os
-BP=int(os.environ.get("BP",1))
 
 
 class Upscaler:
@@ -30,7 +28,7 @@ class Upscaler:
         regressions = require_array(model.extras.get("regressions"), shape, "regressions")
         require(model.atoms.shape[1] == FEATURE_SIDE**2, "atoms")
         # Tapered so that overlapping blocks add up to one.
-        taper = np.convolve(np.ones(scale), np.hanning(2 * OVERLAP + 3)[1:-1] ** float(os.environ.get("TP",1)))
+        taper = np.convolve(np.ones(scale), np.hanning(2 * OVERLAP + 3)[1:-1] ** 0.3)
         taper *= scale / taper.sum()
         self._regressions = padded(regressions * np.kron(taper, taper), *shape[:2], PATCH_AREA)
         self._coder = Coder(Omp(nonzeros=1), anchors.oriented(model.atoms))
@@ -49,8 +47,20 @@ class Upscaler:
             top, left = ((each + SIDE // 2) * scale - OVERLAP for each in corners)
             return patches, codes.owners(), codes.indices, top * out.shape[1] + left
 
-        for patches, rows, choices, corners in ordered_map(choose, spans(len(grid), 2 * self._coder.chunk_size)):
-            add_details(patches, rows, choices, self._regressions, inputs, corners, places, block, out.ravel())
+        for patches, rows, choices, corners in ordered_map(
+            choose, spans(len(grid), 2 * self._coder.chunk_size)
+        ):
+            add_details(
+                patches,
+                rows,
+                choices,
+                self._regressions,
+                inputs,
+                corners,
+                places,
+                block,
+                out.ravel(),
+            )
         return out[None]
 
     def __call__(self, planes: Matrix) -> Matrix:
@@ -59,9 +69,7 @@ class Upscaler:
         greys = from_rgb(planes, "gray") if len(planes) == 3 else planes
         large += np.concatenate([self._detail(grey[None]) for grey in greys])
         # Shrinking the result should give the input back.
-        for _ in range(BP):
-            large += resize(planes - shrink(large, self._scale), height, width)
-        return large
+        return large + resize(planes - shrink(large, self._scale), height, width)
 
 
 def enlarge(image: NDArray, model: Dictionary, scale: int) -> NDArray:

@@ -12,7 +12,15 @@ from sparsecli.solvers.mp import Mp
 from sparsecli.solvers.omp import Omp
 from sparsecli.solvers.thresholding import Fista, Iht, Ista
 
-__all__ = ["SOLVERS", "FASTEST", "USUAL_LAMBDA", "Coder", "Solver", "choose_solver", "usual_nonzeros"]
+__all__ = [
+    "SOLVERS",
+    "FASTEST",
+    "USUAL_LAMBDA",
+    "Coder",
+    "Solver",
+    "choose_solver",
+    "usual_nonzeros",
+]
 
 SOLVERS: dict[str, type[Solver]] = {
     "omp": Omp,

@@ -43,7 +43,9 @@ class Solver(ABC):
     def __post_init__(self) -> None:
         values = vars(self).get
         require_at_least(1, nonzeros=values("nonzeros"), iterations=values("iterations"))
-        require_at_least(0, **{key: values(key) for key in ("lam", "max_error", "threshold", "tol")})
+        require_at_least(
+            0, **{key: values(key) for key in ("lam", "max_error", "threshold", "tol")}
+        )
         require_positive(step=values("step"))
 
     @abstractmethod

@@ -47,7 +47,13 @@ def _frames(file: ImageFile, stored: float = np.inf) -> list[Page]:
     frames, clear, palette = [], file.has_transparency_data, file.mode == "P"
     for index in range(count):
         file.seek(index)
-        mode = file.mode if file.mode in ("RGB", "CMYK") else "L" if file.mode in ("1", "L", "LA") else "RGB"
+        mode = (
+            file.mode
+            if file.mode in ("RGB", "CMYK")
+            else "L"
+            if file.mode in ("1", "L", "LA")
+            else "RGB"
+        )
         mode += "A" * (clear or file.has_transparency_data)
         samples = np.asarray(file if mode == file.mode else file.convert(mode))
         hints = {"inks": "cmyk"} if mode == "CMYK" else {}
@@ -75,7 +81,9 @@ def _dpi(page: Page) -> tuple[float, ...]:
 
 
 def _embedded(page: Page) -> dict[str, Any]:
-    settings = {key: page.metadata[name] for name, key in _KEYWORDS.items() if name in page.metadata}
+    settings = {
+        key: page.metadata[name] for name, key in _KEYWORDS.items() if name in page.metadata
+    }
     if EXIF in page.metadata:
         settings["exif"] = exif.HEADER + settings["exif"].removeprefix(exif.HEADER)
     return settings | {"comment": joined_text(page).encode()}
@@ -148,11 +156,17 @@ def _indexed(page: Page) -> PIL.Image.Image:
     clear = np.zeros(page.pixels.shape[:2], bool) if page.alpha is None else page.alpha == 0
     if page.alpha is not None and (page.alpha[~clear] < 255).any():
         raise SparsecliError("GIF cannot hold partial transparency; write PNG or TIFF")
-    rgb, room = np.repeat(page.pixels, 3 // page.pixels.shape[2], axis=2), _GIF_COLOURS - int(clear.any())
+    rgb, room = (
+        np.repeat(page.pixels, 3 // page.pixels.shape[2], axis=2),
+        _GIF_COLOURS - int(clear.any()),
+    )
     packed = rgb @ np.array([1, 2**8, 2**16], np.uint32)
     colours = np.unique(packed[~clear]).astype("<u4")
     if len(colours) <= room:
-        indices, palette = np.searchsorted(colours, packed), colours.view(np.uint8).reshape(-1, 4)[:, :3].tobytes()
+        indices, palette = (
+            np.searchsorted(colours, packed),
+            colours.view(np.uint8).reshape(-1, 4)[:, :3].tobytes(),
+        )
     else:
         listener().warn("GIF holds only 256 colours; write PNG to keep them all")
         reduced = PIL.Image.fromarray(rgb).quantize(room)

@@ -61,8 +61,12 @@ def _text(kind: bytes, body: bytes) -> tuple[str, str]:
     key, _, value = body.partition(b"\0")
     if kind == b"iTXt":
         text = value[2:].split(b"\0", 2)[-1]
-        return key.decode("latin-1"), (_inflate(text) if value[0] else text).decode(errors="replace")
-    return key.decode("latin-1"), (_inflate(value[1:]) if kind == b"zTXt" else value).decode("latin-1")
+        return key.decode("latin-1"), (_inflate(text) if value[0] else text).decode(
+            errors="replace"
+        )
+    return key.decode("latin-1"), (_inflate(value[1:]) if kind == b"zTXt" else value).decode(
+        "latin-1"
+    )
 
 
 def _describe(chunks: list[tuple[bytes, bytes]]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -92,11 +96,15 @@ def _read(data: bytes) -> Image:
     width, height, bits, kind = struct.unpack_from(">IIBB", chunks[0][1], 8)
     stored = len(data) * _DEFLATE_RATIO * 8 / (bits * _SAMPLES[kind])
     check_header((height, width, _SAMPLES[kind]), f"u{-(-bits // 8)}", stored=stored)
-    metadata, hints = _describe([(name, bytes(each[8:-4])) for name, each in chunks if name != b"IDAT"])
+    metadata, hints = _describe(
+        [(name, bytes(each[8:-4])) for name, each in chunks if name != b"IDAT"]
+    )
     if any(name == b"acTL" for name, _ in chunks):
         from sparsecli.io.formats.pillow import read_animated_png
 
-        return Image([replace(page, metadata=metadata) for page in read_animated_png(data, bits)], "png")
+        return Image(
+            [replace(page, metadata=metadata) for page in read_animated_png(data, bits)], "png"
+        )
     # Without the other chunks, libpng has nothing to warn of.
     bare = [data[:_SIGNATURE_SIZE], *(each for name, each in chunks if name in _PIXEL_CHUNKS)]
     samples = np.atleast_3d(imagecodecs.png_decode(b"".join(bare)))
@@ -131,9 +139,14 @@ def _write(pages: list[Page]) -> bytes:
         data = write_animation(pages, ".png")
     else:
         # On photographs this is as small as the default, and several times as fast.
-        settings = {"strategy": imagecodecs.PNG.STRATEGY.RLE, "filter": imagecodecs.PNG.FILTER.PAETH}
+        settings = {
+            "strategy": imagecodecs.PNG.STRATEGY.RLE,
+            "filter": imagecodecs.PNG.FILTER.PAETH,
+        }
         data = imagecodecs.png_encode(np.ascontiguousarray(pages[0].samples()), **settings)
-    return b"".join([data[:_HEADER_END], *_metadata_chunks(pages[0]), memoryview(data)[_HEADER_END:]])
+    return b"".join(
+        [data[:_HEADER_END], *_metadata_chunks(pages[0]), memoryview(data)[_HEADER_END:]]
+    )
 
 
 PNG = Format(

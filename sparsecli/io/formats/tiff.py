@@ -112,15 +112,22 @@ def _pages(page: TiffPage, data: bytes, whole: NDArray | None) -> Iterator[Page]
             pixels = gray_if_neutral(palette.T[pixels[..., 0].astype(np.uint16)])
         elif kind == PHOTOMETRIC.MINISWHITE and pixels.dtype.kind != "f":
             pixels = _inverted(pixels, hints.get("white"))
-        elif (_INKS.get(kind), pixels.shape[2]) in (("cmyk", 4), ("lab", 3)) and pixels.dtype.kind == "u":
+        elif (_INKS.get(kind), pixels.shape[2]) in (
+            ("cmyk", 4),
+            ("lab", 3),
+        ) and pixels.dtype.kind == "u":
             hints["inks"] = _INKS[kind]
             pixels = _flip_signs(pixels) if kind == PHOTOMETRIC.CIELAB else pixels
-        yield exif.upright(Page(pixels, alpha, metadata, hints), page.tags.valueof(Base.Orientation))
+        yield exif.upright(
+            Page(pixels, alpha, metadata, hints), page.tags.valueof(Base.Orientation)
+        )
 
 
 def _read(data: bytes) -> Image:
     # Microscope formats would make tifffile skip tags, or look for other files.
-    with TiffFile(BytesIO(data), is_ome=False, is_lsm=False, is_ndpi=False, is_scanimage=False) as file:
+    with TiffFile(
+        BytesIO(data), is_ome=False, is_lsm=False, is_ndpi=False, is_scanimage=False
+    ) as file:
         check_size(pages=len(file.pages))
         stored = list(file.pages)
         if not stored:
@@ -162,7 +169,11 @@ def _runs(pages: list[Page]) -> list[list[Page]]:
     for page in pages[1:]:
         first = runs[-1][0]
         nothing_new = all(first.metadata.get(key) == value for key, value in page.metadata.items())
-        if form(page) == form(first) and nothing_new and page.hints.get("shaped") in (None, first.hints.get("shaped")):
+        if (
+            form(page) == form(first)
+            and nothing_new
+            and page.hints.get("shaped") in (None, first.hints.get("shaped"))
+        ):
             runs[-1].append(page)
         else:
             runs.append([page])
@@ -204,7 +215,9 @@ def _write_run(writer: TiffWriter, run: list[Page]) -> None:
 
 
 def _write(pages: list[Page]) -> bytes:
-    size = sum(page.pixels.nbytes + (0 if page.alpha is None else page.alpha.nbytes) for page in pages)
+    size = sum(
+        page.pixels.nbytes + (0 if page.alpha is None else page.alpha.nbytes) for page in pages
+    )
     buffer = BytesIO()
     order = pages[0].hints.get("order", "<")  # Raw tags are in the order that they came in.
     with TiffWriter(buffer, bigtiff=size > _CLASSIC_LIMIT, byteorder=order) as writer:

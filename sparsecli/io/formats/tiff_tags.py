@@ -18,7 +18,22 @@ _UNITS = {1: "none", 2: "inch", 3: "cm"}
 _EXIF_STRINGS = (Base.Make, Base.Model, Base.DateTime, Base.Artist, Base.Copyright)
 _EXIF_DIRECTORIES = (IFD.Exif, IFD.GPSInfo)
 # Tags that hold no offsets, and stay true when pixels change: names, IPTC, GeoTIFF, GDAL, ImageJ.
-_PORTABLE = (269, 285, 316, 33723, 33550, 33922, 34264, 34735, 34736, 34737, 42112, 42113, 50838, 50839)
+_PORTABLE = (
+    269,
+    285,
+    316,
+    33723,
+    33550,
+    33922,
+    34264,
+    34735,
+    34736,
+    34737,
+    42112,
+    42113,
+    50838,
+    50839,
+)
 _OME_TYPES = {"float32": "float", "float64": "double"}
 
 
@@ -39,7 +54,9 @@ def _read_exif(page: TiffPage, data: bytes) -> bytes:
         stored.endian, stored.bigtiff = page.parent.byteorder, page.parent.is_bigtiff
         stored.load_from_fp(BytesIO(data), page.offset)
         for code in directories:
-            kept[code] = {key: value for key, value in stored.get_ifd(code).items() if key != IFD.Interop}
+            kept[code] = {
+                key: value for key, value in stored.get_ifd(code).items() if key != IFD.Interop
+            }
     return kept.tobytes() if kept else b""
 
 
@@ -50,7 +67,11 @@ def read_tags(page: TiffPage, data: bytes) -> tuple[dict[str, Any], dict[str, An
     metadata[XMP] = _raw(page, Base.XMLPacket)[3] if Base.XMLPacket in tags else None
     metadata[TAGS] = [_raw(page, code) for code in _PORTABLE if code in tags]
     unit = _UNITS.get(tags.valueof(Base.ResolutionUnit, 2), "none")
-    if Base.XResolution in tags and min(page.resolution) > 0 and (*page.resolution, unit) != (1, 1, "none"):
+    if (
+        Base.XResolution in tags
+        and min(page.resolution) > 0
+        and (*page.resolution, unit) != (1, 1, "none")
+    ):
         metadata[RESOLUTION] = (*page.resolution, unit)
     if page.is_ome or page.is_imagej:
         metadata[AXES] = description
@@ -59,7 +80,12 @@ def read_tags(page: TiffPage, data: bytes) -> tuple[dict[str, Any], dict[str, An
     elif description:
         metadata[TEXT] = {"Comment": description}
     if page.is_ome or page.is_imagej or "shaped" in hints:
-        hints["described"] = [page.imagelength, page.imagewidth, page.samplesperpixel, page.dtype.name]
+        hints["described"] = [
+            page.imagelength,
+            page.imagewidth,
+            page.samplesperpixel,
+            page.dtype.name,
+        ]
     return {key: value for key, value in metadata.items() if value}, hints
 
 
@@ -84,7 +110,9 @@ def _description(page: Page) -> str:
     text = text.replace(f' SizeX="{width}"', f' SizeX="{new_width}"')
     text = text.replace(f' SizeY="{height}"', f' SizeY="{new_height}"')
     if (name := page.pixels.dtype.name) != dtype:
-        text = re.sub(r'(<(?:\w+:)?Pixels[^>]* Type=")\w+', rf"\g<1>{_OME_TYPES.get(name, name)}", text)
+        text = re.sub(
+            r'(<(?:\w+:)?Pixels[^>]* Type=")\w+', rf"\g<1>{_OME_TYPES.get(name, name)}", text
+        )
         text = re.sub(r' SignificantBits="\d+"|\n(min|max)=.*', "", text)
     return text
 
@@ -103,8 +131,10 @@ def write_settings(page: Page) -> dict[str, Any]:
     tags += [(code - 1, DATATYPE.LONG, 1, 0, True) for code in _EXIF_DIRECTORIES if code in stored]
     x, y, unit = metadata.get(RESOLUTION, (1, 1, "none"))
     return {
-        "description": (_description(page) or str(stored.get(Base.ImageDescription, ""))).encode() or None,
-        "software": str(page.hints.get("software") or stored.get(Base.Software, "")).encode() or False,
+        "description": (_description(page) or str(stored.get(Base.ImageDescription, ""))).encode()
+        or None,
+        "software": str(page.hints.get("software") or stored.get(Base.Software, "")).encode()
+        or False,
         "resolution": (x, y),
         "resolutionunit": next(code for code, name in _UNITS.items() if name == unit),
         "iccprofile": metadata.get(ICC),
@@ -126,12 +156,17 @@ def attach_exif(buffer: BytesIO, pages: list[Page]) -> None:
             if (tag := written.tags.get(code - 1)) is not None
         ]
     for page, code, entry, pointer in places:
-        directory = ImageFileDirectory_v2(header.ljust(16, b"\0") if header[2] == 43 else header, group=code)
+        directory = ImageFileDirectory_v2(
+            header.ljust(16, b"\0") if header[2] == 43 else header, group=code
+        )
         directory.update(exif.parse(page.metadata[EXIF]).get_ifd(code))
         directory.pop(IFD.Interop, None)
         buffer.write(bytes(buffer.seek(0, 2) % 2))
         end = buffer.tell()
         buffer.write(directory.tobytes(end))
-        for place, value in ((entry, struct.pack(f"{order}H", code)), (pointer, struct.pack(f"{order}I", end))):
+        for place, value in (
+            (entry, struct.pack(f"{order}H", code)),
+            (pointer, struct.pack(f"{order}I", end)),
+        ):
             buffer.seek(place)
             buffer.write(value)

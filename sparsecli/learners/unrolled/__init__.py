@@ -62,7 +62,9 @@ class Unrolled:
         if not images:
             raise SparsecliError(f"training needs images of at least {CROP}×{CROP} pixels")
         channels = len(images[0])
-        digest = hashlib.sha256(b"".join(hashlib.sha256(each).digest() for each in images))
+        # Coarse, so that a run can resume on a processor that rounds differently.
+        summary = [(each.shape, round(float(each.mean(dtype=float)), 3)) for each in images]
+        digest = hashlib.sha256(repr(summary).encode())
         options = {"method": "unrolled", **asdict(self), "seed": seed, "images": digest.hexdigest()}
         if init is not None:
             if init.channels != channels:

@@ -31,7 +31,9 @@ def random_crops(images: list[Matrix], count: int, rng: np.random.Generator) -> 
     crops = []
     for index in rng.integers(len(images), size=count):
         top, left = (rng.integers(side - CROP + 1) for side in images[index].shape[1:])
-        crop = np.rot90(images[index][:, top : top + CROP, left : left + CROP], rng.integers(4), (1, 2))
+        crop = np.rot90(
+            images[index][:, top : top + CROP, left : left + CROP], rng.integers(4), (1, 2)
+        )
         # Other hues than the training set's, half of the time.
         crop = crop[rng.permutation(len(crop))] if rng.random() < 0.5 else crop
         crops.append(crop[:, :: rng.choice([-1, 1])] * rng.choice([-1, 1], p=[0.2, 0.8]))

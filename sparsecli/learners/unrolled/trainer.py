@@ -83,7 +83,8 @@ class Trainer:
                 name, part = key.removeprefix(_STATE).split(".")
                 self._moments.setdefault(name, {})[part] = self._tensor(state[key])
         self._values = {
-            name: self._moments[name].pop("value").requires_grad_() for name in sorted(self._moments)
+            name: self._moments[name].pop("value").requires_grad_()
+            for name in sorted(self._moments)
         }
 
     def state(self) -> dict[str, NDArray]:
