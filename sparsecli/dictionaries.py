@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sparsecli.color import directions_to_rgb
-from sparsecli.errors import SparsecliError
+from sparsecli.errors import MismatchError, SparsecliError
 from sparsecli.model import Dictionary, Layout, Matrix, Preprocessing
 from sparsecli.pixels import require_numbers
 
@@ -54,7 +54,7 @@ def is_bare(dictionary: Dictionary) -> bool:
 def for_images(dictionary: Dictionary, channels: int) -> Dictionary:
     """With a patch shape. Bare atoms are taken as square, grey and centred."""
     if dictionary.channels not in (1, channels):
-        raise SparsecliError(
+        raise MismatchError(
             f"the dictionary is in colour, but the image has {channels} "
             f"channel{'s' * (channels > 1)}; use a grey dictionary"
         )
@@ -63,7 +63,7 @@ def for_images(dictionary: Dictionary, channels: int) -> Dictionary:
     if dictionary.patch_shape:
         return dictionary
     if (side := math.isqrt(n_features := dictionary.atoms.shape[1])) ** 2 != n_features:
-        raise SparsecliError(
+        raise MismatchError(
             f"atoms of {n_features} features are not square patches; "
             "shape them as (n_atoms, height, width) or (n_atoms, height, width, channels)"
         )

@@ -11,6 +11,14 @@ class OptionError(SparsecliError):
     """An option that is out of range, or that the chosen method would ignore."""
 
 
+class MismatchError(SparsecliError):
+    """An input and a dictionary that are each sound, but do not go together."""
+
+
+class ClusterError(SparsecliError):
+    """Trouble with a Dask cluster, which ends a batch since it is no one input's fault."""
+
+
 class SparsecliWarning(UserWarning):
     """A result that is usable but falls short of what was asked."""
 

@@ -6,22 +6,22 @@ import numpy as np
 
 from sparsecli import preprocessing
 from sparsecli.dictionaries import is_bare
-from sparsecli.errors import SparsecliError
-from sparsecli.model import Dictionary, Layout, Patches, Preprocessing
+from sparsecli.errors import MismatchError
+from sparsecli.model import Dictionary, Layout, Patches, Preprocessing, shared_fields
 from sparsecli.options import given
 
 
 def _remaining(done: Preprocessing, wanted: Preprocessing) -> tuple[str, ...]:
     """The steps that take patches from `done` to `wanted`."""
     if wanted.steps[: len(done.steps)] != done.steps:
-        raise SparsecliError(
+        raise MismatchError(
             f"the patches have had other preprocessing ({done}) than is needed ({wanted}); "
             "start from raw patches"
         )
     if done.whitening is not None and not np.array_equal(
         done.whitening, np.asarray(wanted.whitening)
     ):
-        raise SparsecliError(
+        raise MismatchError(
             "the patches were whitened with another fit; "
             "preprocess the raw patches with --like DICTIONARY"
         )
@@ -39,7 +39,7 @@ def require_same_layout(patches: Layout, n_features: int, other: Patches | Dicti
     wanted = (other.patches if isinstance(other, Patches) else other.atoms).shape[1]
     ours, theirs = describe(patches, n_features), describe(other, wanted)
     if n_features != wanted or (patches.patch_shape and other.patch_shape and ours != theirs):
-        raise SparsecliError(
+        raise MismatchError(
             f"the patches ({ours}) do not match the {other.kind} ({theirs}); "
             "extract them with the same --patch-size and --color-space"
         )
@@ -58,6 +58,18 @@ def bring_to(patches: Patches, plan: Preprocessing) -> Patches:
     )
     rows, means, norms = preprocessing.apply_to_all(plan, steps, patches.patches, patches.channels)
     return replace(patches, patches=rows, preprocessing=plan, **given(means=means, norms=norms))
+
+
+def concatenated(first: Patches, *others: Patches) -> Patches:
+    """To learn from, so without what would undo the preprocessing."""
+    for other in others:
+        require_same_layout(other, other.patches.shape[1], first)
+        if _remaining(other.preprocessing, first.preprocessing):
+            raise MismatchError("the patch files have had different preprocessing")
+    if not others:
+        return first
+    rows = np.concatenate([each.patches for each in (first, *others)])
+    return Patches(rows, **shared_fields(first, Layout))
 
 
 def matched(patches: Patches, dictionary: Dictionary) -> Patches:

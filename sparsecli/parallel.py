@@ -3,8 +3,7 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache, partial
@@ -16,6 +15,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _jobs: ContextVar[int | None] = ContextVar("jobs", default=None)
+_depth: ContextVar[int] = ContextVar("depth", default=0)
 
 
 def job_count() -> int:
@@ -72,72 +72,108 @@ def threads(jobs: int | None) -> Iterator[None]:
         _jobs.reset(token)
 
 
-@cache
-def _pool(helpers: int, process: int) -> ThreadPoolExecutor:
-    """Keyed by process too, because a forked child has none of its parent's threads."""
-    return ThreadPoolExecutor(helpers, thread_name_prefix="sparsecli")
-
-
 class _Task(Generic[R]):
-    """Work that is offered to the pool, but that its owner takes back rather than wait."""
+    """`depth` counts the tasks that it is a part of."""
 
-    def __init__(self, pool: ThreadPoolExecutor, work: Callable[[], R]) -> None:
-        self._work: Callable[[], R] | None = partial(copy_context().run, work)
-        self._claim = threading.Lock()
-        self.future: Future[R] = Future()
-        pool.submit(self.run_if_free)
+    def __init__(self, work: Callable[[], R]) -> None:
+        self._work, self._context = work, copy_context()
+        self.depth, self.done = _depth.get(), False
+        self._error: BaseException | None = None
 
-    def take(self) -> Callable[[], R] | None:
-        with self._claim:
-            work, self._work = self._work, None
-        return work
-
-    def run_if_free(self) -> bool:
-        if (work := self.take()) is None:
-            return False
+    def run(self) -> None:
+        self._context.run(_depth.set, self.depth + 1)
         try:
-            self.future.set_result(work())
+            self._result = self._context.run(self._work)
         except BaseException as error:
-            self.future.set_exception(error)
+            self._error = error
             if not isinstance(error, Exception):
                 raise
-        return True
 
     def result(self) -> R:
-        # The pool's queue may hold this task for long yet, and must not keep the result alive.
-        future, self.future = self.future, Future()
-        return future.result()
+        if self._error is not None:
+            raise self._error
+        return self._result
+
+
+class _Pool:
+    """Helper threads. A thread that waits for a task works too, so nesting cannot deadlock."""
+
+    def __init__(self, helpers: int) -> None:
+        self._lock = threading.Lock()
+        self._helpers, self._waiters = (threading.Condition(self._lock) for _ in range(2))
+        self._offered: list[_Task] = []
+        for _ in range(helpers):
+            threading.Thread(target=self._help, name="sparsecli", daemon=True).start()
+
+    def offer(self, task: _Task) -> None:
+        with self._lock:
+            self._offered.append(task)
+            self._helpers.notify()
+            self._waiters.notify_all()
+
+    def withdraw(self, tasks: Container[_Task]) -> None:
+        with self._lock:
+            self._offered = [task for task in self._offered if task not in tasks]
+
+    def _take(self, wakes: threading.Condition, awaited: _Task | None) -> _Task | None:
+        """Who waits for a tile takes on other tiles, but never a whole file."""
+        with self._lock:
+            while not (awaited and awaited.done):
+                for task in self._offered:
+                    if awaited is None or task.depth >= awaited.depth:
+                        self._offered.remove(task)
+                        return task
+                wakes.wait()
+        return None
+
+    def _run(self, task: _Task | None) -> bool:
+        if task is None:
+            return False
+        try:
+            task.run()
+        finally:
+            with self._lock:
+                task.done = True
+                self._waiters.notify_all()
+        return True
+
+    def _help(self) -> None:
+        while self._run(self._take(self._helpers, None)):
+            pass
+
+    def result_of(self, task: _Task[R]) -> R:
+        while self._run(self._take(self._waiters, task)):
+            pass
+        return task.result()
+
+
+@cache
+def _pool(helpers: int, process: int) -> _Pool:
+    """Keyed by process too, because a forked child has none of its parent's threads."""
+    return _Pool(helpers)
 
 
 def ordered_map(
     function: Callable[[T], R], items: Iterable[T], ahead: int | None = None
 ) -> Iterator[R]:
-    """Like `map`, in parallel, with at most `ahead` items in flight.
-
-    The calling thread works too, so nested calls share the threads and cannot deadlock.
-    """
+    """Like `map`, in parallel, with at most `ahead` items in flight."""
     jobs = job_count()
     if jobs == 1:
         yield from map(function, items)
         return
     pool = _pool(jobs - 1, os.getpid())
     pending: deque[_Task[R]] = deque()
-
-    def oldest() -> R:
-        while not pending[0].future.done() and any(task.run_if_free() for task in pending):
-            pass
-        return pending.popleft().result()
-
     try:
         for item in items:
-            pending.append(_Task(pool, partial(function, item)))
+            pending.append(_Task(partial(function, item)))
+            pool.offer(pending[-1])
             if len(pending) >= (ahead or 3 * jobs):
-                yield oldest()
+                yield pool.result_of(pending.popleft())
         while pending:
-            yield oldest()
+            yield pool.result_of(pending.popleft())
     finally:
-        for task in pending:
-            task.take()
+        if pending:
+            pool.withdraw(pending)
 
 
 def run_all(function: Callable[[T], object], items: Iterable[T]) -> None:
@@ -147,7 +183,7 @@ def run_all(function: Callable[[T], object], items: Iterable[T]) -> None:
 def in_bands(function: Callable[[T], object], bands: Sequence[T]) -> None:
     """For bands that write where their neighbours do: all the even ones, then all the odd."""
     for half in (bands[::2], bands[1::2]):
-        deque(ordered_map(function, half) if len(half) > 1 else map(function, half), maxlen=0)
+        run_all(function, half)
 
 
 def spans(length: int, size: int) -> list[slice]:

@@ -15,7 +15,7 @@ from sparsecli.parallel import spans
 from sparsecli.pixels import size_of, type_range
 
 Shape = tuple[int, int]
-Corners = tuple[NDArray[np.int64], NDArray[np.int64]]
+Corners = tuple[NDArray[np.integer], NDArray[np.integer]]
 PatchSize = int | str | Shape
 PATCH_SIZE = 8
 _VALUES_PER_CHUNK = 2**16
@@ -86,7 +86,7 @@ def chunks(count: int, shape: Shape) -> list[slice]:
 
 def cut(planes: NDArray, shape: Shape, corners: Corners) -> NDArray:
     """Rows flattened as (channel, row, column), in the planes' own type."""
-    windows: Any = sliding_window_view(planes, shape, axis=(1, 2))  # type: ignore[call-overload]
+    windows: Any = sliding_window_view(planes, shape, axis=(1, 2))
     return np.moveaxis(windows, 0, 2)[corners].reshape(
         len(corners[0]), len(planes) * windows[0, 0, 0].size
     )

@@ -95,7 +95,7 @@ def to_type(values: NDArray, dtype: DTypeLike) -> NDArray:
         return values.astype(dtype, copy=False)
     if dtype.kind == "b":
         return values > 0.5
-    bounds = np.iinfo(dtype)
+    bounds = np.iinfo(dtype.name)
     # The largest 64-bit integer would round up, out of range, as a float.
     highest = bounds.max if dtype.itemsize < 8 else np.nextafter(float(bounds.max), 0)
     rounded = np.rint(values, dtype=np.result_type(values, dtype, np.float32))

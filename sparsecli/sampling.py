@@ -84,10 +84,10 @@ def sample_patches(
     if not sources:
         raise SparsecliError("there are no images to take patches from")
     rows, positions = reservoir.in_order()
+    most = "all" if count == np.inf else int(count)
     return Patches(
         rows, patch_shape=shape, color_space=reservoir.space, positions=positions,
-        sources=tuple(sources),
-        options={"stride": int(stride), "count": "all" if count == np.inf else int(count), "seed": int(seed)},
+        sources=tuple(sources), options={"stride": int(stride), "count": most, "seed": int(seed)},
     )  # fmt: skip
 
 

@@ -33,8 +33,8 @@ class Tile:
 
     def read(self, image: NDArray, mirror: Any = "reflect") -> NDArray:
         """All that the tile sees of an array whose first axes are the image's."""
-        window, padding = zip(self._reach(0), self._reach(1), strict=True)
-        return np.pad(image[window], [*padding, *[(0, 0)] * (image.ndim - 2)], mirror)
+        (rows, down), (columns, across) = self._reach(0), self._reach(1)
+        return np.pad(image[rows, columns], [down, across, *[(0, 0)] * (image.ndim - 2)], mirror)
 
     def trim(self, seen: NDArray, scale: int = 1) -> NDArray:
         """The inner part of an array laid out as `read` gives it, and `scale` times as large."""

@@ -1,5 +1,6 @@
 """Checks that the parts of a file agree. Kernels trust them, and do not check their bounds."""
 
+from numbers import Real
 from typing import TypeVar
 
 import numpy as np
@@ -39,8 +40,8 @@ def _check_layout(item: Layout, n_features: int | None) -> None:
         n_features = item.channels * shape[0] * shape[1]
     fitted = item.preprocessing
     require(fitted.steps == tuple(step for step in STEPS if step in fitted.steps), "preprocessing")
-    for number in (fitted.eta, fitted.eta_factor, fitted.epsilon):
-        require(number is None or (np.isscalar(number) and 0 <= number < np.inf), "preprocessing")
+    for number in (fitted.eta or 0, fitted.eta_factor or 0, fitted.epsilon or 0):
+        require(isinstance(number, Real) and 0 <= float(number) < np.inf, "preprocessing")
     for matrix in (fitted.whitening, fitted.unwhitening):
         if matrix is not None or "whiten" in fitted.steps:
             require_array(matrix, (n_features, n_features), "whitening")

@@ -15,7 +15,7 @@ from sparsecli.recognition.examples import Example
 from sparsecli.recognition.validation import probabilities
 from sparsecli.validation import require
 
-_METHODS: dict[str, Any] = {"pooled": pooled, "residual": residual}
+METHODS: dict[str, Any] = {"pooled": pooled, "residual": residual}
 
 
 def train_classifier(
@@ -30,34 +30,43 @@ def train_classifier(
 
     `method` is pooled, the default, or residual. Its settings are chosen by validation.
     """
-    module = choose(_METHODS, method := method or "pooled")
     with threads(jobs):
-        examples = [Example.of(as_image(image)) for image in images]
-        names, classes = np.unique([str(label) for label in labels], return_inverse=True)
-        if len(classes) != len(examples):
-            raise SparsecliError(f"there are {len(examples)} images but {len(classes)} labels")
-        if len(names) < 2:
-            raise SparsecliError("telling classes apart takes at least two of them")
-        atoms, options, extras = module.train(examples, classes, np.random.default_rng(seed))
+        return train_on([Example.of(as_image(image)) for image in images], labels, method, seed)
+
+
+def train_on(
+    examples: list[Example], labels: Iterable[object], method: str | None, seed: int
+) -> Classifier:
+    module = choose(METHODS, method := method or "pooled")
+    names, classes = np.unique([str(label) for label in labels], return_inverse=True)
+    if len(classes) != len(examples):
+        raise SparsecliError(f"there are {len(examples)} images but {len(classes)} labels")
+    if len(names) < 2:
+        raise SparsecliError("telling classes apart takes at least two of them")
+    atoms, options, extras = module.train(examples, classes, np.random.default_rng(seed))
     return Classifier(
         atoms, tuple(names.tolist()), options={"method": method, "seed": seed, **options},
         color_space="gray" if options["view"]["channels"] == 1 else "rgb", extras=extras,
     )  # fmt: skip
 
 
-@lru_cache(maxsize=1)
-def scorer_of(model: Classifier) -> Callable[[Example], NDArray]:
+def as_classifier(model: object) -> Classifier:
     if not isinstance(model, Classifier):
         kind = getattr(model, "kind", "an array")
         raise SparsecliError(f"a model from classify train is wanted, not {kind}")
+    return model
+
+
+@lru_cache(maxsize=1)
+def scorer_of(model: Classifier) -> Callable[[Example], NDArray]:
     method, sharpness = model.options.get("method"), model.options.get("sharpness")
-    require(method in tuple(_METHODS) and isinstance(sharpness, float) and model.labels, "options")
-    return _METHODS[str(method)].scorer(model)
+    require(method in tuple(METHODS) and isinstance(sharpness, float) and model.labels, "options")
+    return METHODS[str(method)].scorer(model)
 
 
 def classify(image: NDArray, model: Classifier, *, jobs: int | None = None) -> tuple[str, float]:
     """The likeliest label of an image, and its estimated probability."""
     with threads(jobs):
-        scores = scorer_of(model)(Example.of(as_image(image)))
+        scores = scorer_of(as_classifier(model))(Example.of(as_image(image)))
     chances = probabilities(scores, model.options["sharpness"])
     return model.labels[chances.argmax()], float(chances.max())

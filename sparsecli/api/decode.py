@@ -7,7 +7,7 @@ from scipy.sparse import csr_array, issparse
 from sparsecli import dictionaries
 from sparsecli.averaging import Canvas
 from sparsecli.color import from_rgb, to_rgb
-from sparsecli.errors import SparsecliError
+from sparsecli.errors import MismatchError, SparsecliError
 from sparsecli.limits import check_size
 from sparsecli.model import Codes, Dictionary, Layout, Matrix, Patches, Source
 from sparsecli.parallel import ordered_map, run_all, spans, threads
@@ -52,7 +52,7 @@ class _Rebuilder:
     def __init__(self, codes: Codes, dictionary: Dictionary) -> None:
         matrix, atoms = codes.matrix, dictionary.atoms
         if matrix.shape[1] != len(atoms) or codes.dictionary_digest not in ("", dictionary.digest):
-            raise SparsecliError(
+            raise MismatchError(
                 "the codes were made with another dictionary; give the one that encode had"
             )
         validate(
@@ -66,8 +66,8 @@ class _Rebuilder:
         self._codes, self._atoms = codes, atoms
         self._sparse = Sparse(
             matrix.indptr.astype(np.int64),
-            np.require(matrix.indices, np.int32, "CW"),
-            np.require(matrix.data, np.float32, "CW"),
+            np.require(matrix.indices, np.int32, ["C", "W"]),
+            np.require(matrix.data, np.float32, ["C", "W"]),
         )
 
     def _rows(self, span: slice) -> Matrix:

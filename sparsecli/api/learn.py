@@ -82,7 +82,7 @@ def learn(
     if isinstance(init, str) and init not in ("patches", "dct"):
         raise OptionError(f"--init must be patches, dct or a dictionary, not {init!r}")
     start = init if init is None or isinstance(init, str) else dictionaries.as_dictionary(init)
-    method = method or _method_for(own, start, checkpoint)
+    method = method_of(own | given(method=method, init=start, checkpoint=checkpoint))
     kind, where = choose(LEARNERS, method), f"with --method {method}"
     if kind is not Unrolled:
         refuse(given(checkpoint=checkpoint), where)
@@ -115,11 +115,14 @@ def learn(
     )  # fmt: skip
 
 
-def _method_for(own: Options, start: Dictionary | str | None, checkpoint: object) -> str:
-    """The first method that takes the most of the options."""
-    if checkpoint or (isinstance(start, Dictionary) and start.method == "unrolled"):
+def method_of(options: Options) -> str:
+    """The one that `learn`'s keywords name, else the first that takes the most of them."""
+    if "method" in options:
+        return options["method"]
+    if "checkpoint" in options or getattr(options.get("init"), "method", None) == "unrolled":
         return "unrolled"
-    return min(LEARNERS, key=lambda name: len(own.keys() - accepted(LEARNERS[name])))
+    own = options.keys() - {"n_atoms"}
+    return min(LEARNERS, key=lambda name: len(own - accepted(LEARNERS[name])))
 
 
 def _holds_patches(data: Any) -> bool:

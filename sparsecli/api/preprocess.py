@@ -57,15 +57,19 @@ def preprocess(
         return result if isinstance(data, Patches) else result.patches
 
 
+def as_example(like: object) -> Patches | Dictionary:
+    if not isinstance(like, Patches | Dictionary) or not like.preprocessing.steps:
+        raise SparsecliError("--like needs preprocessed patches, or a dictionary of such")
+    return like
+
+
 def _plan(
     chosen: dict[str, Any], eta_factor: float | None, epsilon: float | None, like: Any
 ) -> Preprocessing:
     require_at_least(0, eta_factor=eta_factor, epsilon=epsilon)
     if like is not None:
         refuse(given(eta_factor=eta_factor, epsilon=epsilon), "with --like")
-        if not isinstance(like, Layout) or not like.preprocessing.steps:
-            raise SparsecliError("--like needs preprocessed patches, or a dictionary of such")
-        if chosen and tuple(chosen) != like.preprocessing.steps:
+        if tuple(chosen) not in (as_example(like).preprocessing.steps, ()):
             raise OptionError(f"--like has other steps ({like.preprocessing}); leave the flags out")
         return like.preprocessing
     steps = tuple(chosen) or STEPS[:2]

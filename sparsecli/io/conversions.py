@@ -70,6 +70,15 @@ def straight_alpha(page: Page) -> Page:
     return _without(replace(page, pixels=pixels), "premultiplied")
 
 
+def flattened(page: Page) -> NDArray:
+    """The pixels over mid-grey, against which both black and white glyphs show."""
+    if page.alpha is None:
+        return page.pixels
+    cover = (page.alpha / np.float32(opacity(page)))[..., None]
+    pixels = straight_alpha(page).pixels
+    return to_type(pixels * cover + white_of(page) / 2 * (1 - cover), pixels.dtype)
+
+
 def _through_profile(page: Page) -> NDArray:
     from PIL import Image, ImageCms
 

@@ -1,6 +1,7 @@
 """Keeping metadata true when pixels are turned upright or resized."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -63,8 +64,10 @@ def upright(page: Page, orientation: int | None = None) -> Page:
     return replace(page, pixels=pixels, alpha=alpha, metadata=metadata)
 
 
-def resampled(page: Page, factor: float) -> Page:
-    """For a page whose pixels have become `factor` times as dense, over the same scene."""
+def resampled(page: Page, resize: Callable[[NDArray], NDArray], factor: float) -> Page:
+    """`resize` makes pixels `factor` times as dense, over the same scene."""
+    alpha = None if page.alpha is None else resize(page.alpha[..., None])[..., 0]
+    page = replace(page, pixels=resize(page.pixels), alpha=alpha)
     metadata = dict(page.metadata)
     if RESOLUTION in metadata:
         x, y, unit = metadata[RESOLUTION]

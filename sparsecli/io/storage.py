@@ -4,7 +4,9 @@ import os
 import stat
 import threading
 from contextlib import suppress
+from io import BytesIO
 from pathlib import Path
+from typing import IO
 
 from sparsecli.limits import check_size
 
@@ -15,8 +17,18 @@ _DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/")
 
 
 def read_file(path: Path) -> bytes:
-    check_size(size=path.stat().st_size)
-    return path.read_bytes()
+    check_size(size=(size := path.stat().st_size))
+    with path.open("rb") as stream:
+        return stream.read() if size else read_stream(stream)
+
+
+def read_stream(stream: IO[bytes]) -> bytes:
+    """A pipe does not tell its size beforehand."""
+    buffer = BytesIO()
+    while block := stream.read(2**20):
+        buffer.write(block)
+        check_size(size=buffer.tell())
+    return buffer.getvalue()
 
 
 def is_stream(path: Path) -> bool:

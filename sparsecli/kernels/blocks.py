@@ -1,6 +1,7 @@
 """Building blocks of kernels: aligned buffers, small matrix products, patches in and out."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -22,6 +23,8 @@ from sparsecli.kernels.simd import (
 )
 
 Array = np.ndarray
+# A float of whichever width Numba infers. Inner loops must stay in float32.
+Real = Any
 PATCH_AREA = PATCH_SIDE**2
 _CACHE_LINE = 64
 

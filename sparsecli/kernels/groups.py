@@ -3,7 +3,7 @@
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from sparsecli.kernels.blocks import PATCH_AREA, Array, add_patch, multiply, read_patch
+from sparsecli.kernels.blocks import PATCH_AREA, Array, Real, add_patch, multiply, read_patch
 from sparsecli.kernels.simd import (
     LANES,
     PATCH_SIDE,
@@ -50,7 +50,7 @@ def _advance(plane: Array, top: int, left: int, halves: Array, distances: Array)
 
 
 @inlined
-def _bound_for(distances: Array, size: int, bound: float) -> float:
+def _bound_for(distances: Array, size: int, bound: Real) -> Real:
     """A distance below which lie `size` patches, or slightly fewer. Starts from a guess."""
     low, high, leap = np.float32(0), np.float32(np.inf), np.float32(1.25)
     for _ in range(64):
@@ -88,7 +88,7 @@ def _read_group(planes: Array, start: int, corners: Array, count: int, rows: Arr
 
 
 @inlined
-def _solve(gram: Array, count: int, ridge: float, rows: Array, out: Array) -> float:
+def _solve(gram: Array, count: int, ridge: float, rows: Array, out: Array) -> Real:
     """`out = (gram + ridge·I)⁻¹ rows` by Cholesky. Returns about the fit's degrees of freedom."""
     freedom = np.float32(0)
     for row in range(count):

@@ -48,7 +48,7 @@ def _threshold_step(
         bound = min(bound, largest(outside))
     elif size < most:
         bound = np.float32(0)
-    count, kept = find_above(moved, max(bound, threshold) * _JUST_BELOW, found), 0
+    count, kept = find_above(moved, np.maximum(bound, threshold) * _JUST_BELOW, found), 0
     if count > most:
         for entry in range(count):
             atom, slot = found[entry], kept

@@ -22,14 +22,21 @@ LANES = 64 if binding.get_host_cpu_features().get("avx512f") else 16
 
 # Unlike full fast-math, these flags keep the meaning of NaN and infinity.
 _FLAGS = ("contract", "reassoc", "nsz", "arcp")
-kernel: Callable[..., Any] = njit(
-    nogil=True, cache=True, fastmath=set(_FLAGS), error_model="numpy", no_cfunc_wrapper=True
-)
+_SETTINGS = {"fastmath": set(_FLAGS), "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Numba caches beside the source, else in the user's cache folder, and raises with neither."""
+    try:
+        return njit(function, nogil=True, cache=True, **_SETTINGS)
+    except RuntimeError:
+        return njit(function, nogil=True, **_SETTINGS)
+
+
 # For helpers of kernels. A real call would pass vectors through memory and count references.
 inlined: Callable[..., Any] = njit(
-    fastmath=set(_FLAGS), error_model="numpy", forceinline=True, no_cpython_wrapper=True,
-    no_cfunc_wrapper=True, _nrt=False,
-)  # fmt: skip
+    forceinline=True, no_cpython_wrapper=True, _nrt=False, **_SETTINGS
+)
 
 _FLOAT, _INT32 = ir.FloatType(), ir.IntType(32)
 _LANES_OF_FLOAT = ir.VectorType(_FLOAT, LANES)

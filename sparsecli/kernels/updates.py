@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sparsecli.kernels.blocks import Array, maximum
+from sparsecli.kernels.blocks import Array, Real, maximum
 from sparsecli.kernels.products import add_multiple
 from sparsecli.kernels.simd import LANES, inlined, kernel, load, splat, store, total
 
@@ -28,7 +28,7 @@ def block_descent(atoms: Array, second: Array, cross: Array, floor: float) -> No
 
 
 @inlined
-def _dot(a: Array, b: Array) -> float:
+def _dot(a: Array, b: Array) -> Real:
     result = np.float32(0)
     for index in range(len(a)):
         result += a[index] * b[index]

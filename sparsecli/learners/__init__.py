@@ -1,5 +1,7 @@
 """The registry of learners."""
 
+from typing import Any
+
 from sparsecli.learners.bcd import Bcd
 from sparsecli.learners.components import Ica, Pca
 from sparsecli.learners.coupled import Coupled
@@ -9,7 +11,7 @@ from sparsecli.learners.online import Online
 from sparsecli.learners.sgd import Sgd
 from sparsecli.learners.unrolled import Unrolled
 
-LEARNERS: dict[str, type] = {
+LEARNERS: dict[str, type[Any]] = {
     "online": Online,
     "sgd": Sgd,
     "ksvd": Ksvd,

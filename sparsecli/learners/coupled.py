@@ -83,7 +83,8 @@ class Coupled:
         if not len(features):
             raise SparsecliError("the images have too little detail to learn from")
         features /= np.linalg.norm(features, axis=1, keepdims=True)
-        atoms, nearest, objective = from_patches(features, self.n_atoms, rng), Omp(nonzeros=1), []
+        atoms, nearest = from_patches(features, self.n_atoms, rng), Omp(nonzeros=1)
+        objective: list[float] = []
         for _ in range(self.iterations):
             codes = Coder(nearest, anchors.oriented(atoms))(features)
             order = turns(FEATURE_SIDE)[codes.indices % ORIENTATIONS]
@@ -101,7 +102,7 @@ def _pairs(
     small = shrink(sharp[:, top:, left:], scale)
     height, width = (side * scale for side in small.shape[1:])
     detail = sharp[:, top : top + height, left : left + width] - resize(small, height, width)
-    rows, columns = np.indices(np.subtract(small.shape[1:], SIDE - 1)).reshape(2, -1)
+    rows, columns = np.indices([side - SIDE + 1 for side in small.shape[1:]]).reshape(2, -1)
     patches = cut(small, (SIDE, SIDE), (rows, columns))
     patches = patches - patches.mean(axis=1, keepdims=True)
     contrast = np.linalg.norm(patches @ FEATURES, axis=1) + _FLAT

@@ -17,7 +17,7 @@ from sparsecli.restoration.noise import Curve, Noise, channel_variances
 _WINDOW, _WINDOWS_PER_SIDE = 128, 8
 _PARITY = np.indices((BLOCK_SIDE, BLOCK_SIDE)).sum(axis=0).ravel() % 2
 # (64, halves × bands): the mean power of each half of each band.
-_HALVES = np.concatenate([BANDS * (_PARITY == half)[:, None] for half in (0, 1)], axis=1)
+_HALVES = np.concatenate([BANDS * (half == _PARITY)[:, None] for half in (0, 1)], axis=1)
 _COUNTS = _HALVES.sum(axis=0).reshape(2, N_BANDS)
 _FEWEST_BLOCKS = 24
 _FLAT_SHARE = 0.12
@@ -79,7 +79,7 @@ def _sample(image: NDArray) -> NDArray:
     if len(pairs) == 4:
         pairs = pairs[:1] if image[..., 0].size > 600**2 else pairs[::3]
     windows = np.stack([np.moveaxis(image[pair], -1, 0) for pair in pairs], axis=1)
-    channels, count, height, width = windows.shape
+    channels, count, height, _ = windows.shape
     cells = windows.reshape(channels, count, height // BLOCK_SIDE, BLOCK_SIDE, -1, BLOCK_SIDE)
     return cells.swapaxes(3, 4).reshape(*cells.shape[:3], -1, BLOCK_SIDE**2)
 

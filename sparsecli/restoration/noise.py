@@ -42,8 +42,8 @@ class Curve:
 class Noise:
     """`sigma` is the noise of a typical pixel, and `gains` each channel's multiple of it.
 
-    `curve` takes values less `origin`, in units of σ. `spectrum` is (opponent channels, bands), with
-    a mean square of 1. It is None for noise that is white and independent between channels.
+    `curve` takes values less `origin`, in units of σ. `spectrum` is (opponent channels, bands),
+    with a mean square of 1. It is None for noise that is white and independent by channel.
     """
 
     sigma: float
@@ -74,7 +74,7 @@ def _piles_up(channel: NDArray, edge: float, sigma: float) -> bool:
     """Whether more pixels lie exactly at the darkest or brightest value than just beside it."""
     at_edge = np.count_nonzero(channel == edge)
     near = np.count_nonzero((channel >= edge - sigma / 8) & (channel <= edge + sigma / 8))
-    return bool(at_edge > max(3, near - at_edge))
+    return bool(at_edge > 3 and at_edge > near - at_edge)
 
 
 class Stabiliser:

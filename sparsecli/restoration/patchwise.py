@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from sparsecli.averaging import Canvas
 from sparsecli.color import opponent_axes
-from sparsecli.dct import cosine_basis, band_of, overcomplete_dct
+from sparsecli.dct import band_of, cosine_basis, overcomplete_dct
 from sparsecli.dictionaries import in_pixels
 from sparsecli.learners.ksvd import Ksvd
 from sparsecli.learners.renewal import unit_atoms

@@ -13,8 +13,8 @@ from sparsecli.solvers.omp import Omp
 from sparsecli.solvers.thresholding import Fista, Iht, Ista
 
 __all__ = [
-    "SOLVERS",
     "FASTEST",
+    "SOLVERS",
     "USUAL_LAMBDA",
     "Coder",
     "Solver",

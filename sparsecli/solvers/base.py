@@ -93,7 +93,8 @@ class Coder:
         correlations = np.matmul(patches, self.columns, out=empty(count, width))
         scratch = zeros(plan.scratch_rows, width + plan.extra_columns)
         starts = np.zeros(count + 1, np.int64)
-        indices, weights = (np.empty(count * plan.most, kind) for kind in (np.int32, np.float32))
+        indices = np.empty(count * plan.most, np.int32)
+        weights = np.empty(count * plan.most, np.float32)
         unfinished = plan.kernel(
             correlations, norms, self._gram if gram is None else gram, scratch,
             starts[1:], indices, weights, *plan.arguments,

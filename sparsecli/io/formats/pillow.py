@@ -47,16 +47,10 @@ def _frames(file: ImageFile, stored: float = np.inf) -> list[Page]:
     frames, clear, palette = [], file.has_transparency_data, file.mode == "P"
     for index in range(count):
         file.seek(index)
-        mode = (
-            file.mode
-            if file.mode in ("RGB", "CMYK")
-            else "L"
-            if file.mode in ("1", "L", "LA")
-            else "RGB"
-        )
+        mode = "L" if file.mode in ("1", "L", "LA") else "CMYK" if file.mode == "CMYK" else "RGB"
         mode += "A" * (clear or file.has_transparency_data)
         samples = np.asarray(file if mode == file.mode else file.convert(mode))
-        hints = {"inks": "cmyk"} if mode == "CMYK" else {}
+        hints: dict[str, Any] = {"inks": "cmyk"} if mode == "CMYK" else {}
         if count > 1:
             hints |= {"duration": file.info.get("duration", 0), "loop": file.info.get("loop")}
         metadata = {name: file.info[key] for name, key in _KEYWORDS.items() if file.info.get(key)}

@@ -106,8 +106,8 @@ def _read(data: bytes) -> Image:
             [replace(page, metadata=metadata) for page in read_animated_png(data, bits)], "png"
         )
     # Without the other chunks, libpng has nothing to warn of.
-    bare = [data[:_SIGNATURE_SIZE], *(each for name, each in chunks if name in _PIXEL_CHUNKS)]
-    samples = np.atleast_3d(imagecodecs.png_decode(b"".join(bare)))
+    bare = [each for name, each in chunks if name in _PIXEL_CHUNKS]
+    samples = np.atleast_3d(imagecodecs.png_decode(b"".join([data[:_SIGNATURE_SIZE], *bare])))
     pixels, alpha = split_alpha(samples, samples.shape[2] in (2, 4))
     pixels = gray_if_neutral(pixels) if kind == _PALETTE else pixels
     return Image([exif.upright(Page(pixels, alpha, metadata, hints))], "png")

@@ -93,13 +93,17 @@ def _pages(page: TiffPage, data: bytes, whole: NDArray | None) -> Iterator[Page]
     metadata, hints = read_tags(page, data)
     bits, kind = int(np.max(page.bitspersample)), page.photometric
     has_alpha = bool(page.extrasamples) and page.extrasamples[-1] in _ALPHAS
+    grey = kind in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
+    compression = page.compression if page.compression in _RATIOS else COMPRESSION.ADOBE_DEFLATE
     hints |= {
-        "order": page.parent.byteorder, "reduced": page.is_reduced, "planar": page.planarconfig == 2,
-        "compression": int(page.compression if page.compression in _RATIOS else COMPRESSION.ADOBE_DEFLATE),
+        "order": page.parent.byteorder,
+        "reduced": page.is_reduced,
+        "planar": page.planarconfig == 2,
+        "compression": int(compression),
         "premultiplied": has_alpha and page.extrasamples[-1] == EXTRASAMPLE.ASSOCALPHA,
-        "not_rgb": kind in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE) and page.samplesperpixel > 1,
+        "not_rgb": grey and page.samplesperpixel > 1,
         "inverted": kind == PHOTOMETRIC.MINISWHITE and bits >= 8 and page.dtype.kind != "f",
-    }  # fmt: skip
+    }
     if 8 < bits < 8 * page.dtype.itemsize and page.dtype.kind == "u":
         hints["white"] = 2**bits - 1
     for samples in _planes(page, data, whole):
@@ -207,7 +211,8 @@ def _write_run(writer: TiffWriter, run: list[Page]) -> None:
         settings = {"bitspersample": bits}  # tifffile packs bits only without compression.
     arrays = [_stored_samples(page, planar) for page in run]
     writer.write(
-        np.stack(arrays) if len(run) > 1 else arrays[0], photometric=kind, extrasamples=extra or None,
+        np.stack(arrays) if len(run) > 1 else arrays[0],
+        photometric=kind, extrasamples=extra or None,
         planarconfig=("separate" if planar else "contig") if several else None,
         subfiletype=int(hints.get("reduced", 0)), metadata=None, maxworkers=job_count(),
         **settings, **write_settings(first),

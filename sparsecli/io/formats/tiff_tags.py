@@ -53,9 +53,9 @@ def _read_exif(page: TiffPage, data: bytes) -> bytes:
         stored = Exif()
         stored.endian, stored.bigtiff = page.parent.byteorder, page.parent.is_bigtiff
         stored.load_from_fp(BytesIO(data), page.offset)
-        for code in directories:
-            kept[code] = {
-                key: value for key, value in stored.get_ifd(code).items() if key != IFD.Interop
+        for directory in directories:
+            kept[directory] = {
+                key: value for key, value in stored.get_ifd(directory).items() if key != IFD.Interop
             }
     return kept.tobytes() if kept else b""
 

@@ -32,7 +32,7 @@ def random_crops(images: list[Matrix], count: int, rng: np.random.Generator) -> 
     for index in rng.integers(len(images), size=count):
         top, left = (rng.integers(side - CROP + 1) for side in images[index].shape[1:])
         crop = np.rot90(
-            images[index][:, top : top + CROP, left : left + CROP], rng.integers(4), (1, 2)
+            images[index][:, top : top + CROP, left : left + CROP], int(rng.integers(4)), (1, 2)
         )
         # Other hues than the training set's, half of the time.
         crop = crop[rng.permutation(len(crop))] if rng.random() < 0.5 else crop
@@ -58,8 +58,8 @@ def _correlate(noise: Matrix, rng: np.random.Generator) -> Matrix:
         sharpening = 1 + rng.uniform(0, 1) ** 2 * (1 - np.exp(-(angle**2))) * (channel == 0)
         response = np.sqrt(power) * sharpening
         filters.append(response * gain / np.sqrt(np.mean(response**2)))
-    noise = np.fft.irfft2(np.fft.rfft2(noise) * np.array(filters)[:, None])
-    return (noise / noise.std()).astype(np.float32)
+    filtered = np.fft.irfft2(np.fft.rfft2(noise) * np.array(filters)[:, None])
+    return (filtered / filtered.std()).astype(np.float32)
 
 
 def _spectrum(noise: Matrix) -> Matrix:

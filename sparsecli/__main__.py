@@ -1,0 +1,3 @@
+from sparsecli.cli.main import run
+
+run()

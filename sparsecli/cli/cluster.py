@@ -1,0 +1,116 @@
+"""Running a batch's tasks on the workers of a Dask cluster, which get and return bytes."""
+
+import pickle
+import pkgutil
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from importlib.util import find_spec
+from typing import Any
+
+from sparsecli import __version__
+from sparsecli.cli.settings import Settings
+from sparsecli.cli.tasks import Outcome, Request, Task, attempt
+from sparsecli.errors import ClusterError, SparsecliError
+from sparsecli.limits import limited_to
+from sparsecli.parallel import threads
+
+_SECONDS_TO_CONNECT, _SECONDS_WITHOUT_WORKERS = 5, 30
+_TASKS_PER_THREAD = 2
+
+
+def _on_worker(version: str, work: bytes, request: bytes) -> Outcome:
+    if version != __version__:  # This worker joined after the others were checked.
+        raise _other_version("a worker", __version__)
+    task, limits, jobs = pickle.loads(work)
+    with limited_to(limits), threads(jobs):
+        return attempt(lambda: task(pickle.loads(request)))
+
+
+def _other_version(worker: str, theirs: object) -> ClusterError:
+    has = f"sparsecli {theirs}" if isinstance(theirs, str) else "no sparsecli"
+    return ClusterError(f"{worker} has {has}; install the same version on every machine")
+
+
+class _Cluster:
+    def __init__(self, client: Any, address: str) -> None:
+        self._client, self._address = client, address
+
+    def capacity(self) -> int:
+        """The workers' threads. Waits a while if there are none."""
+        deadline = time.monotonic() + _SECONDS_WITHOUT_WORKERS
+        while not (count := sum(self._client.nthreads().values())):
+            if time.monotonic() > deadline:
+                raise ClusterError(
+                    f"{self._address} has had no workers for {_SECONDS_WITHOUT_WORKERS} s; "
+                    f"start some with: dask worker {self._address}"
+                )
+            time.sleep(0.2)
+        return count
+
+    def check_versions(self) -> None:
+        # By a function of the standard library, which a worker without sparsecli has too.
+        found = self._client.run(pkgutil.resolve_name, "sparsecli:__version__", on_error="return")
+        for worker, theirs in found.items():
+            if theirs != __version__ and not isinstance(theirs, OSError):
+                raise _other_version(f"this is sparsecli {__version__}, but {worker}", theirs)
+
+    def outcome(self, sent: Any) -> Outcome:
+        from distributed import KilledWorker
+
+        while not isinstance(sent, Outcome):
+            try:
+                return sent.result(timeout=1)
+            except TimeoutError:
+                self.capacity()
+            except KilledWorker:
+                cause = "workers died on this file; give them more memory, or run it locally"
+                return Outcome(error=SparsecliError(cause))
+        return sent
+
+
+def on_cluster(
+    task: Task, requests: Iterable[Callable[[], Request]], settings: Settings
+) -> Generator[Outcome]:
+    """The outcomes in order. Dask repeats the tasks of a worker that is lost."""
+    if not find_spec("distributed"):
+        raise ClusterError(
+            "--scheduler needs Dask; install the cluster extra: "
+            "pip install '.[cluster]' in sparsecli's folder"
+        )
+    import dask
+    from distributed import Client
+
+    address, timeout = str(settings.scheduler), _SECONDS_TO_CONNECT
+    try:
+        with dask.config.set({"distributed.comm.timeouts.connect": timeout}):
+            client = Client(address, timeout=timeout, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise ClusterError(
+            f"cannot reach a Dask scheduler at {address}; check the address, and that it runs"
+        ) from error
+    cluster, pending = _Cluster(client, address), deque[Any]()
+    try:
+        with client:
+            ahead = _TASKS_PER_THREAD * cluster.capacity()
+            cluster.check_versions()
+            # As a task's result, not scattered, so that the scheduler can make it again.
+            work = pickle.dumps((task, settings.limits, settings.jobs))
+            shared = client.submit(bytes, work, pure=False)
+            for request in requests:
+                sent = attempt(request)
+                if sent.error is None:
+                    packed = pickle.dumps(sent.value)
+                    sent = client.submit(_on_worker, __version__, shared, packed, pure=False)
+                pending.append(sent)
+                if len(pending) >= ahead:
+                    yield cluster.outcome(pending.popleft())
+                    ahead = _TASKS_PER_THREAD * cluster.capacity()
+            while pending:
+                yield cluster.outcome(pending.popleft())
+    except ClusterError:
+        raise
+    except Exception as error:
+        raise ClusterError(
+            f"lost the cluster at {address} ({error}); finish with --skip-existing"
+        ) from error

@@ -1,0 +1,176 @@
+import csv
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from io import StringIO
+from pathlib import Path
+
+import click
+import numpy as np
+from numpy.typing import NDArray
+
+import sparsecli
+from sparsecli.api.classify import METHODS, as_classifier, scorer_of, train_on
+from sparsecli.cli import options
+from sparsecli.cli.batch import Batch
+from sparsecli.cli.console import printable
+from sparsecli.cli.contents import image_in
+from sparsecli.cli.inputs import Input, in_folder, is_folder, visible
+from sparsecli.cli.outputs import ARCHIVED, Target, text_in
+from sparsecli.cli.report import json_line
+from sparsecli.cli.tasks import Request, notes
+from sparsecli.errors import OptionError, SparsecliError
+from sparsecli.io.archives import read_data, write_archive
+from sparsecli.io.conversions import flattened, to_rgb
+from sparsecli.recognition.examples import Example
+
+Prediction = tuple[Input, str, float]
+_model = options.file("-m", "--model", help="A model from classify train.", required=True)
+
+
+@options.command("sparsecli classify train examples/ -o model.npz", inputs="FOLDER")
+@options.choice("method", METHODS, "Default: pooled. residual suits textures.")
+def train(batch: Batch, method: str | None) -> None:
+    """Learn from a folder that has a subfolder of images for each class."""
+    folder, inputs = _labelled(batch, least_classes=2)
+    batch.combine(_example, partial(_train, method, batch.settings.seed), ARCHIVED, inputs, folder)
+
+
+@options.command("sparsecli classify predict photos/ -m model.npz -o labels.csv")
+@_model
+@options.as_json
+def predict(batch: Batch, model: str, as_json: bool) -> None:
+    """Label images, as CSV: path, label and the label's estimated probability."""
+    task, product = (
+        partial(_predict, batch.load(model, _read_model)),
+        text_in(".json" if as_json else ".csv"),
+    )
+    batch.combine(task, _json_lines if as_json else _csv, product, batch.inputs())
+
+
+@options.command("sparsecli classify evaluate examples/ -m model.npz", inputs="FOLDER")
+@_model
+@options.as_json
+def evaluate(batch: Batch, model: str, as_json: bool) -> None:
+    """Give the accuracy and the confusion table on a folder like train's."""
+    own, (folder, inputs) = batch.load(model, _read_model), _labelled(batch, least_classes=1)
+    finish, product = (
+        partial(_confusion, own.labels, as_json),
+        text_in(".json" if as_json else ".txt"),
+    )
+    batch.combine(partial(_predict, own), finish, product, inputs, folder)
+
+
+classify = click.Group(
+    "classify",
+    [train, predict, evaluate],
+    help="Learn to recognise images, and label new ones.",
+    epilog="""\b
+Example:
+  sparsecli classify train examples/ -o model.npz
+  sparsecli classify predict photo.png -m model.npz""",
+)
+
+
+def _labelled(batch: Batch, least_classes: int) -> tuple[Input, list[Input]]:
+    """The folder, and its images. The class is the first part of each one's relative name."""
+    name, *others = batch.settings.names
+    if others or name == "-":
+        raise OptionError("name one folder, which has a subfolder for each class")
+    classes = [entry for entry in visible(Path(name)) if is_folder(str(entry))]
+    if len(classes) < least_classes:
+        raise SparsecliError(
+            f"{name}: found {len(classes)} of at least {least_classes} classes; "
+            "put the images of each class in a subfolder"
+        )
+    inputs = []
+    for folder in classes:
+        if not (found := in_folder(folder, recursive=True)):
+            raise SparsecliError(f"{folder}: this class has no images; add some, or remove it")
+        inputs += [replace(each, relative=f"{folder.name}/{each.relative}") for each in found]
+    if loose := in_folder(name, recursive=False):
+        batch.console.warn(f"{name}: left out {len(loose)} images that are in no class's subfolder")
+    return Input(name, f"{Path(name).resolve().name}.folder"), inputs
+
+
+def _class_of(source: Input) -> str:
+    return source.relative.partition("/")[0]
+
+
+def _pixels(request: Request) -> NDArray:
+    first, *others = image_in(request).pages
+    if others:
+        notes().warn("only the first page was looked at")
+    return flattened(to_rgb(first))
+
+
+def _example(request: Request) -> tuple[Example, str]:
+    return Example.of(_pixels(request)), _class_of(request.source)
+
+
+def _train(method: str | None, seed: int, files: Iterator[tuple[Example, str]], _: Target) -> bytes:
+    examples, labels = zip(*files, strict=True)
+    return write_archive(train_on(list(examples), labels, method, seed))
+
+
+def _read_model(data: bytes) -> sparsecli.Classifier:
+    scorer_of(model := as_classifier(read_data(data)))
+    return model
+
+
+def _predict(model: sparsecli.Classifier, request: Request) -> Prediction:
+    label, score = sparsecli.classify(_pixels(request), model)
+    notes().found(label=label, score=score)
+    return request.source, label, score
+
+
+def _json_lines(predictions: Iterator[Prediction], _: Target) -> str:
+    return "".join(
+        json_line({"path": source.name, "label": label, "score": score})
+        for source, label, score in predictions
+    )
+
+
+def _as_text(cell: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula."""
+    return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+
+
+def _csv(predictions: Iterator[Prediction], _: Target) -> str:
+    rows = (
+        (_as_text(source.name), _as_text(label), f"{score:.4f}")
+        for source, label, score in predictions
+    )
+    return "".join(map(_csv_line, [("path", "label", "score"), *rows]))
+
+
+def _csv_line(cells: tuple[str, ...]) -> str:
+    """The writer quotes both kinds of line break only if its own lines end in both."""
+    csv.writer(line := StringIO()).writerow(cells)
+    return line.getvalue().removesuffix("\r\n") + "\n"
+
+
+def _confusion(
+    known: tuple[str, ...], as_json: bool, predictions: Iterator[Prediction], _: Target
+) -> str:
+    pairs = [(_class_of(source), label) for source, label, _ in predictions]
+    strangers = sorted({true for true, _ in pairs} - set(known))
+    if strangers:
+        notes().warn(f"the model has never seen the classes {', '.join(strangers)}")
+    labels = [*known, *strangers]
+    numbers = {label: number for number, label in enumerate(labels)}
+    counts = np.zeros((len(labels), len(labels)), int)
+    for true, predicted in pairs:
+        counts[numbers[true], numbers[predicted]] += 1
+    accuracy = counts.trace() / len(pairs)
+    if as_json:
+        facts = {"accuracy": accuracy, "images": len(pairs), "labels": labels, "confusion": counts}
+        return json_line(facts)
+    names = list(map(printable, labels))
+    rows = [
+        ["true \\ predicted", *names],
+        *([name, *map(str, row)] for name, row in zip(names, counts, strict=True)),
+    ]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    table = ("  ".join(map(str.rjust, row, widths)) + "\n" for row in rows)
+    return f"accuracy {accuracy:.2%}: {counts.trace()} of {len(pairs)} images\n\n{''.join(table)}"

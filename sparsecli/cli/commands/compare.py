@@ -1,0 +1,117 @@
+import math
+from functools import partial
+from statistics import fmean
+from typing import Any
+
+import click
+
+import sparsecli
+from sparsecli import pictures
+from sparsecli.cli import options
+from sparsecli.cli.batch import Batch
+from sparsecli.cli.console import printable
+from sparsecli.cli.contents import image_in
+from sparsecli.cli.inputs import STREAM, Input, Partners, blaming, is_folder
+from sparsecli.cli.outputs import PICTURE, Target, text_in
+from sparsecli.cli.report import json_line
+from sparsecli.cli.settings import Settings
+from sparsecli.cli.tasks import MAIN, Files, Request, notes
+from sparsecli.errors import MismatchError
+from sparsecli.io.conversions import to_depth, to_rgb, white_of
+from sparsecli.io.image import Image, Page
+from sparsecli.io.images import read_image, write_image
+
+Rows = list[dict[str, Any]]
+
+
+@options.command(
+    "sparsecli compare photo.png noisy.png -o both.png",
+    "sparsecli compare photos/ clean/ --json",
+    images=True,
+    inputs="[IMAGE]...",
+)
+@click.argument("reference", type=options.FILE)
+@options.as_json
+def compare(batch: Batch, reference: str, as_json: bool) -> None:
+    """Measure the PSNR and SSIM of images against a reference. Folders are matched by stem.
+
+    -o or --out-dir draws each pair side by side.
+    """
+    settings, original, rows = batch.settings, None, Rows()
+    if is_folder(reference):
+        batch.partners = Partners(reference, "reference", settings.recursive)
+    else:
+        original = batch.load(reference, partial(read_image, name=reference))
+    inputs, picture = batch.inputs(), PICTURE if settings.output or settings.out_dir else None
+
+    def keep(source: Input, scores: dict[str, Any]) -> None:
+        rows.append({"input": source.name, **scores})
+
+    batch.each(partial(_compare, settings, original), picture, inputs, on_done=keep)
+    many = len(inputs) > 1 or is_folder(settings.names[0])
+    if batch.partners and many and (unused := len(batch.partners.files) - len(inputs)) > 0:
+        batch.console.warn(f"{reference}: {unused} of its images have nothing to compare with")
+    if rows:
+        text = (_json if as_json else _table)(rows, many)
+        if settings.output == STREAM:
+            click.echo(text, err=True, nl=False)
+        else:
+            Target.at(STREAM, text_in(".txt"), None).write(text)
+
+
+def _compare(settings: Settings, original: Image | None, request: Request) -> Files:
+    image = image_in(request)
+    if request.partner:
+        with blaming(request.partner[0]):
+            original = read_image(request.partner[1], request.partner[0].name)
+    assert original is not None
+    if len(image.pages) != len(original.pages):
+        raise MismatchError(
+            f"the image has {len(image.pages)} pages, but the reference {len(original.pages)}"
+        )
+    pairs = [
+        (to_rgb(old), to_rgb(new)) for old, new in zip(original.pages, image.pages, strict=True)
+    ]
+    scores = [
+        sparsecli.compare(
+            old.pixels, new.pixels, data_range=settings.data_range or old.hints.get("white")
+        )
+        for old, new in pairs
+    ]
+    sizes = [old.pixels.size for old, _ in pairs]
+    error = fmean([10 ** (-each.psnr / 10) for each in scores], sizes)
+    ssim = fmean([each.ssim for each in scores], sizes)
+    notes().found(psnr=-10 * math.log10(error) if error else math.inf, ssim=ssim)
+    if MAIN not in request.targets:
+        return {}
+    pages = [_side_by_side(pair, settings) for pair in pairs]
+    return {MAIN: write_image(pages, request.targets[MAIN].format or "png")}
+
+
+def _side_by_side(pair: tuple[Page, Page], settings: Settings) -> Page:
+    """A float image is drawn on the scale of the other one."""
+    scale = max(map(white_of, pair))
+    drawn = [
+        to_depth(
+            page, "8", settings.data_range or (scale if page.pixels.dtype.kind == "f" else None)
+        )
+        for page in pair
+    ]
+    return Page(pictures.side_by_side([page.pixels for page in drawn]))
+
+
+def _means(rows: Rows) -> dict[str, Any]:
+    return {key: fmean(row[key] for row in rows) for key in ("psnr", "ssim")}
+
+
+def _json(rows: Rows, many: bool) -> str:
+    return json_line(_means(rows) | ({"images": rows} if many else {}))
+
+
+def _table(rows: Rows, many: bool) -> str:
+    rows = [*rows, _means(rows) | {"input": "mean"}] if many else [rows[0] | {"input": ""}]
+    lines = (
+        f"PSNR {row['psnr']:.2f} dB  SSIM {row['ssim']:.4f}  {printable(row['input'])}".rstrip()
+        for row in rows
+    )
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,53 @@
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import sparsecli
+from sparsecli.cli import options
+from sparsecli.cli.batch import Batch
+from sparsecli.cli.contents import load_dictionary, stored
+from sparsecli.cli.imaging import at_depth, encoded
+from sparsecli.cli.inputs import ARCHIVES, Input
+from sparsecli.cli.outputs import NPZ, Product
+from sparsecli.cli.settings import Settings
+from sparsecli.cli.tasks import MAIN, Files, Request
+from sparsecli.dictionaries import for_coding
+from sparsecli.io.archives import read_data
+from sparsecli.io.names import ARCHIVE, FORMATS
+from sparsecli.io.wrapping import described_in, wrapped
+
+
+def _suffix_for(settings: Settings, source: Input) -> str | None:
+    """That of the image which was coded, unless `--format` says otherwise."""
+    with suppress(Exception):  # It is named as a failure when its turn comes.
+        if not settings.format and Path(source.name).is_file():
+            codes = read_data(source.read())
+            if codes.options.get("from_images"):
+                return FORMATS[described_in(codes.extras)["format"]].suffixes[0]
+    return None if settings.format else ARCHIVE
+
+
+@options.command(
+    "sparsecli decode codes.npz -d atoms.npz -o approx.png",
+    "sparsecli encode photo.png -d atoms.npz | sparsecli decode -d atoms.npz -o approx.png",
+    images=True,
+)
+@options.file("-d", "--dictionary", help="The atoms that made the codes.", required=True)
+def decode(batch: Batch, dictionary: str) -> None:
+    """Rebuild the image, or with -o FILE.npz the patches, and undo the preprocessing."""
+    own = load_dictionary(batch, dictionary, for_coding)
+    product = Product("patches or an image", (*FORMATS, NPZ), partial(_suffix_for, batch.settings))
+    batch.each(partial(_decode, batch.settings, own), product, batch.inputs((ARCHIVES,)))
+
+
+def _decode(settings: Settings, dictionary: sparsecli.Dictionary, request: Request) -> Files:
+    codes, target = read_data(request.data), request.targets[MAIN]
+    bare = target.format == "npy" and not getattr(codes, "sources", None)
+    as_image = None if target.format is None else target.format != NPZ and not bare
+    result = sparsecli.decode(codes, dictionary, image=as_image)
+    if not isinstance(codes, sparsecli.Codes):
+        result = sparsecli.Patches(result)
+    if isinstance(result, sparsecli.Patches):
+        return {MAIN: stored(result, target)}
+    image = wrapped(result if isinstance(result, list) else [result], codes.extras)
+    return {MAIN: encoded(at_depth(image, settings), target)}

@@ -1,0 +1,51 @@
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import sparsecli
+from sparsecli.cli import options
+from sparsecli.cli.batch import Batch
+from sparsecli.cli.contents import load_dictionary, patches_or_image
+from sparsecli.cli.inputs import ARCHIVES, IMAGES
+from sparsecli.cli.outputs import ARCHIVED
+from sparsecli.cli.tasks import MAIN, Files, Request, notes
+from sparsecli.io.archives import write_archive
+from sparsecli.io.conversions import to_rgb
+from sparsecli.io.image import Image
+from sparsecli.io.wrapping import wrapping_of
+from sparsecli.options import given
+from sparsecli.solvers import SOLVERS
+
+
+@options.command(
+    "sparsecli encode photo.png -d atoms.npz --nonzeros 5 -o codes.npz",
+    "sparsecli encode patches.npz -d atoms.npz --solver fista --lambda 0.1 -o codes.npz",
+)
+@options.file("-d", "--dictionary", help="The atoms to code with.", required=True)
+@options.coding_options(SOLVERS)
+@options.number("max_error", "Stop when a preprocessed patch's residual has this norm.")
+@options.number("iterations", "The most steps of an iterative solver.", int)
+@options.number("tol", "When an iterative solver has converged. 0 runs all --iterations.")
+@options.number("stride", "Pixels between an image's patches. Default: half a patch.", int)
+def encode(batch: Batch, dictionary: str, stride: int | None, **chosen: Any) -> None:
+    """Find sparse codes for patches or images. With no options, as the dictionary was learned."""
+
+    def rehearse(own: Any) -> None:
+        sparsecli.encode(np.empty((0, own.atoms.shape[1])), own, **chosen)
+
+    chosen = given(**chosen, dictionary=load_dictionary(batch, dictionary, rehearse), stride=stride)
+    batch.each(partial(_encode, chosen), ARCHIVED, batch.inputs((IMAGES, ARCHIVES)))
+
+
+def _encode(chosen: dict[str, Any], request: Request) -> Files:
+    if isinstance(item := patches_or_image(request), Image):
+        image = replace(item, pages=list(map(to_rgb, item.pages)))
+        codes = sparsecli.encode([page.pixels for page in image.pages], **chosen)
+        codes = replace(codes, extras=wrapping_of(image))
+    else:
+        codes = sparsecli.encode(item, **chosen)
+    nonzeros = codes.matrix.nnz / max(codes.matrix.shape[0], 1)
+    notes().found(mean_nonzeros=nonzeros, mean_squared_error=codes.error)
+    return {MAIN: write_archive(codes)}

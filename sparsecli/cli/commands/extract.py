@@ -1,0 +1,31 @@
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain
+from typing import Any
+
+from numpy.typing import NDArray
+
+import sparsecli
+from sparsecli.cli import options
+from sparsecli.cli.batch import Batch
+from sparsecli.cli.contents import image_in, patch_sources, stored
+from sparsecli.cli.outputs import PATCHES, Target
+from sparsecli.cli.tasks import Request
+from sparsecli.options import given
+
+
+@options.command("sparsecli extract photos/ --patch-size 12 --count 50000 -o patches.npz")
+@options.patch_options
+@options.patch_count
+def extract(batch: Batch, **chosen: Any) -> None:
+    """Cut a uniform sample of patches from any number of images."""
+    chosen = given(**chosen, seed=batch.settings.seed)
+    batch.combine(partial(_pages, chosen), partial(_extract, chosen), PATCHES, batch.inputs())
+
+
+def _pages(chosen: dict[str, Any], request: Request) -> list[NDArray]:
+    return patch_sources(image_in(request), chosen)
+
+
+def _extract(chosen: dict[str, Any], files: Iterator[list[NDArray]], target: Target) -> bytes:
+    return stored(sparsecli.extract(chain.from_iterable(files), **chosen), target)

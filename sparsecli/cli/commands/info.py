@@ -1,0 +1,76 @@
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from sparsecli.cli import options
+from sparsecli.cli.batch import Batch
+from sparsecli.cli.console import printable, worded
+from sparsecli.cli.contents import image_in
+from sparsecli.cli.inputs import ARCHIVES, IMAGES
+from sparsecli.cli.outputs import Target, text_in
+from sparsecli.cli.report import json_line
+from sparsecli.cli.tasks import Request
+from sparsecli.io.archives import read_archive
+from sparsecli.io.image import RESOLUTION, Image
+from sparsecli.io.names import format_in
+from sparsecli.pixels import finite_bounds
+from sparsecli.summaries import Facts, summary
+
+_BARS, _CURVE_WIDTH = "▁▂▃▄▅▆▇█", 40
+
+
+@options.command("sparsecli info atoms.npz", "sparsecli info photos/ --json")
+@options.as_json
+def info(batch: Batch, as_json: bool) -> None:
+    """Describe images, patches, dictionaries, codes and classifiers.
+
+    A dictionary's coherence is the largest correlation of two atoms. An atom's usage is the share
+    of patches that used it at the end of learning. --json writes a line for each input.
+    """
+    product = text_in(".json" if as_json else ".txt")
+    batch.combine(_facts, partial(_text, as_json), product, batch.inputs((IMAGES | ARCHIVES,)))
+
+
+def _facts(request: Request) -> Facts:
+    ours = format_in(request.data) == "npz"
+    facts = summary(read_archive(request.data)) if ours else _of_image(image_in(request))
+    return {"input": request.source.name} | facts
+
+
+def _of_image(image: Image) -> Facts:
+    first = image.pages[0]
+    height, width, channels = first.pixels.shape
+    bounds = np.concatenate([finite_bounds(page.pixels) for page in image.pages])
+    facts = {"kind": "image", "format": image.format, "width": width, "height": height}
+    facts |= {"channels": channels, "alpha": first.alpha is not None, "pages": len(image.pages)}
+    facts |= {"dtype": first.pixels.dtype.name}
+    low, high = (
+        each if first.pixels.dtype.kind == "f" else int(each)
+        for each in (bounds.min(), bounds.max())
+    )
+    facts |= {"min": low, "max": high, "metadata": sorted(first.metadata)}
+    return facts | (
+        {RESOLUTION: first.metadata[RESOLUTION]} if RESOLUTION in first.metadata else {}
+    )
+
+
+def _curve(objective: list[float]) -> str:
+    parts = np.array_split(objective, min(len(objective), _CURVE_WIDTH))
+    means = np.array([part.mean() for part in parts])
+    heights = (means - means.min()) / (np.ptp(means) or 1) * (len(_BARS) - 1)
+    bars = "".join(_BARS[round(height)] for height in heights)
+    return f"{objective[0]:.4g} {bars} {objective[-1]:.4g} in {len(objective):,} iterations"
+
+
+def _paragraph(facts: Facts) -> str:
+    lines = [printable(facts.pop("input"))]
+    for key, value in facts.items():
+        text = _curve(value) if key == "objective" else worded(value)
+        text = text.replace(", ", "x") if key == "patch_shape" else text
+        lines.append(f"  {key.removeprefix('n_').replace('_', ' '):<19}{text}")
+    return "\n".join(lines) + "\n"
+
+
+def _text(as_json: bool, files: Iterator[Facts], _: Target) -> str:
+    return "".join(map(json_line, files)) if as_json else "\n".join(map(_paragraph, files))

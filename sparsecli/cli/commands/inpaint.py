@@ -1,0 +1,106 @@
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import click
+import numpy as np
+from numpy.typing import NDArray
+
+import sparsecli
+from sparsecli.cli import options
+from sparsecli.cli.batch import Batch
+from sparsecli.cli.contents import blank_for, image_in, load_dictionary
+from sparsecli.cli.imaging import Conversion, format_for
+from sparsecli.cli.inputs import Partners, blaming, is_folder
+from sparsecli.cli.masks import MaskFile
+from sparsecli.cli.outputs import IMAGE
+from sparsecli.cli.settings import Settings
+from sparsecli.cli.tasks import MAIN, Files, Request, notes
+from sparsecli.errors import OptionError, SparsecliError
+from sparsecli.io.conversions import straight_alpha
+from sparsecli.io.image import Image, Page, split_alpha
+from sparsecli.io.images import format_named
+from sparsecli.options import given
+from sparsecli.restoration.inpainting import METHODS
+from sparsecli.restoration.masks import parse_color
+
+# Compression smears a marker's colour by about this much.
+_LOSSY_TOLERANCE = "15%"
+
+
+@options.command(
+    "sparsecli inpaint old.png --mask scratches.png -o fixed.png",
+    "sparsecli inpaint photos/ --hot-pixels --out-dir fixed/",
+    images=True,
+)
+@options.file("--mask", help="Bright where to repair. A folder of masks is matched by stem.")
+@options.switch("invert_mask", "The mask is dark where to repair.")
+@click.option("--mask-color", metavar="'#rrggbb'", help="Repair the pixels of this colour.")
+@click.option(
+    "--color-tolerance",
+    metavar="S",
+    help="How far off --mask-color may be, or like 10%. Default: 0, or 15% in a JPEG.",
+)
+@options.switch("mask_alpha", "Repair transparent pixels, and make them opaque.")
+@options.switch("hot_pixels", "Repair lone pixels that are stuck bright or dark.")
+@options.number("dilate", "Also repair this many pixels around the damage.", int)
+@options.choice("method", METHODS, "Default: unrolled, or the method that suits -d.")
+@options.file("-d", "--dictionary", help="A dictionary or an unrolled model of your own.")
+def inpaint(batch: Batch, mask: str | None, dictionary: str | None, **chosen: Any) -> None:
+    """Repair scratches, dust, text and gaps. NaN pixels are always repaired."""
+    chosen = given(**chosen)
+    if "mask_color" in chosen:
+        parse_color(chosen["mask_color"])
+
+    def rehearse(own: sparsecli.Dictionary | None) -> None:
+        whole = None if mask is None else np.full((1, 1), "invert_mask" in chosen)
+        tried = {key: chosen[key] for key in chosen.keys() & {"method", "dilate", "invert_mask"}}
+        sparsecli.inpaint(blank_for(own), whole, dictionary=own, **tried)
+
+    chosen["dictionary"], drawn = load_dictionary(batch, dictionary, rehearse), None
+    if mask is not None and is_folder(mask):
+        batch.partners = Partners(mask, "mask", batch.settings.recursive)
+    elif mask is not None:
+        drawn = batch.load(mask, partial(MaskFile.read, mask))
+    batch.each(partial(_inpaint, batch.settings, chosen, drawn), IMAGE, batch.inputs())
+
+
+def _inpaint(
+    settings: Settings, chosen: dict[str, Any], drawn: MaskFile | None, request: Request
+) -> Files:
+    image = image_in(request)
+    if request.partner:
+        with blaming(request.partner[0]):
+            drawn = MaskFile.read(request.partner[0].name, request.partner[1])
+    if drawn is None:
+        _require_damage(image, chosen)
+    masks = drawn.for_pages(image.pages) if drawn else [None] * len(image.pages)
+    if image.lossy and "mask_color" in chosen:
+        chosen = {"color_tolerance": _LOSSY_TOLERANCE} | chosen
+
+    def process(page: Page, number: int, white: float | None) -> Page:
+        return _repaired(page, masks[number], chosen | {"data_range": white})
+
+    conversion = Conversion.of(request, settings, process, image)
+    data = conversion.encoded()
+    if not notes().facts["repaired"]:
+        notes().warn("nothing was selected for repair, so this is a copy")
+    if format_named(format_for(image, request.targets[MAIN])).lossy and data is not request.data:
+        notes().warn("JPEG is lossy, so the known pixels change a little; write PNG to keep them")
+    return {MAIN: data}
+
+
+def _require_damage(image: Image, chosen: dict[str, Any]) -> None:
+    floats = any(page.pixels.dtype.kind == "f" for page in image.pages)
+    if not (floats or chosen.keys() & {"mask_color", "mask_alpha", "hot_pixels"}):
+        raise OptionError("say what to repair: --mask, --mask-color, --mask-alpha or --hot-pixels")
+
+
+def _repaired(page: Page, mask: NDArray | None, chosen: dict[str, Any]) -> Page:
+    if "mask_alpha" not in chosen:
+        return replace(page, pixels=sparsecli.inpaint(page.pixels, mask, **chosen))
+    if page.alpha is None:
+        raise SparsecliError("the image has no alpha for --mask-alpha; give --mask")
+    page = straight_alpha(page)
+    pixels, alpha = split_alpha(sparsecli.inpaint(page.samples(), mask, **chosen), True)
+    return replace(page, pixels=pixels, alpha=alpha)

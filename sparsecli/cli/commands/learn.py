@@ -1,0 +1,93 @@
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+from numpy.typing import NDArray
+
+import sparsecli
+from sparsecli.api.learn import method_of
+from sparsecli.cli import options
+from sparsecli.cli.batch import Batch
+from sparsecli.cli.contents import load_dictionary, patch_sources, patches_or_image
+from sparsecli.cli.inputs import ARCHIVES, IMAGES
+from sparsecli.cli.outputs import ARCHIVED, Target
+from sparsecli.cli.tasks import Request, notes
+from sparsecli.errors import SparsecliError
+from sparsecli.io.archives import write_archive
+from sparsecli.io.image import Image
+from sparsecli.learners import LEARNERS
+from sparsecli.learners.unrolled.examples import TASKS
+from sparsecli.matching import concatenated
+from sparsecli.options import given
+from sparsecli.solvers import SOLVERS
+
+Data = sparsecli.Patches | list[NDArray]
+
+
+@options.command(
+    "sparsecli learn photos/ -o atoms.npz",
+    "sparsecli learn patches.npz --method ksvd --atoms 128 --nonzeros 5 -o atoms.npz",
+)
+@options.choice("method", LEARNERS, "Default: online, or the method that takes the options.")
+@options.number("n_atoms", "Default: 256, or for pca and ica the rank.", int)
+@options.coding_options(SOLVERS)
+@options.number("iterations", "Updates of the dictionary.", int)
+@options.number("batch_size", "Patches, or crops, for each update.", int)
+@options.number("learning_rate", "The step of sgd and unrolled.")
+@click.option("--init", type=options.FILE, metavar="patches|dct|FILE", help="The first atoms.")
+@options.choice("task", TASKS, "What unrolled trains for. Default: denoise.")
+@options.number("steps", "The thresholding steps of an unrolled model. Default: 16.", int)
+@options.file("--checkpoint", help="Where unrolled saves and resumes. Default: OUTPUT.checkpoint.")
+@options.number("scale", "What a coupled model enlarges by. Default: 2.", int, "2|3|4")
+@options.patch_options
+@options.patch_count
+def learn(batch: Batch, init: str | None, **chosen: Any) -> None:
+    """Learn a dictionary from patches or from images.
+
+    Images are extracted, centred and normalised first, except that unrolled and coupled make
+    their own training pairs. The default sparsity is --lambda 0.15; with ksvd, --nonzeros 10.
+    """
+    start = init if init in ("patches", "dct") else load_dictionary(batch, init, lambda _: None)
+    chosen = given(**chosen, init=start, seed=batch.settings.seed)
+    if checkpoint := _usual_checkpoint(batch.settings.output, chosen):
+        chosen["checkpoint"] = checkpoint
+    inputs = batch.inputs((IMAGES, ARCHIVES))
+    batch.combine(partial(_data, chosen), partial(_learn, chosen), ARCHIVED, inputs)
+    if checkpoint and batch.failures < batch.total:
+        checkpoint.unlink(missing_ok=True)
+
+
+def _usual_checkpoint(output: str | None, chosen: dict[str, Any]) -> Path | None:
+    if not output or "checkpoint" in chosen or method_of(chosen) != "unrolled":
+        return None
+    return None if Target.at(output, ARCHIVED, None).piped else Path(f"{output}.checkpoint")
+
+
+def _data(chosen: dict[str, Any], request: Request) -> Data:
+    if not isinstance(item := patches_or_image(request), Image):
+        return item
+    shape = getattr(chosen.get("init"), "patch_shape", None)
+    return patch_sources(item, given(patch_size=shape) | chosen)
+
+
+def _learn(chosen: dict[str, Any], files: Iterator[Data], _: Target) -> bytes:
+    first = next(files)
+
+    def alike(item: Any) -> Any:
+        if type(item) is not type(first):
+            raise SparsecliError("the inputs mix patches and images; give one kind")
+        return item
+
+    rest = map(alike, files)
+    data = (
+        chain(first, chain.from_iterable(rest))
+        if isinstance(first, list)
+        else concatenated(first, *rest)
+    )
+    dictionary = sparsecli.learn(data, **chosen)
+    notes().found(method=dictionary.method, objective=float(np.asarray(dictionary.objective)[-1]))
+    return write_archive(dictionary)

@@ -1,0 +1,99 @@
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import sparsecli
+from sparsecli import pictures
+from sparsecli.api.preprocess import as_example
+from sparsecli.cli import options
+from sparsecli.cli.batch import Batch
+from sparsecli.cli.contents import patches_or_image, stored
+from sparsecli.cli.imaging import each_page
+from sparsecli.cli.inputs import ARCHIVES, IMAGES, Input
+from sparsecli.cli.outputs import NPZ, Product, Target
+from sparsecli.cli.settings import Settings
+from sparsecli.cli.tasks import MAIN, Files, Request
+from sparsecli.color import canonical, directions_to_rgb
+from sparsecli.errors import SparsecliError
+from sparsecli.io.archives import read_data
+from sparsecli.io.conversions import to_depth, to_rgb
+from sparsecli.io.image import ICC, Image, Page
+from sparsecli.io.images import format_named, write_image
+from sparsecli.io.names import ARCHIVE, FORMATS, suffix_of
+from sparsecli.options import given
+
+
+def _suffix_for(source: Input) -> str | None:
+    if suffix_of(source.name) == ".npy":
+        with suppress(Exception):  # It is named as a failure when its turn comes.
+            return ARCHIVE if np.load(Path(source.name), mmap_mode="r").ndim == 2 else None
+    return ARCHIVE if suffix_of(source.name) == ARCHIVE else None
+
+
+@options.command(
+    "sparsecli preprocess patches.npz --center --normalize --whiten -o white.npz",
+    "sparsecli preprocess photo.png --center -o detail.png",
+    images=True,
+)
+@options.switch("center", "Subtract each patch's mean, channel by channel.")
+@options.switch("normalize", "Divide each patch by its norm, or by the floor η if that is more.")
+@options.switch("whiten", "Give every direction the same variance.")
+@options.number("eta_factor", "η as a share of the mean norm. Default: 0.2.")
+@options.number("epsilon", "Whitening drops directions of a smaller deviation.")
+@options.file("--like", help="Reuse the steps and the fit of other patches or of a dictionary.")
+@options.patch_options
+def preprocess(batch: Batch, like: str | None, **chosen: Any) -> None:
+    """Centre, normalise and whiten patches, in that order. With no step named, the first two.
+
+    On an image every patch is processed, and they are averaged where they overlap. TIFF, NPY and
+    standard output get the values as floats, and other formats a picture around mid-grey.
+    """
+    chosen = given(**chosen, like=like and batch.load(like, _fitted))
+    product = Product("patches or an image", (*FORMATS, NPZ), _suffix_for)
+    batch.each(
+        partial(_preprocess, batch.settings, chosen), product, batch.inputs((IMAGES, ARCHIVES))
+    )
+
+
+def _fitted(data: bytes) -> sparsecli.Patches | sparsecli.Dictionary:
+    like = as_example(read_data(data))
+    if isinstance(like, sparsecli.Patches):  # Only the fit has to reach a cluster's workers.
+        like = replace(like, patches=like.patches[:0], positions=None, means=None, norms=None)
+    return like
+
+
+def _preprocess(settings: Settings, chosen: dict[str, Any], request: Request) -> Files:
+    item, target = patches_or_image(request), request.targets[MAIN]
+    if isinstance(item, Image):
+        if target.format == NPZ:
+            raise SparsecliError("an image gives an image; for patches, pipe it through extract")
+        return {MAIN: _of_image(item, settings, chosen, target)}
+    if target.format not in (None, NPZ, "npy"):
+        raise SparsecliError("patches give patches; write an .npz file, and draw that with show")
+    return {MAIN: stored(sparsecli.preprocess(item, **chosen), target)}
+
+
+def _of_image(image: Image, settings: Settings, chosen: dict[str, Any], target: Target) -> bytes:
+    name = target.format or ("tiff" if target.piped else image.format)
+    depth = settings.depth or ("float" if format_named(name).types is None else "8")
+    space = canonical(
+        chosen.get("color_space") or getattr(chosen.get("like"), "color_space", "rgb")
+    )
+
+    def process(page: Page, _: int) -> Page:
+        page = to_rgb(page)
+        values = sparsecli.preprocess(page.pixels, **chosen)
+        # The values are no longer colours. A corner's depth is changed just for the alpha's sake.
+        metadata = {key: value for key, value in page.metadata.items() if key != ICC}
+        page = to_depth(replace(page, pixels=page.pixels[:1, :1], metadata=metadata), "float")
+        if depth == "float":
+            return replace(page, pixels=values)
+        if values.shape[2] == 3 and space != "gray":
+            values = values @ directions_to_rgb(space).T.astype(np.float32)
+        return to_depth(replace(page, pixels=pictures.around_mid_grey(values)), depth, 1)
+
+    return write_image(each_page(image, process).pages, name)

@@ -1,0 +1,75 @@
+"""Between a task's bytes and the arrays and dataclasses that the core works on."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsecli.api.common import as_patches
+from sparsecli.cli.batch import Batch
+from sparsecli.cli.outputs import Target
+from sparsecli.cli.tasks import Request
+from sparsecli.dictionaries import as_dictionary
+from sparsecli.io.archives import read_data, write_archive
+from sparsecli.io.conversions import to_rgb
+from sparsecli.io.formats.npy import write_array
+from sparsecli.io.image import Image
+from sparsecli.io.images import read_image
+from sparsecli.io.names import format_in
+from sparsecli.model import Dictionary, Patches
+from sparsecli.patches import PATCH_SIZE, patch_shape_of, require_patches
+from sparsecli.sampling import parts_in
+from sparsecli.validation import validate
+
+
+def image_in(request: Request) -> Image:
+    return read_image(request.data, request.source.name)
+
+
+def colours_of(image: Image) -> list[NDArray]:
+    """Each page's pixels, with inks as RGB."""
+    return [to_rgb(page).pixels for page in image.pages]
+
+
+def patch_sources(image: Image, chosen: dict[str, Any]) -> list[NDArray]:
+    """Checked file by file, so that a bad one is named and the sample goes on without it."""
+    for page in (pages := colours_of(image)):
+        require_patches(page, patch_shape_of(chosen.get("patch_size", PATCH_SIZE)))
+        parts_in(page, chosen.get("color_space"))
+    return pages
+
+
+def patches_or_image(request: Request) -> Patches | Image:
+    """For the commands in which a bare 2-D array is patches."""
+    found = format_in(request.data)
+    if found in ("npz", "npy"):
+        item = read_data(request.data)
+        if found == "npz" or item.ndim == 2:
+            patches = as_patches(item)
+            return validate(replace(patches, patches=patches.patches.astype("f", copy=False)))
+    return image_in(request)
+
+
+def stored(patches: Patches, target: Target) -> bytes:
+    return write_array(patches.patches) if target.format == "npy" else write_archive(patches)
+
+
+def load_dictionary(
+    batch: Batch, name: str | None, rehearse: Callable[[Dictionary | None], Any]
+) -> Any:
+    """`rehearse` tries the options on next to nothing, so that a mistake is told once and early."""
+
+    def parse(data: bytes) -> Dictionary:
+        rehearse(dictionary := as_dictionary(read_data(data)))
+        return dictionary
+
+    if name is None:
+        rehearse(None)
+        return None
+    return batch.load(name, parse)
+
+
+def blank_for(dictionary: Dictionary | None) -> NDArray:
+    return np.zeros((1, 1, dictionary.channels if dictionary else 1), np.uint8)

@@ -1,0 +1,119 @@
+"""The entry point. A command is imported only when it runs, so that `--help` is instant."""
+
+import logging
+import os
+import signal
+import sys
+import threading
+import warnings
+from contextlib import suppress
+from importlib import import_module
+from typing import Any, NoReturn
+
+import click
+from click.shell_completion import CompletionItem
+
+from sparsecli import __version__
+from sparsecli.cli.console import Console
+from sparsecli.errors import OptionError
+
+COMMANDS = {
+    "denoise": "Remove noise from images.",
+    "inpaint": "Repair scratches, text and missing pixels.",
+    "upscale": "Enlarge images two to four times.",
+    "classify": "Learn to recognise images, and label new ones.",
+    "extract": "Cut patches from images.",
+    "preprocess": "Centre, normalise and whiten patches or images.",
+    "learn": "Learn a dictionary.",
+    "encode": "Find sparse codes.",
+    "decode": "Rebuild patches or an image from codes.",
+    "show": "Draw atoms or patches.",
+    "info": "Describe a file.",
+    "degrade": "Add noise, drop pixels or shrink, for experiments.",
+    "compare": "Measure PSNR and SSIM.",
+}
+_USAGE, _CLOSED_PIPE = 2, 141
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        if name not in COMMANDS:
+            return None
+        return getattr(import_module(f"sparsecli.cli.commands.{name}"), name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        names = (name for name in COMMANDS if name.startswith(incomplete))
+        options = click.Command.shell_complete(self, ctx, incomplete)
+        return [*(CompletionItem(name, help=COMMANDS[name]) for name in names), *options]
+
+    def main(self, *args: Any, **settings: Any) -> NoReturn:
+        """Every way out is a status and at most one line."""
+        settings.update(obj=(console := Console()), standalone_mode=False)
+        try:
+            status = super().main(*args, **settings)
+        except SystemExit as leaving:  # Click turns a closed pipe into status 1.
+            closed = isinstance(leaving.__context__, BrokenPipeError)
+            status = _CLOSED_PIPE if closed else leaving.code
+        except click.exceptions.NoArgsIsHelpError as error:
+            error.show()
+            status = _USAGE
+        except click.UsageError as error:
+            command = error.ctx.command_path if error.ctx else self.name
+            console.fail(f"{error.format_message()} See '{command} --help'.")
+            status = _USAGE
+        except Exception as error:
+            console.fail_with(error)
+            status = _USAGE if isinstance(error, OptionError) else 1
+        sys.exit(status)
+
+
+@click.group(
+    "sparsecli",
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="""\b
+Examples:
+  sparsecli denoise photo.jpg -o clean.png
+  sparsecli extract photos/ | sparsecli preprocess | sparsecli learn -o atoms.npz""",
+)
+@click.version_option(__version__, message="%(prog)s %(version)s")
+def main() -> None:
+    """Sparse modelling for images, on files, folders and pipes."""
+
+
+def _leave(status: int) -> NoReturn:
+    """At once, without waiting for threads that are deep in a kernel."""
+    if storage := sys.modules.get("sparsecli.io.storage"):
+        with suppress(AttributeError):  # Still being imported, so it has written nothing.
+            storage.abandon_writes()
+    os._exit(status)
+
+
+def run() -> NoReturn:
+    # We thread over chunks ourselves, and starting BLAS's own threads takes time.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    # Libraries remark on files that are fine. What matters is raised.
+    warnings.simplefilter("ignore")
+    logging.disable()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda number, _: _leave(128 + number))
+
+    def work() -> None:
+        try:
+            main(prog_name="sparsecli")
+        except SystemExit as leaving:
+            _leave(int(leaving.code or 0))
+
+    # Python handles signals in the main thread, so that one must never be inside a long call.
+    worker = threading.Thread(target=work)
+    worker.start()
+    while worker.is_alive():
+        worker.join(0.2)
+    _leave(1)

@@ -1,0 +1,174 @@
+"""Options, each declared once, and the decorator that makes a function a command."""
+
+from collections.abc import Callable, Collection
+from dataclasses import fields
+from functools import wraps
+from typing import Any
+
+import click
+
+from sparsecli.cli.batch import Batch
+from sparsecli.cli.console import Console
+from sparsecli.cli.inputs import STREAM
+from sparsecli.cli.settings import Settings
+from sparsecli.color import COLOR_SPACES
+from sparsecli.errors import flag
+from sparsecli.io.names import FORMATS, SUFFIX_FORMATS
+from sparsecli.limits import Limits, limited_to
+from sparsecli.parallel import threads
+
+Decorator = Callable[[Any], Any]
+
+
+class _Name(click.Path):
+    """Kept as typed and left unchecked: a bad file is a failure of its own, not of usage."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return value or self.fail("the name is empty.", param, ctx)
+
+
+class _Count(click.ParamType):
+    name = "N|all"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return value if value == "all" else POSITIVE.convert(value, param, ctx)
+
+
+class _Format(click.Choice):
+    """Also by suffix, as in jpg or .tif."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        name = SUFFIX_FORMATS.get(f".{value.lower().lstrip('.')}", value)
+        return super().convert(name, param, ctx)
+
+
+FILE, FOLDER, POSITIVE = _Name(), _Name(file_okay=False), click.IntRange(min=1)
+
+
+def number(name: str, help: str, kind: type = float, metavar: str = "") -> Decorator:
+    """`name` is the keyword in the Python API, which also checks the range."""
+    metavar = metavar or ("N" if kind is int else "X")
+    return click.option(flag(name), name, type=kind, metavar=metavar, help=help)
+
+
+def switch(name: str, help: str) -> Decorator:
+    return click.option(flag(name), name, is_flag=True, help=help)
+
+
+def choice(name: str, names: Collection[str], help: str) -> Decorator:
+    kind, help = click.Choice(list(names)), f"{', '.join(names)}. {help}"
+    return click.option(flag(name), type=kind, metavar="NAME", help=help)
+
+
+def file(*names: str, help: str, required: bool = False) -> Decorator:
+    return click.option(*names, type=FILE, metavar="FILE", required=required, help=help)
+
+
+def together(*decorators: Decorator) -> Decorator:
+    def apply(function: Any) -> Any:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return apply
+
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Write JSON, for scripts.")
+patch_options = together(
+    click.option("--patch-size", metavar="N|HxW", help="Height by width. Default: 8."),
+    number("stride", "Pixels from one patch to the next. Default: 1.", int),
+    choice("color_space", [*COLOR_SPACES, "ycrcb"], "Default: rgb if any image has colour."),
+)
+patch_count = click.option(
+    "--count", type=_Count(), metavar="N|all", help="Patches to sample. Default: 200000."
+)
+
+
+def coding_options(solvers: Collection[str]) -> Decorator:
+    return together(
+        choice("solver", solvers, "Default: the fastest that takes the other options."),
+        number("nonzeros", "The most atoms for a patch.", int),
+        number("lam", "The weight of the ℓ1 penalty; with iht, of the ℓ0 penalty."),
+        number("threshold", "The least weight that iht keeps."),
+        number("step", "The gradient step of ista, fista and iht. Default: a safe one."),
+        switch("positive", "Allow no negative weights."),
+    )
+
+
+class _Shared(click.Option):
+    """Listed apart in the help, and without its range."""
+
+    def __init__(self, *names: str, **settings: Any) -> None:
+        super().__init__(names, **settings)
+
+    def get_help_extra(self, ctx: click.Context) -> Any:
+        return {}
+
+
+def _shared_options(images: bool) -> list[click.Option]:
+    """All are always accepted. Those about images are listed only where there are `images`."""
+    limits = {"pixels": "pixels of a page", "pages": "pages of a file", "bytes": "bytes in memory"}
+    return [
+        _Shared("-o", "--output", type=FILE, metavar="FILE", help="Default: standard output."),
+        _Shared("--out-dir", type=FOLDER, metavar="DIR", help="Write a file for each input here."),
+        _Shared("-r", "--recursive", is_flag=True, help="Look in subfolders too."),
+        _Shared("--force", is_flag=True, help="Replace outputs that exist in --out-dir."),
+        _Shared("--skip-existing", is_flag=True, help="Keep outputs that exist; do the rest."),
+        _Shared("--in-place", is_flag=True, help="Allow an output to replace its input."),
+        _Shared("--format", type=_Format(list(FORMATS)), metavar="NAME", hidden=not images,
+                help=f"{', '.join(FORMATS)}. Default: by -o's suffix, else the input's."),
+        _Shared("--depth", type=click.Choice(["8", "16", "float"]), hidden=not images,
+                help="Default: the input's."),
+        _Shared("--data-range", type=float, metavar="X", hidden=not images,
+                help="The value of white in a float image."),
+        _Shared("--report", type=FILE, metavar="FILE", help="Write a JSON line for each input."),
+        _Shared("--seed", type=click.IntRange(min=0), default=0, metavar="N", help="Default: 0."),
+        _Shared("-j", "--jobs", type=POSITIVE, metavar="N",
+                help="Threads. Default: OMP_NUM_THREADS, else all cores."),
+        _Shared("--scheduler", metavar="ADDRESS", help="Hand the files to a Dask cluster."),
+        *(
+            _Shared(f"--max-{unit}", type=POSITIVE, metavar="N", default=most,
+                    help=f"The most {meaning}. Default: {most:,}.")
+            for unit, meaning in limits.items()
+            for most in [getattr(Limits, f"max_{unit}")]
+        ),
+        _Shared("-q", "--quiet", is_flag=True, help="Print only errors."),
+        _Shared("-v", "--verbose", is_flag=True, help="Print what was found, and tracebacks."),
+    ]  # fmt: skip
+
+
+class _Command(click.Command):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, own in (("Options", True), ("Options of every command", False)):
+            every = (each for each in self.params if isinstance(each, click.Option))
+            chosen = (each for each in every if isinstance(each, _Shared) != own)
+            if rows := [row for each in chosen if (row := each.get_help_record(ctx))]:
+                with formatter.section(title):
+                    formatter.write_dl(rows)
+
+
+def command(*examples: str, images: bool = False, inputs: str = "[INPUT]...") -> Decorator:
+    """The function gets a `Batch`, and its own options as keywords."""
+
+    def decorate(function: Callable[..., None]) -> click.Command:
+        @wraps(function)
+        @click.pass_obj
+        def run(console: Console, quiet: bool, verbose: bool, **options: Any) -> int:
+            def taken(kind: type) -> dict[str, Any]:
+                return {each.name: options.pop(each.name) for each in fields(kind)}
+
+            console.quiet, console.verbose = quiet, verbose
+            options |= {"limits": Limits(**taken(Limits)), "names": options["names"] or (STREAM,)}
+            batch = Batch(Settings(**taken(Settings)), console)
+            console.announce_compiling()
+            with limited_to(batch.settings.limits), threads(batch.settings.jobs):
+                function(batch, **options)
+            return batch.status()
+
+        lines = ["\b", "Examples:" if examples[1:] else "Example:", *(f"  {x}" for x in examples)]
+        made = click.command(cls=_Command, epilog="\n".join(lines))(run)
+        made.params.append(click.Argument(["names"], nargs=-1, type=FILE, metavar=inputs))
+        made.params.extend(_shared_options(images))
+        return made
+
+    return decorate

@@ -1,0 +1,74 @@
+"""The options that every command takes, and the files that they add up to."""
+
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from sparsecli.cli.inputs import STREAM, Input, is_folder
+from sparsecli.cli.outputs import FORMAT_OF_SUFFIX, Product, Target
+from sparsecli.cli.tasks import MAIN
+from sparsecli.errors import OptionError, flag, require_positive
+from sparsecli.io.names import suffix_of
+from sparsecli.limits import Limits
+
+# Further outputs by option: the name that was given, and what is written there.
+Sides = Mapping[str, tuple[str | None, Product]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    names: tuple[str, ...]
+    output: str | None
+    out_dir: str | None
+    recursive: bool
+    force: bool
+    skip_existing: bool
+    in_place: bool
+    format: str | None
+    depth: str | None
+    data_range: float | None
+    report: str | None
+    seed: int
+    jobs: int | None
+    scheduler: str | None
+    limits: Limits
+
+    def __post_init__(self) -> None:
+        require_positive(data_range=self.data_range)
+        if self.output and self.out_dir:
+            raise OptionError("give -o for one output or --out-dir for many, not both")
+        if self.force and self.skip_existing:
+            raise OptionError("give --force or --skip-existing, not both")
+
+    def check_standard_input(self, others: list[Input]) -> None:
+        readers = [*self.names, *(each.name for each in others)].count(STREAM)
+        if readers > 1:
+            raise OptionError("standard input can be read only once; name the other files")
+        if readers and (sys.stdin is None or sys.stdin.isatty()):
+            raise OptionError("there is no input; name a file or a folder, or pipe one in")
+
+    def target_of(self, source: Input, product: Product) -> Target:
+        if self.out_dir:
+            return Target.under(self.out_dir, source, product, self.format)
+        if self.in_place and not self.output and not product.text:
+            return Target.at(source.name, product, self.format)
+        return Target.at(self.output or STREAM, product, self.format)
+
+    def targets_of(
+        self, source: Input, product: Product, sides: Sides, many: bool
+    ) -> dict[str, Target]:
+        """In the order of writing: once the main output exists, so do the others."""
+        if many and not self.out_dir and (self.output or not self.in_place):
+            raise OptionError("there are several inputs, and so several outputs; use --out-dir")
+        targets = {}
+        for option, (name, side) in sides.items():
+            if name and (many or self.out_dir or is_folder(name)):
+                if name == STREAM or (suffix_of(name) in FORMAT_OF_SUFFIX and not is_folder(name)):
+                    raise OptionError(f"{flag(option)} takes a folder here, not {name}")
+                targets[option] = Target.under(name, source, side, self.format)
+            elif name:
+                targets[option] = Target.at(name, side, None)
+        return targets | {MAIN: self.target_of(source, product)}
+
+    def keeps(self, target: Target) -> bool:
+        return self.skip_existing and target.exists()
