@@ -94,7 +94,9 @@ def validate(item: Item) -> Item:
     if isinstance(item, Origin):
         _check_origin(item, count)
     if isinstance(item, Dictionary):
-        require(isinstance(item.options.get("coding", {}), dict), "options")
+        require(isinstance(coding := item.options.get("coding", {}), dict), "options")
+        for key, value in coding.items():
+            require(isinstance(value, str if key == "solver" else Real), "options")
         require(isinstance(item.method or "", str), "options")
         for array, length, part in (
             (item.objective, None, "objective"),

@@ -53,14 +53,17 @@ class _Commands(click.Group):
         options = click.Command.shell_complete(self, ctx, incomplete)
         return [*(CompletionItem(name, help=COMMANDS[name]) for name in names), *options]
 
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:  # Click would make it status 1.
+            return _CLOSED_PIPE
+
     def main(self, *args: Any, **settings: Any) -> NoReturn:
         """Every way out is a status and at most one line."""
         settings.update(obj=(console := Console()), standalone_mode=False)
         try:
             status = super().main(*args, **settings)
-        except SystemExit as leaving:  # Click turns a closed pipe into status 1.
-            closed = isinstance(leaving.__context__, BrokenPipeError)
-            status = _CLOSED_PIPE if closed else leaving.code
         except click.exceptions.NoArgsIsHelpError as error:
             error.show()
             status = _USAGE

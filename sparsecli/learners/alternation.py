@@ -109,7 +109,7 @@ class Alternation(ABC):
                 renewed = renew(atoms, energy, coded.patches, residuals, errors, floor, rng)
                 uses[:] = energy[:] = seen = 0
             listener().progress(number, self.rounds, objective[-1])
-        if not uses.any() and patches.any():
+        if not uses.any() and patches.any() and "max_error" not in solver.options():
             listener().warn("every code was zero, so nothing was learned; ask for less sparsity")
         return Learned(atoms, np.array(objective, np.float32), (uses / seen).astype(np.float32))
 

@@ -8,6 +8,7 @@ from sparsecli.model import Matrix
 _DUPLICATE = 0.9
 # An atom that carries less than this share of the median atom's energy counts as unused.
 _IDLE = 0.25
+_ROUNDING, _SAME = 1e-5, 0.999
 
 
 def unit_atoms(rows: NDArray, floor: float, rng: np.random.Generator) -> Matrix:
@@ -38,7 +39,11 @@ def renew(
     similar = np.abs(atoms[order] @ atoms[order].T) > _DUPLICATE
     spare = order[np.tril(similar, -1).any(axis=1) | (energy[order] <= _IDLE * np.median(energy))]
     worst = np.argsort(-errors, kind="stable")[: 4 * len(spare)]
-    worst = rng.permutation(worst[errors[worst] > 0])[: len(spare)]
-    spare = spare[len(spare) - len(worst) :]
-    atoms[spare] = unit_atoms((patches if floor == 0 else residuals)[worst], floor, rng)
+    rows = (patches if floor == 0 else residuals)[worst]
+    norms = np.linalg.norm(rows, axis=1)
+    # With few patches, all that is left of one may be rounding, or more of its own atom.
+    new = norms > _ROUNDING * np.linalg.norm(patches[worst], axis=1)
+    new &= np.abs(rows @ atoms.T).max(axis=1) < _SAME * norms
+    rows = rng.permutation(rows[new])[: len(spare)]
+    atoms[spare] = unit_atoms(np.pad(rows, [(len(spare) - len(rows), 0), (0, 0)]), floor, rng)
     return spare

@@ -1,5 +1,6 @@
 """What recognition keeps of an image, and the patches that it takes from that."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -85,10 +86,10 @@ class View:
 def view_in(model: Classifier) -> View:
     try:
         view = View(**model.options["view"])
-        sides = [*view.patch_shape, *(view.size or view.patch_shape)]
+        sides = [*view.patch_shape, *(view.patch_shape if view.size is None else view.size)]
         sound = all(isinstance(side, int) and 0 < side <= _THUMBNAIL for side in sides)
         sound &= len(sides) == 4 and view.channels == model.channels
-        sound &= bool(np.isfinite(view.origin) and view.unit > 0)
+        sound &= math.isfinite(view.origin) and view.unit > 0
     except (KeyError, TypeError):
         sound = False
     require(sound, "view")

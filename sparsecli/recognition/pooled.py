@@ -164,12 +164,9 @@ def train(
 
 
 def scorer(model: Classifier) -> Callable[[Example], NDArray]:
-    view, cells, (n_atoms, n_features) = (
-        view_in(model),
-        model.options.get("grid"),
-        model.atoms.shape,
-    )
-    require(isinstance(cells, int) and n_features == view.n_features, "options")
+    view, cells = view_in(model), model.options.get("grid")
+    n_atoms, n_features = model.atoms.shape
+    require(isinstance(cells, int) and cells > 0 and n_features == view.n_features, "options")
     assert cells is not None
     shapes = {
         "whitening": (n_features, n_features),

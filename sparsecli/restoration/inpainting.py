@@ -21,7 +21,7 @@ from sparsecli.restoration.patchwise import PatchInpainter
 
 _TILE_SIDE, _MARGIN, _RIM = 256, 24, 12
 _CELL = 32
-T = dict(flips=1, rounds=0, size=48, ridge=1e-3, share=0.5)
+T: dict = {"flips": 1, "rounds": 0, "size": 48, "ridge": 1e-3, "share": 0.5}
 
 # Improves a smooth fill of (channels, height, width) planes in opponent colours.
 Filler = Callable[[Matrix, Mask], Matrix]

@@ -7,6 +7,7 @@ from sparsecli.averaging import Canvas
 from sparsecli.color import opponent_axes
 from sparsecli.dct import band_of, cosine_basis, overcomplete_dct
 from sparsecli.dictionaries import in_pixels
+from sparsecli.kernels.codes import row_norms
 from sparsecli.learners.ksvd import Ksvd
 from sparsecli.learners.renewal import unit_atoms
 from sparsecli.model import Dictionary, Matrix, Preprocessing
@@ -23,9 +24,9 @@ _FIDELITY = 30
 _FILL_NONZEROS, _FILL_ERROR, _FILL_RIDGE = 7, 0.01, 0.002
 
 
-def _down_to_noise(n_features: int) -> Omp:
+def _noise_norm(n_features: int) -> float:
     """1.15 σ√n for 64 pixels. The norm of more pixels' noise varies less."""
-    return Omp(max_error=float(np.sqrt(n_features) + 1.2))
+    return float(np.sqrt(n_features) + 1.2)
 
 
 def _without_means(patches: Matrix, channels: int) -> Matrix:
@@ -61,16 +62,21 @@ class PatchDenoiser:
         whitening = (
             None if self._spectrum is None else _whitening(self._shape, self._spectrum[group])
         )
-        coder = Coder(
-            _down_to_noise(atoms.shape[1]), atoms if whitening is None else atoms @ whitening
-        )
+        most = _noise_norm(atoms.shape[1])
+
+        def white(rows: Matrix) -> Matrix:
+            return rows if whitening is None else rows @ whitening
 
         def clean(corners: Corners) -> Matrix:
             patches = cut(planes, self._shape, corners)
             detail = _without_means(patches, len(planes))
-            codes = coder.code_chunk(detail if whitening is None else detail @ whitening)
-            return patches - codes.residuals(detail, atoms)
+            rest = coder.code_chunk(white(detail)).residuals(detail, atoms)
+            # What the atoms cannot express is more than noise, so most of it stays.
+            return patches - rest * (most / np.maximum(row_norms(white(rest)), most))[
+                :, None
+            ].astype("f")
 
+        coder = Coder(Omp(max_error=most), white(atoms))
         canvas = Canvas(planes.shape, self._shape)
         canvas.add_grid(Grid.over(planes.shape[1:], self._shape, 1), clean)
         canvas.add_image(planes, min(self._fidelity, np.prod(self._shape) / 4))
@@ -85,7 +91,7 @@ def learn_on_noisy(
     atoms = opponent_atoms(start) if start else overcomplete_dct(shape, _ATOMS, channels)
     rng = np.random.default_rng(seed)
     atoms, objective, usage = Ksvd(iterations=_ROUNDS)(
-        _without_means(patches, channels), atoms, _down_to_noise(atoms.shape[1]), rng
+        _without_means(patches, channels), atoms, Omp(max_error=_noise_norm(atoms.shape[1])), rng
     )
     coloured = opponent_axes(channels).T @ atoms.reshape(len(atoms), channels, -1)
     return Dictionary(

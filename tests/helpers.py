@@ -1,0 +1,57 @@
+"""What several test files need."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+ROOT = Path(__file__).parents[1]
+SAMPLES = ROOT / "sample_images"
+COMMAND = [sys.executable, "-m", "sparsecli"]
+
+
+def read(path):
+    with Image.open(path) as image:
+        return np.array(image)
+
+
+def write(path, array, **settings):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(array).save(path, **settings)
+
+
+def psnr(first, second, peak=255):
+    return 10 * np.log10(peak**2 / np.mean((np.float64(first) - second) ** 2))
+
+
+def noisy(image, sigma, seed=0):
+    return (image + sigma * np.random.default_rng(seed).standard_normal(image.shape)).astype("f")
+
+
+def as_bytes(image):
+    return np.clip(np.rint(image), 0, 255).astype(np.uint8)
+
+
+def unit_rows(count, features, seed=0):
+    rows = np.random.default_rng(seed).standard_normal((count, features))
+    return (rows / np.linalg.norm(rows, axis=1, keepdims=True)).astype(np.float32)
+
+
+def json_lines(text):
+    return [json.loads(line) for line in text.splitlines()]
+
+
+def process(*words, **settings):
+    """The real program, in a process of its own."""
+    settings = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "timeout": 200} | settings
+    if "input" not in settings:
+        settings.setdefault("stdin", subprocess.DEVNULL)
+    return subprocess.run([*COMMAND, *map(str, words)], **settings)
+
+
+def files_in(folder):
+    paths = (path for path in Path(folder).rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}

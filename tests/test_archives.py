@@ -1,0 +1,162 @@
+"""Our own files: those of every release open, and damaged ones are refused clearly."""
+
+import json
+from contextlib import suppress
+from io import BytesIO
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+import sparsecli
+from helpers import SAMPLES, noisy, psnr, read
+from sparsecli import SparsecliError
+
+RELEASED = Path(__file__).parent / "released"
+# A command that uses all of each kind of file.
+USES = {
+    "patches": f"encode {{}} -d {RELEASED}/v1/dictionary.npz",
+    "dictionary": "encode gray.png -d {}",
+    "codes": f"decode {{}} -d {RELEASED}/v1/dictionary.npz",
+    "coupled": "upscale gray.png -d {}",
+    "unrolled-denoise": "denoise gray.png --sigma 9 -d {}",
+    "unrolled-inpaint": "inpaint gray.png --mask gray.png -d {}",
+    "pooled": "classify predict gray.png -m {}",
+    "residual": "classify predict gray.png -m {}",
+}
+
+
+@pytest.mark.parametrize("path", sorted(RELEASED.glob("*/*.npz")), ids=lambda path: path.stem)
+def test_released_files_open_whole(path, tmp_path):
+    sparsecli.save(tmp_path / "again", sparsecli.load(path))
+    with np.load(path) as old, np.load(tmp_path / "again") as new:
+        assert old.files == new.files
+        for name in old:
+            assert_array_equal(old[name], new[name], strict=True)
+
+
+def test_version_1_files_mean_what_they_meant(cli, gray):
+    files = {name: sparsecli.load(RELEASED / f"v1/{name}.npz") for name in USES}
+    corner = read(SAMPLES / "photos/cat.png")[100:112, 100:116]
+    rebuilt = read(BytesIO(cli(USES["codes"].format(RELEASED / "v1/codes.npz"))))
+    assert_allclose(rebuilt, np.dstack([corner, corner[..., 0]]), atol=1)
+    codes = sparsecli.encode(files["patches"], files["dictionary"])
+    assert_allclose(sparsecli.decode(codes, files["dictionary"], image=True), corner, atol=1)
+    small = sparsecli.degrade(gray, downscale=2)
+    assert psnr(sparsecli.upscale(small, dictionary=files["coupled"]), gray) > 28
+    clean = sparsecli.denoise(
+        noisy(gray, 25), 25, method="unrolled", dictionary=files["unrolled-denoise"]
+    )
+    assert psnr(clean, gray) > 27
+    holes = np.random.default_rng(0).random(gray.shape) < 0.5
+    assert psnr(sparsecli.inpaint(gray, holes, dictionary=files["unrolled-inpaint"]), gray) > 28
+    for method in ("pooled", "residual"):
+        for label in ("brick", "grass"):
+            texture = read(SAMPLES / f"textures/train/{label}/1.png")[:12, :12]
+            assert sparsecli.classify(texture, files[method])[0] == label
+
+
+def test_meta_has_the_promised_fields_and_no_paths(cli):
+    with np.load(
+        BytesIO(cli(f"learn {Path('gray.png').resolve()} --init atoms.npz --iterations 1"))
+    ) as file:
+        text = file["meta"].item()
+    assert json.loads(text).keys() >= {
+        "kind",
+        "version",
+        "patch_shape",
+        "color_space",
+        "preprocessing",
+    }
+    assert "gray.png" not in text and "atoms.npz" not in text
+
+
+def arrays_of(name):
+    with np.load(RELEASED / f"v1/{name}.npz") as file:
+        return dict(file)
+
+
+def test_a_newer_version_is_refused(cli):
+    arrays = arrays_of("dictionary")
+    np.savez(
+        "new.npz",
+        **arrays | {"meta": arrays["meta"].item().replace('"version": 1', '"version": 99')},
+    )
+    cli.fails("info new.npz", "new.npz", "version 99", "upgrade")
+
+
+class Trap:
+    def __reduce__(self):
+        return Path.touch, (Path("sprung"),)
+
+
+def test_nothing_is_unpickled(cli):
+    np.savez("trap.npz", atoms=np.array([Trap()]))
+    np.save("trap.npy", np.array([[Trap()]]))
+    for line in (
+        "info trap.npz",
+        "encode gray.png -d trap.npy",
+        "preprocess trap.npy --out-dir out",
+    ):
+        cli.fails(line, "pickled")
+
+
+@given(st.sampled_from(list(USES)), st.floats(0, 0.999), st.integers(0, 255))
+def test_cut_or_flipped_bytes_are_noticed(tmp_path, name, place, flip):
+    data = bytearray(whole := (RELEASED / f"v1/{name}.npz").read_bytes())
+    at = int(place * len(data))
+    data[at] ^= flip
+    (path := tmp_path / "damaged.npz").write_bytes(data if flip else data[:at])
+    with suppress(SparsecliError):  # Some bytes of a zip file, such as its dates, mean nothing.
+        sparsecli.save(path, sparsecli.load(path))
+        assert path.read_bytes() == whole
+
+
+def assert_handled(cli, name, arrays):
+    np.savez("damaged.npz", **arrays)
+    for line in (USES[name], "info {}"):
+        result = cli.run(line.format("damaged.npz"))
+        assert "unexpected" not in result.stderr, result.stderr
+        assert result.exit_code == 0 or result.stderr.count("\n") == 1
+
+
+SPOILERS = {
+    "shorter": lambda array: array[:-1] if array.ndim else array[None],
+    "flat": np.ravel,
+    "text": lambda array: array.astype(str),
+    "nan": lambda array: np.full(array.shape, np.nan),
+    "far": lambda array: np.full(array.shape, 10**6),
+    "negative": lambda array: np.full(array.shape, -1),
+}
+
+
+@settings(max_examples=150)
+@given(st.sampled_from(list(USES)), st.sampled_from([*SPOILERS, "missing"]), st.data())
+def test_damaged_arrays_never_crash(cli, name, spoiler, data):
+    arrays = arrays_of(name)
+    array = arrays.pop(key := data.draw(st.sampled_from(sorted(arrays))))
+    assert_handled(
+        cli, name, arrays | ({} if spoiler == "missing" else {key: SPOILERS[spoiler](array)})
+    )
+
+
+def places_in(node):
+    for key in range(len(node)) if isinstance(node, list) else node:
+        yield node, key
+        if isinstance(node[key], list | dict):
+            yield from places_in(node[key])
+
+
+@settings(max_examples=200)
+@given(
+    st.sampled_from(list(USES)), st.sampled_from([None, -1, 0, 2.5, 10**12, "x", [], {}]), st.data()
+)
+def test_damaged_meta_never_crashes(cli, name, value, data):
+    arrays = arrays_of(name)
+    places = list(places_in(meta := json.loads(arrays["meta"].item())))
+    node, key = places[data.draw(st.integers(0, len(places) - 1))]
+    node[key] = value
+    assert_handled(cli, name, arrays | {"meta": json.dumps(meta)})

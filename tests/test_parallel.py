@@ -1,0 +1,38 @@
+import threading
+
+import pytest
+
+from sparsecli.parallel import job_count, ordered_map, threads
+
+
+def test_nested_work_keeps_its_order():
+    def row(number):
+        return list(ordered_map(lambda column: (number, column), range(7)))
+
+    with threads(3):
+        assert list(ordered_map(row, range(20))) == [[(x, y) for y in range(7)] for x in range(20)]
+
+
+@pytest.mark.parametrize("attempt", range(5))
+def test_the_parts_of_a_lone_item_get_every_thread(attempt):
+    meeting = threading.Barrier(3, timeout=20)
+    with threads(3):
+        [arrivals] = ordered_map(lambda _: list(ordered_map(lambda _: meeting.wait(), "abc")), [0])
+    assert sorted(arrivals) == [0, 1, 2]
+
+
+def test_few_items_are_in_flight_and_errors_arrive_in_turn():
+    items = iter(range(-2, 1000))
+    with threads(2):
+        results = ordered_map(lambda number: 2 // number, items, ahead=4)
+        assert [next(results), next(results)] == [-1, -2]
+        with pytest.raises(ZeroDivisionError):
+            next(results)
+    assert next(items) <= 4
+
+
+def test_omp_num_threads_is_the_default(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "5")
+    assert job_count() == 5
+    with threads(2):
+        assert job_count() == 2

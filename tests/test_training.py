@@ -1,0 +1,93 @@
+"""Training unrolled models."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import sparsecli
+from helpers import noisy, psnr, read, write
+from sparsecli.feedback import Listener, listening
+
+SMALL = {"method": "unrolled", "steps": 2, "batch_size": 2}
+
+
+@pytest.fixture
+def torch():
+    return pytest.importorskip("torch")
+
+
+def test_without_pytorch_the_way_to_get_it_is_named(cli, monkeypatch):
+    monkeypatch.setattr("sparsecli.learners.unrolled.find_spec", lambda name: None)
+    cli.fails("learn gray.png --method unrolled -o model.npz", "[train]")
+
+
+def test_training_improves_denoising(torch, cli, photo):
+    scores = []
+    for iterations in (1, 150):
+        cli(f"learn photo.png --method unrolled --steps 2 --iterations {iterations} -o model.npz")
+        model = sparsecli.load("model.npz")
+        scores.append(
+            psnr(
+                sparsecli.denoise(noisy(photo, 25), 25, method="unrolled", dictionary=model), photo
+            )
+        )
+    assert scores[1] > max(scores[0] + 0.5, 27)
+    assert not Path("model.npz.checkpoint").exists()
+    cli("show model.npz -o atoms.png")
+    assert np.ptp(read("atoms.png")) > 200
+
+
+def test_training_improves_inpainting(torch, cli, gray):
+    write("mask.png", np.random.default_rng(0).random(gray.shape) < 0.5)
+    scores = []
+    for iterations in (1, 150):
+        cli(f"learn gray.png --task inpaint --steps 2 --iterations {iterations} -o model.npz")
+        cli("inpaint gray.png --mask mask.png -d model.npz -o out.png")
+        scores.append(psnr(read("out.png"), gray))
+    assert scores[1] > scores[0] + 0.2
+    cli.fails("denoise gray.png -d model.npz -o out.png", "model.npz", "--task denoise")
+
+
+def test_a_resumed_run_ends_as_an_unbroken_one(torch, gray, tmp_path, monkeypatch):
+    class Stopper(Listener):
+        def progress(self, done, total, objective=None):
+            rounds.append(done)
+            if len(rounds) == 5:
+                raise InterruptedError
+
+    monkeypatch.setattr("sparsecli.learners.unrolled._SECONDS_BETWEEN_CHECKPOINTS", -1)
+    options, rounds = SMALL | {"iterations": 8, "checkpoint": tmp_path / "state"}, []
+    with listening(Stopper()):
+        with pytest.raises(InterruptedError):
+            sparsecli.learn([gray], **options)
+        resumed = sparsecli.learn([gray], **options)
+    assert rounds == [1, 2, 3, 4, 5, 5, 6, 7, 8]
+    assert_allclose(resumed.atoms, sparsecli.learn([gray], **SMALL, iterations=8).atoms, atol=1e-6)
+    with pytest.raises(sparsecli.SparsecliError, match="other images or options"):
+        sparsecli.learn([gray[:100]], **options)
+
+
+@pytest.mark.parametrize("task", ["denoise", "inpaint"])
+def test_the_kernels_agree_with_pytorch(torch, task):
+    from sparsecli.learners.unrolled.step import fused_step, portable_step
+    from sparsecli.network import Weights
+
+    torch.manual_seed(0)
+    holes = (torch.rand(3, 21, 18) < 0.4).float() if task == "inpaint" else None
+    shapes = [
+        (3, 3, 21, 18),
+        (192, 64),
+        (64 if holes is None else 128, 64),
+        (64, 64),
+        (2, 64),
+        (64, 192),
+    ]
+    planes, *weights = inputs = [(0.25 * torch.randn(shape)).requires_grad_() for shape in shapes]
+    pull, results = torch.randn(planes.shape), []
+    for step in (fused_step, portable_step):
+        out = step(1, planes, holes, Weights(*weights))
+        results.append([out.detach(), *torch.autograd.grad(out, inputs, pull)])
+    for ours, theirs in zip(*results, strict=True):
+        assert_allclose(ours, theirs, atol=1e-3 * float(theirs.abs().max()))
