@@ -12,8 +12,9 @@ INSTALLED := $(if $(filter file,$(origin SPARSECLI)),$(VENV)/installed)
 
 SAMPLES := sample_images
 PHOTOS := $(wildcard $(SAMPLES)/photos/*.png)
+DEMO := $(patsubst %,demo/%.png,atoms denoise inpaint upscale classify)
 
-demo: $(addprefix demo/,atoms.png denoise.png inpaint.png upscale.png labels.csv textures.png)
+demo: $(DEMO)
 	@echo "The pictures are in demo/"
 
 test: $(VENV)/with-test
@@ -57,48 +58,57 @@ $(OUT)/%: $(IN)/% | $(INSTALLED)
 # ---- The demo
 
 WORK := demo/work
+DRAW := $(BIN)/python docs/draw.py
 
-$(WORK): | $(INSTALLED)
+$(WORK): | $(VENV)/installed
 	mkdir -p $@
 
 $(WORK)/atoms.npz: $(PHOTOS) | $(WORK)
 	$(SPARSECLI) extract $^ | $(SPARSECLI) preprocess --center --normalize | $(SPARSECLI) learn -o $@
 
 demo/atoms.png: $(WORK)/atoms.npz
-	$(SPARSECLI) show $< --sort -o $@
+	$(SPARSECLI) show $< --sort --zoom 4 -o $@
 
-$(WORK)/noisy.png: $(SAMPLES)/photos/astronaut.png | $(WORK)
-	$(SPARSECLI) degrade $< --noise 25 -o $@
-
-demo/denoise.png: $(WORK)/noisy.png
-	$(SPARSECLI) denoise $< | $(SPARSECLI) compare $< -o $@ > /dev/null
+demo/denoise.png: $(SAMPLES)/photos/astronaut.png | $(WORK)
+	$(SPARSECLI) degrade $< --noise 25 -o $(WORK)/noisy.png
+	$(SPARSECLI) denoise $(WORK)/noisy.png -o $(WORK)/clean.png
+	$(DRAW) row $@ noisy $(WORK)/noisy.png denoise $(WORK)/clean.png
 
 demo/inpaint.png: $(SAMPLES)/scratched.png $(SAMPLES)/scratches.png | $(WORK)
-	$(SPARSECLI) inpaint $< --mask $(lastword $^) | $(SPARSECLI) compare $< -o $@ > /dev/null
+	$(SPARSECLI) inpaint $< --mask $(lastword $^) -o $(WORK)/repaired.png
+	$(DRAW) row $@ scratched $< inpaint $(WORK)/repaired.png
 
-$(WORK)/small.png: $(SAMPLES)/photos/cameraman.png | $(WORK)
-	$(SPARSECLI) degrade $< --downscale 3 -o $@
+demo/upscale.png: $(SAMPLES)/photos/cameraman.png | $(WORK)
+	$(SPARSECLI) degrade $< --downscale 3 -o $(WORK)/small.png
+	$(SPARSECLI) upscale $(WORK)/small.png --scale 3 -o $(WORK)/large.png
+	$(DRAW) row $@ bicubic $(WORK)/small.png upscale $(WORK)/large.png
 
-$(WORK)/large.png: $(WORK)/small.png
-	$(SPARSECLI) upscale $< --scale 3 -o $@
-
-$(WORK)/textures.npz: $(wildcard $(SAMPLES)/textures/train/*/*.png) | $(WORK)
-	$(SPARSECLI) classify train $(SAMPLES)/textures/train -o $@
-
-demo/labels.csv: $(WORK)/textures.npz
-	$(SPARSECLI) classify predict $(SAMPLES)/textures/test --recursive -m $< -o $@
-
-demo/upscale.png: $(WORK)/small.png $(WORK)/large.png | $(VENV)/installed
-	$(BIN)/python docs/draw.py beside-bicubic $^ $@
-
-demo/textures.png: demo/labels.csv | $(VENV)/installed
-	$(BIN)/python docs/draw.py labelled $< $@
+demo/classify.png: $(wildcard $(SAMPLES)/textures/*/*/*.png) | $(WORK)
+	$(SPARSECLI) classify train $(SAMPLES)/textures/train -o $(WORK)/textures.npz
+	$(SPARSECLI) classify predict $(SAMPLES)/textures/test -r -m $(WORK)/textures.npz -o $(WORK)/labels.csv
+	$(DRAW) labelled $@ $(WORK)/labels.csv
 
 # ---- The pictures in docs/
 
-pictures: demo
-	$(BIN)/python docs/draw.py manual docs/pictures
-	cp $(addprefix demo/,denoise.png inpaint.png upscale.png textures.png) docs/pictures
+pictures: $(DEMO) $(addprefix $(WORK)/,preprocessing.png components.png holes.png)
+	cp $^ docs/pictures
+
+$(WORK)/preprocessing.png: $(SAMPLES)/photos/cameraman.png | $(WORK)
+	$(SPARSECLI) preprocess $< --center -o $(WORK)/centred.png
+	$(SPARSECLI) preprocess $< --center --normalize -o $(WORK)/normalised.png
+	$(SPARSECLI) preprocess $< --center --normalize --whiten -o $(WORK)/whitened.png
+	$(DRAW) row $@ photograph $< $(foreach step,centred normalised whitened,$(step) $(WORK)/$(step).png)
+
+$(WORK)/atoms-%.png: $(PHOTOS) | $(WORK)
+	$(SPARSECLI) learn $^ --color-space gray --method $* | $(SPARSECLI) show --count 64 --zoom 4 -o $@
+
+$(WORK)/components.png: $(foreach method,pca ica online,$(WORK)/atoms-$(method).png)
+	$(DRAW) row $@ $(foreach file,$^,$(file:$(WORK)/atoms-%.png=%) $(file))
+
+$(WORK)/holes.png: $(SAMPLES)/photos/cat.png | $(WORK)
+	$(DRAW) holes $(WORK)/holed.png $<
+	$(SPARSECLI) inpaint $(WORK)/holed.png --mask-color '#00ff00' -o $(WORK)/filled.png
+	$(DRAW) row $@ 'holes of 4 to 64 pixels' $(WORK)/holed.png inpaint $(WORK)/filled.png original $<
 
 # ---- The shipped dictionaries. See docs/development.md.
 
@@ -122,10 +132,10 @@ $(BUILT)/upscale-%.npz: build/training-gray
 	$(BIN)/sparsecli learn $< --method coupled --scale $* -o $@
 
 $(BUILT)/denoise-gray.npz: build/training-gray | $(VENV)/with-train
-	$(UNROLLED) $< --color-space gray --iterations 36000 -o $@
+	$(UNROLLED) $< --color-space gray --iterations 24000 -o $@
 
 $(BUILT)/denoise-rgb.npz: build/training-rgb | $(VENV)/with-train
-	$(UNROLLED) $< --color-space rgb --iterations 25000 -o $@
+	$(UNROLLED) $< --color-space rgb --steps 16 --iterations 17000 -o $@
 
 $(BUILT)/inpaint.npz: build/training-gray | $(VENV)/with-train
-	$(UNROLLED) $< --color-space gray --task inpaint --steps 24 --iterations 16000 -o $@
+	$(UNROLLED) $< --color-space gray --task inpaint --steps 20 --iterations 9000 -o $@

@@ -1,6 +1,8 @@
 """The unrolled model: a fixed number of thresholding steps, each with its own dictionaries.
 
-The functions here take NumPy arrays and PyTorch tensors alike, so training and use share them.
+The steps work on one more plane than the image has: a memory, which starts at zero and carries
+what a step has seen to the later ones. The functions here take NumPy arrays and PyTorch tensors
+alike, so training and use share them.
 """
 
 from collections.abc import Callable
@@ -43,17 +45,26 @@ def weights_of(model: Dictionary) -> Weights:
     analysis = require_array(model.extras.get("analysis"), (None, None, None), "analysis")
     steps, n_features, n_atoms = analysis.shape
     inputs = n_atoms + PATCH_AREA * (model.options.get("task") == "inpaint")
-    require(n_features == model.channels * PATCH_AREA and n_atoms % ROW_MULTIPLE == 0, "analysis")
-    require(model.atoms.shape == (steps * n_atoms, n_features), "atoms")
+    visible = model.channels * PATCH_AREA
+    require(n_features == visible + PATCH_AREA and n_atoms % ROW_MULTIPLE == 0, "analysis")
+    require(model.atoms.shape == (steps * n_atoms, visible), "atoms")
     shapes = {
         "inner": (inputs, n_atoms), "outer": (n_atoms, n_atoms), "biases": (2, n_atoms),
-        "momenta": (2,), "response": (n_atoms, model.channels * N_BANDS),
+        "memory": (n_atoms, PATCH_AREA), "momenta": (2,),
+        "response": (n_atoms, model.channels * N_BANDS),
     }  # fmt: skip
-    inner, outer, biases, _, _ = (
+    inner, outer, biases, memory, _, _ = (
         require_array(model.extras.get(name), (steps, *shape), name)
         for name, shape in shapes.items()
     )
-    return Weights(analysis, inner, outer, biases, model.atoms.reshape(steps, n_atoms, n_features))
+    synthesis = np.concatenate([model.atoms.reshape(steps, n_atoms, visible), memory], axis=2)
+    return Weights(analysis, inner, outer, biases, synthesis)
+
+
+def with_memory(planes: Matrix) -> Matrix:
+    out = np.zeros((len(planes) + 1, *planes.shape[1:]), np.float32)
+    out[:-1] = planes
+    return out
 
 
 def for_spectrum(
@@ -65,7 +76,7 @@ def for_spectrum(
     trained correction to the level that follows from the atom's own spectrum.
     """
     steps, _, n_atoms = weights.analysis.shape
-    atoms = weights.analysis.swapaxes(1, 2).reshape(steps, n_atoms, -1, PATCH_AREA)
+    atoms = weights.analysis.swapaxes(1, 2).reshape(steps, n_atoms, -1, PATCH_AREA)[:, :, :-1]
     shares = ((atoms @ array(BLOCK_DCT.T)) ** 2 @ array(BANDS)).reshape(steps, n_atoms, -1)
     variances = spectrum.reshape(-1) ** 2
     levels = (shares @ array(variances) / shares.sum(-1)) ** 0.5
@@ -136,11 +147,11 @@ class Network:
             self._excess(step, current, _NO_MASK, grids[step % len(grids)], out)
             return out
 
-        return unroll(np.ascontiguousarray(planes), self._momenta, excess)
+        return unroll(with_memory(planes), self._momenta, excess)[:-1]
 
     def inpaint(self, planes: Matrix, holes: NDArray[np.bool_]) -> Matrix:
         """Improve a smooth fill. Each step visits only the holes and the patches on them."""
-        planes, mask = planes.copy(), holes.astype(np.float32, order="C")
+        planes, mask = with_memory(planes), holes.astype(np.float32, order="C")
         touched = touching(holes, (PATCH_SIDE, PATCH_SIDE))
         grids = [each[touched.ravel()[each]] for each in _grids(holes.shape)]
         bands = [_cut_into_bands(corners, planes.shape[2]) for corners in grids]
@@ -153,7 +164,7 @@ class Network:
             return out.take(places)
 
         planes.ravel()[places] = unroll(planes.take(places), self._momenta, excess)
-        return planes
+        return planes[:-1]
 
 
 def _cut_into_bands(corners: NDArray[np.int64], width: int) -> Bands:

@@ -1,12 +1,7 @@
 """The entry point. A command is imported only when it runs, so that `--help` is instant."""
 
-import logging
-import os
-import signal
 import sys
-import threading
-import warnings
-from contextlib import suppress
+from contextlib import nullcontext
 from importlib import import_module
 from typing import Any, NoReturn
 
@@ -15,6 +10,7 @@ from click.shell_completion import CompletionItem
 
 from sparsecli import __version__
 from sparsecli.cli.console import Console
+from sparsecli.cli.process import quick_imports, take_over
 from sparsecli.errors import OptionError
 
 COMMANDS = {
@@ -36,13 +32,16 @@ _USAGE, _CLOSED_PIPE = 2, 141
 
 
 class _Commands(click.Group):
+    owns_process = False
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
         if name not in COMMANDS:
             return None
-        return getattr(import_module(f"sparsecli.cli.commands.{name}"), name)
+        with quick_imports() if self.owns_process else nullcontext():
+            return getattr(import_module(f"sparsecli.cli.commands.{name}"), name)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
@@ -91,32 +90,6 @@ def main() -> None:
     """Sparse modelling for images, on files, folders and pipes."""
 
 
-def _leave(status: int) -> NoReturn:
-    """At once, without waiting for threads that are deep in a kernel."""
-    if storage := sys.modules.get("sparsecli.io.storage"):
-        with suppress(AttributeError):  # Still being imported, so it has written nothing.
-            storage.abandon_writes()
-    os._exit(status)
-
-
 def run() -> NoReturn:
-    # We thread over chunks ourselves, and starting BLAS's own threads takes time.
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    # Libraries remark on files that are fine. What matters is raised.
-    warnings.simplefilter("ignore")
-    logging.disable()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda number, _: _leave(128 + number))
-
-    def work() -> None:
-        try:
-            main(prog_name="sparsecli")
-        except SystemExit as leaving:
-            _leave(int(leaving.code or 0))
-
-    # Python handles signals in the main thread, so that one must never be inside a long call.
-    worker = threading.Thread(target=work)
-    worker.start()
-    while worker.is_alive():
-        worker.join(0.2)
-    _leave(1)
+    _Commands.owns_process = True
+    take_over(lambda: main(prog_name="sparsecli"))

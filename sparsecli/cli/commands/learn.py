@@ -33,14 +33,14 @@ Data = sparsecli.Patches | list[NDArray]
     "sparsecli learn patches.npz --method ksvd --atoms 128 --nonzeros 5 -o atoms.npz",
 )
 @options.choice("method", LEARNERS, "Default: online, or the method that takes the options.")
-@options.number("n_atoms", "Default: 256, or for pca and ica the rank.", int)
+@options.number("n_atoms", "Default: 256; for pca and ica the rank; for unrolled 64 a step.", int)
 @options.coding_options(SOLVERS)
 @options.number("iterations", "Updates of the dictionary.", int)
 @options.number("batch_size", "Patches, or crops, for each update.", int)
 @options.number("learning_rate", "The step of sgd and unrolled.")
 @click.option("--init", type=options.FILE, metavar="patches|dct|FILE", help="The first atoms.")
 @options.choice("task", TASKS, "What unrolled trains for. Default: denoise.")
-@options.number("steps", "The thresholding steps of an unrolled model. Default: 16.", int)
+@options.number("steps", "The thresholding steps of an unrolled model. Default: 12.", int)
 @options.file("--checkpoint", help="Where unrolled saves and resumes. Default: OUTPUT.checkpoint.")
 @options.number("scale", "What a coupled model enlarges by. Default: 2.", int, "2|3|4")
 @options.patch_options

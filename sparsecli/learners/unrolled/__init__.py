@@ -28,10 +28,10 @@ class Unrolled:
 
     task: str = "denoise"
     n_atoms: int = 64
-    steps: int = 16
-    iterations: int = 10_000
+    steps: int = 12
+    iterations: int = 5000
     batch_size: int = 4
-    learning_rate: float = 4e-3
+    learning_rate: float = 3e-3
 
     def __post_init__(self) -> None:
         choose(TASKS, self.task, "task")
@@ -88,7 +88,7 @@ class Unrolled:
         def model() -> Dictionary:
             arrays = trainer.trained_arrays()
             return Dictionary(
-                arrays.pop("synthesis").reshape(self.steps * self.n_atoms, -1),
+                arrays.pop("atoms").reshape(self.steps * self.n_atoms, -1),
                 np.array(losses, np.float32),
                 patch_shape=(PATCH_SIDE, PATCH_SIDE),
                 color_space="gray" if channels == 1 else "rgb",

@@ -18,8 +18,8 @@ from sparsecli.model import Dictionary
 from sparsecli.network import Weights
 
 _MATRICES = ("analysis", "inner", "outer", "synthesis")
-# Gains, biases and momenta have further to go than the entries of a matrix.
-_OTHER_RATES = 3.0
+# Without decay, gates saturate and a long run ends no better than a short one.
+_WEIGHT_DECAY = 0.12
 # Pixels near a crop's edge lie in too few patches to be typical.
 _RIM = 5
 _OVERLAP = network.STRIDE**2 / PATCH_AREA
@@ -51,7 +51,9 @@ def first_parameters(
         "response": np.zeros((n_atoms, channels * N_BANDS)),
     }
     values = {name: np.stack([value] * steps) for name, value in one_step.items()}
-    values["analysis"] = values["synthesis"] = _first_atoms(channels, steps, n_atoms, rng)
+    atoms = _first_atoms(channels, steps, n_atoms, rng)
+    for name, size in (("analysis", 0.02), ("synthesis", 0.05)):
+        values[name] = np.dstack([atoms, size * rng.standard_normal((steps, n_atoms, PATCH_AREA))])
     return {f"{_STATE}{name}.value": value for name, value in values.items()}
 
 
@@ -61,6 +63,7 @@ def parameters_of(model: Dictionary) -> dict[str, NDArray]:
     atoms = {"analysis": weights.analysis.swapaxes(1, 2), "synthesis": weights.synthesis / _OVERLAP}
     gains = [np.linalg.norm(each, axis=2, keepdims=True) + 1e-12 for each in atoms.values()]
     values = {**model.extras, "log_gains": np.log(gains)[..., 0].swapaxes(0, 1)}
+    del values["memory"]
     values |= {name: atoms[name] / gain for name, gain in zip(atoms, gains, strict=True)}
     return {f"{_STATE}{name}.value": value for name, value in values.items() if "." not in name}
 
@@ -97,6 +100,9 @@ class Trainer:
     def trained_arrays(self) -> dict[str, NDArray]:
         tensors = {name: self._values[name] for name in ("momenta", "response")}
         tensors |= self._weights()._asdict()
+        tensors["atoms"], tensors["memory"] = tensors.pop("synthesis").tensor_split(
+            [-PATCH_AREA], 2
+        )
         return {name: tensor.numpy(force=True).copy() for name, tensor in tensors.items()}
 
     def _weights(self) -> Weights:
@@ -119,12 +125,12 @@ class Trainer:
         steps = [Weights(*each) for each in zip(*(all_.unbind() for all_ in weights), strict=True)]
         holes = None if batch.holes is None else self._tensor(batch.holes)
         restored = network.unroll(
-            self._tensor(batch.damaged),
+            self._tensor(network.with_memory(batch.damaged)),
             self._values["momenta"],
             lambda step, planes: self._step(step, planes, holes, steps[step]),
             holes,
         )
-        errors = (restored - self._tensor(batch.clean))[..., _RIM:-_RIM, _RIM:-_RIM] ** 2
+        errors = (restored[:-1] - self._tensor(batch.clean))[..., _RIM:-_RIM, _RIM:-_RIM] ** 2
         # The logarithm makes this the mean PSNR, so that hard crops do not drown easy ones.
         return (errors.mean((0, 2, 3)) + batch.good_enough).log().mean()
 
@@ -138,6 +144,6 @@ class Trainer:
                 if value.grad is not None:
                     matrix = name in _MATRICES
                     update = optimizer.direction(value.grad, self._moments[name], count, matrix)
-                    value.sub_(update, alpha=rate * (1 if matrix else _OTHER_RATES))
+                    value.mul_(1 - rate * _WEIGHT_DECAY).sub_(update, alpha=rate)
                     value.grad = None
         return loss.item()

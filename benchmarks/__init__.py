@@ -1,0 +1,1 @@
+"""Speed and quality beside the peers. Each module is a part that `make bench` runs."""

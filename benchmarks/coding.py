@@ -1,0 +1,122 @@
+"""Solvers beside their twins in SPAMS and scikit-learn."""
+
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+import spams
+from numpy.typing import NDArray
+from scipy.sparse import csc_matrix
+from sklearn.decomposition import sparse_encode
+
+import sparsecli
+from benchmarks.data import patches
+from benchmarks.measuring import CORES, race, table, times
+
+LAMBDA = 0.15
+Coder = Callable[[NDArray, NDArray], Any]
+Row = list[object]
+
+
+@cache
+def atoms_for(side: int = 8, space: str = "gray", count: int = 256) -> NDArray:
+    return sparsecli.learn(patches(100_000, side, space, seed=1), n_atoms=count).atoms
+
+
+def cost(rows: NDArray, codes: Any, atoms: NDArray, lam: float = 0) -> float:
+    """The mean objective, or with no λ the mean squared residual."""
+    squares = np.sum((rows - codes @ atoms) ** 2, dtype=float) / len(rows)
+    return squares / 2 + lam * abs(codes.astype(float)).sum() / len(rows) if lam else squares
+
+
+def _spams(function: Callable, **options: Any) -> Coder:
+    """Our rows in C order are its columns in Fortran order, so nothing is copied."""
+    return lambda rows, atoms: function(rows.T, atoms.T, numThreads=CORES, **options).T
+
+
+def _spams_gradient(ista: bool) -> Coder:
+    def code(rows: NDArray, atoms: NDArray) -> NDArray:
+        start = np.zeros((len(atoms), len(rows)), np.float32, order="F")
+        return spams.fistaFlat(
+            rows.T, atoms.T, start, loss="square", regul="l1", lambda1=LAMBDA, ista=ista,
+            tol=1e-3, max_it=10_000, numThreads=CORES,
+        ).T  # fmt: skip
+
+    return code
+
+
+def _spams_cd(rows: NDArray, atoms: NDArray) -> Any:
+    start = csc_matrix((len(atoms), len(rows)), dtype=np.float32)
+    return spams.cd(rows.T, atoms.T, start, LAMBDA, tol=1e-6, itermax=1000, numThreads=CORES).T
+
+
+def _beside(
+    peer: Coder, options: dict[str, Any], rows: NDArray, atoms: NDArray, share: int = 1
+) -> Row:
+    """A slow peer gets one `share` of the rows, and costs are compared on those."""
+    some, lam = rows[: len(rows) // share], options.get("lam", 0)
+    ours, theirs = race(
+        partial(sparsecli.encode, rows, atoms, **options), partial(peer, some, atoms)
+    )
+    rates = len(rows) / ours.seconds, len(some) / theirs.seconds
+    costs = [cost(some, each.result[: len(some)], atoms, lam) for each in (ours, theirs)]
+    return [*(f"{float(f'{x:.3g}'):,.0f}" for x in rates), times(rates[0] / rates[1]),
+            f"{costs[0]:.4f}", f"{costs[0] / costs[1]:.5f}"]  # fmt: skip
+
+
+def _solvers() -> Iterator[Row]:
+    atoms, ten, l1 = atoms_for(), {"nonzeros": 10}, {"lam": LAMBDA}
+    omp, learn = _spams(spams.omp, L=10, eps=0.0), partial(sparse_encode, n_jobs=CORES)
+    lasso = partial(learn, alpha=LAMBDA)
+    for name, options, count, peer_name, peer, share in [
+        ("omp", ten, 300_000, "`spams.omp`", omp, 1),
+        (
+            "omp",
+            ten,
+            300_000,
+            "scikit-learn `omp`",
+            partial(learn, algorithm="omp", n_nonzero_coefs=10),
+            50,
+        ),
+        ("mp", ten, 100_000, "`spams.omp`", omp, 1),
+        ("iht", ten, 100_000, "`spams.omp`", omp, 1),
+        ("lars", l1, 100_000, "`spams.lasso`", _spams(spams.lasso, lambda1=LAMBDA), 1),
+        (
+            "lars",
+            l1,
+            100_000,
+            "scikit-learn `lasso_lars`",
+            partial(lasso, algorithm="lasso_lars"),
+            50,
+        ),
+        ("cd", l1, 50_000, "`spams.cd`", _spams_cd, 5),
+        ("cd", l1, 50_000, "scikit-learn `lasso_cd`", partial(lasso, algorithm="lasso_cd"), 10),
+        ("fista", l1, 20_000, "`spams.fistaFlat`", _spams_gradient(ista=False), 20),
+        ("ista", l1, 5000, "`spams.fistaFlat`, ISTA", _spams_gradient(ista=True), 10),
+    ]:
+        rows = patches(300_000)[:count]
+        yield [
+            f"`{name}`",
+            peer_name,
+            *_beside(peer, options | {"solver": name}, rows, atoms, share),
+        ]
+
+
+def _shapes() -> Iterator[Row]:
+    shapes = [(5, "gray", 256), (16, "gray", 256), (8, "rgb", 256), (8, "gray", 1024)]
+    cases = [(shape, {"nonzeros": 10}) for shape in shapes]
+    cases += [((8, "gray", 256), {"nonzeros": count}) for count in (1, 3, 30)]
+    for (side, space, count), options in cases + [(shape, {"lam": LAMBDA}) for shape in shapes]:
+        if nonzeros := options.get("nonzeros"):
+            peer, name = _spams(spams.omp, L=nonzeros, eps=0.0), f"`omp`, {nonzeros}"
+        else:
+            peer, name = _spams(spams.lasso, lambda1=LAMBDA), "`lars`"
+        rows, atoms = patches(50_000, side, space), atoms_for(side, space, count)
+        yield [name, f"{side}×{side} {space}, {count} atoms", *_beside(peer, options, rows, atoms)]
+
+
+def main() -> None:
+    figures = "Patches/s | Peer's | Speed | Cost | Cost / peer's"
+    table("Solvers", f"Solver | Peer | {figures}", _solvers())
+    table("Other shapes, beside SPAMS", f"Solver | Shape | {figures}", _shapes())

@@ -1,0 +1,62 @@
+"""The public image sets, the ways in which they are spoilt, and the score."""
+
+import os
+import shutil
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+import sparsecli
+
+DATA = Path(os.environ.get("SPARSECLI_DATA", "../shared/data")).resolve()
+
+
+def read(path: Path) -> NDArray:
+    return np.load(path) if path.suffix == ".npy" else np.asarray(Image.open(path))
+
+
+def images(folder: str | Path, pattern: str = "*.png") -> list[NDArray]:
+    if not (paths := sorted((DATA / folder).glob(pattern))):
+        raise SystemExit(f"{DATA / folder} has no images; see docs/benchmarks.md")
+    return list(map(read, paths))
+
+
+def write_folder(name: str, arrays: Iterable[NDArray]) -> None:
+    """8-bit images as PNG, and others as NPY."""
+    shutil.rmtree(name, ignore_errors=True)
+    Path(name).mkdir(parents=True)
+    for number, array in enumerate(arrays):
+        if array.dtype == np.uint8:
+            Image.fromarray(array).save(f"{name}/{number:05}.png")
+        else:
+            np.save(f"{name}/{number:05}.npy", array)
+
+
+def take_folder(name: str) -> list[NDArray]:
+    found = images(Path(name).resolve(), "*")
+    shutil.rmtree(name)
+    return found
+
+
+def with_noise(clean: list[NDArray], sigma: float) -> list[NDArray]:
+    return [
+        (image + sigma * np.random.default_rng(seed).standard_normal(image.shape)).astype("f")
+        for seed, image in enumerate(clean)
+    ]
+
+
+def psnr(results: Iterable[NDArray], truths: Iterable[NDArray]) -> str:
+    pairs = zip(results, truths, strict=True)
+    errors = [np.mean((np.clip(each, 0, 255).astype(float) - truth) ** 2) for each, truth in pairs]
+    return f"{np.mean(10 * np.log10(255**2 / np.array(errors))):.2f}"
+
+
+@cache
+def patches(count: int, side: int = 8, space: str = "gray", seed: int = 0) -> NDArray:
+    """Centred and normalised."""
+    raw = sparsecli.extract(images("kodak24"), side, count=count, color_space=space, seed=seed)
+    return np.random.default_rng(seed).permutation(sparsecli.preprocess(raw).patches)

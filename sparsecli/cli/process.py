@@ -1,0 +1,58 @@
+"""What the program does because the process is its own: signals, a quick start and a quick exit."""
+
+import gc
+import logging
+import os
+import signal
+import sys
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from importlib import import_module
+from typing import Any, NoReturn
+
+
+@contextmanager
+def quick_imports() -> Iterator[None]:
+    """Modules are never garbage, and looking for some among them is a fifth of the start-up."""
+    gc.disable()
+    yield
+    if "numba" in sys.modules and "scipy.linalg" not in sys.modules:
+        # Numba would load SciPy's linear algebra, which no kernel uses, to see that it is there.
+        modules: dict[str, Any] = sys.modules
+        modules["scipy.linalg"] = None
+        import_module("numba.core.registry").cpu_target.target_context.refresh()
+        del modules["scipy.linalg"]
+    gc.freeze()
+    gc.enable()
+
+
+def _leave(status: int) -> NoReturn:
+    """At once, without waiting for threads that are deep in a kernel."""
+    with suppress(KeyError, AttributeError):  # Not imported yet, so it has written nothing.
+        sys.modules["sparsecli.io.storage"].abandon_writes()
+    os._exit(status)
+
+
+def take_over(program: Callable[[], object]) -> NoReturn:
+    # We thread over chunks ourselves, and starting BLAS's own threads takes time.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    # Libraries remark on files that are fine. What matters is raised.
+    warnings.simplefilter("ignore")
+    logging.disable()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda number, _: _leave(128 + number))
+
+    def work() -> None:
+        try:
+            program()
+        except SystemExit as leaving:
+            _leave(int(leaving.code or 0))
+
+    # Python handles signals in the main thread, so that one must never be inside a long call.
+    worker = threading.Thread(target=work)
+    worker.start()
+    while worker.is_alive():
+        worker.join(0.2)
+    _leave(1)
