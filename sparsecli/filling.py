@@ -7,10 +7,11 @@ from sparsecli.model import Matrix
 
 # A missing pixel must have a known one within this many rows and columns.
 REACH = 6
-_WIDTHS_AND_WEIGHTS = ((0.7, 1.0), (1.5, 0.05), (3.0, 0.002))
+_WIDTHS_AND_WEIGHTS = ((0.7, 1.0), (1.5, 0.23), (3.0, 0.035))
 
 
-def _blur(planes: Matrix, width: float) -> Matrix:
+def blur(planes: Matrix, width: float) -> Matrix:
+    """A Gaussian blur of at most `REACH` pixels, with zeros beyond the edges."""
     radius = min(REACH, int(3 * width))
     taps = np.exp(-0.5 * (np.arange(-radius, radius + 1) / width) ** 2).astype(np.float32)
     for _ in range(2):
@@ -20,13 +21,13 @@ def _blur(planes: Matrix, width: float) -> Matrix:
             scaled = taps[radius + shift] * source
             planes[..., shift:, :] += scaled[..., :-shift, :]
             planes[..., :-shift, :] += scaled[..., shift:, :]
-    return planes
+    return planes / taps.sum() ** 2
 
 
 def smooth_fill(planes: Matrix, holes: NDArray[np.bool_]) -> Matrix:
     """Normalised convolution: a mean of the known pixels nearby, the nearest counting most."""
     known = np.concatenate([np.where(holes, 0, planes), [~holes]], dtype=np.float32)
-    sums = np.sum([weight * _blur(known, width) for width, weight in _WIDTHS_AND_WEIGHTS], axis=0)
+    sums = np.sum([weight * blur(known, width) for width, weight in _WIDTHS_AND_WEIGHTS], axis=0)
     return np.where(holes, sums[:-1] / np.maximum(sums[-1], 1e-20), planes)
 
 

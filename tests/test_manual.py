@@ -52,7 +52,7 @@ def commands(group=main, words=""):
             yield f"{words} {name}"
 
 
-@pytest.mark.parametrize("command", commands())
+@pytest.mark.parametrize("command", list(commands()))
 def test_help_has_examples_that_run(cli, photo, command):
     shutil.copytree(SAMPLES / "textures/train", "examples")
     for name in ("photo.jpg", "old.png", "noisy.png", "photos/a.png", "clean/a.png"):

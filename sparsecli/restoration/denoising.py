@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sparsecli import tiling
 from sparsecli.color import mix, opponent_axes
 from sparsecli.feedback import listener
-from sparsecli.filling import bridged
+from sparsecli.filling import blur, bridged
 from sparsecli.model import Dictionary, Matrix
 from sparsecli.network import Network
 from sparsecli.patches import Grid, Shape, cut
@@ -20,8 +20,11 @@ from sparsecli.restoration.patchwise import KSVD_SHAPE, PatchDenoiser, learn_on_
 
 _TILE_SIDE, _MARGIN, _RIM = 768, 24, 8
 _TRAINING_PATCHES = 100_000
+_GROUP_SIZE = 60
 # No pixel is changed by more than this many σ.
 _LARGEST_CHANGE = 6
+# A mean squared gradient, in σ per pixel.
+_FLAT_SLOPE = 0.004
 
 # Takes (channels, height, width) planes in opponent colours and in units of σ.
 Cleaner = Callable[[Matrix], Matrix]
@@ -85,7 +88,7 @@ def _group(job: Job) -> Cleaner:
     def clean(noisy: Matrix) -> Matrix:
         # A noisy guide already holds the ridge that a clean one needs added.
         first = regress(noisy, noisy, 16, 0.15 * variances, 1.15 * variances)
-        return regress(noisy, first, 60, variances)
+        return regress(noisy, first, _GROUP_SIZE, variances)
 
     variances = job.variances
     return clean
@@ -94,13 +97,16 @@ def _group(job: Job) -> Cleaner:
 def _combined(job: Job) -> Cleaner:
     def clean(noisy: Matrix) -> Matrix:
         guide = unrolled(noisy)
-        return guide + np.float32(share) * (regress(noisy, guide, 48, job.variances) - guide)
+        # Groups help on edges and patterns. In flat areas they would bring noise back.
+        slopes = blur(np.square(np.gradient(guide[0])).sum(axis=0), 2)
+        share = most * (1 - _FLAT_SLOPE / np.maximum(slopes, _FLAT_SLOPE))
+        grouped = regress(noisy, guide, _GROUP_SIZE, job.variances, wanted=share > 0)
+        return guide + share * (grouped - guide)
 
-    unrolled, share = _unrolled(job), T["white"] if job.spectrum is None else T["corr"]
+    unrolled, most = _unrolled(job), 0.45 if job.spectrum is None else 0.6
     return clean
 
 
-T = {"white": 0.5, "corr": 0.25}
 METHODS: dict[str, Callable[[Job], Cleaner]] = {
     "patch": _patch,
     "ksvd": _ksvd,

@@ -24,6 +24,8 @@ _FLAT_SHARE = 0.12
 # The bands that hold least of the picture, where noise is white and where it is not.
 _FINEST, _FINE = (_COUNTS.sum(axis=0) * (np.arange(N_BANDS) >= first) for first in (4, 2))
 _TINY = 1e-30
+# A camera smooths flat blocks most, so the rest of its picture is noisier by this much.
+_CAMERA_SMOOTHING = 1.15
 
 
 @dataclass(frozen=True)
@@ -130,9 +132,10 @@ def _unevenness(powers: NDArray, levels: NDArray) -> float:
 def _without_detail(levels: NDArray) -> NDArray:
     """Towards low frequencies noise levels off, while what is left of the picture steepens."""
     levels = levels + _TINY
-    allowance = np.where(np.arange(len(levels)) == 0, 1.0, 1.5)
+    # Brightness holds most of the picture, so it is allowed less.
+    damping, allowance = np.array([(0.6, 1), (1, 1.5), (1, 1.5)][: len(levels)]).T
     for band in (1, 0):
-        rise = np.maximum(levels[:, band + 1] / levels[:, band + 2], 1)
+        rise = np.maximum(levels[:, band + 1] / levels[:, band + 2], 1) ** damping
         levels[:, band] = np.minimum(levels[:, band], levels[:, band + 1] * rise * allowance)
     return levels
 
@@ -221,7 +224,9 @@ def _describe(blocks: _Blocks, white: bool) -> tuple[float, NDArray | None]:
     levels = _without_detail(levels)
     sigma = np.sqrt(channel_variances(np.sqrt(levels), len(levels)).mean())
     level = np.ptp(levels) < 0.3 * levels.mean()
-    return float(sigma * trust), None if level else np.maximum(np.sqrt(levels) / sigma, 0.03)
+    return float(
+        sigma * trust * (1 if white else _CAMERA_SMOOTHING)
+    ), None if level else np.maximum(np.sqrt(levels) / sigma, 0.03)
 
 
 def _along_lines(image: NDArray) -> float:

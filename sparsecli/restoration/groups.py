@@ -27,11 +27,11 @@ def regress(
     noisy, guide = np.ascontiguousarray(noisy), np.ascontiguousarray(guide)
     bordered = np.pad(guide[0], [(_RADIUS,), (WINDOW_WIDTH // 2,)], constant_values=_FAR_OFF)
     tops = np.arange(0, guide.shape[1] - PATCH_SIDE + 1, STRIDE)
-    references = np.ones([-(-side // STRIDE) for side in guide.shape[1:]], bool)
-    if wanted is not None:
-        rows, columns = (np.maximum(each - STRIDE // 2, 0) // STRIDE for each in wanted.nonzero())
-        references[:] = False
-        references[rows, columns] = True
+    references = np.ones(guide.shape[1:], bool) if wanted is None else wanted
+    # A reference patch answers for the cell at its centre.
+    for _ in range(2):
+        cells = np.arange(STRIDE // 2, len(references), STRIDE)
+        references = np.logical_or.reduceat(references, cells).T.copy()
     ridges, gains = (
         (PATCH_AREA * each).astype(np.float32) for each in (ridge, ridge if gain is None else gain)
     )

@@ -70,7 +70,7 @@ class Coder:
     def __init__(self, solver: Solver, atoms: Matrix) -> None:
         if len(atoms) > MAX_ATOMS:
             raise SparsecliError(f"{len(atoms):,} atoms are past the limit of {MAX_ATOMS:,}")
-        self._solver, self._scales = solver, None
+        self._scales = None
         if solver.unit_atoms:
             norms = row_norms(np.ascontiguousarray(atoms))
             self._scales = (1 / np.where(norms > 0, norms, 1)).astype(np.float32)

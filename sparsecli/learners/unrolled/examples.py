@@ -9,6 +9,7 @@ from sparsecli.color import mix, opponent_axes
 from sparsecli.dct import BANDS, BLOCK_DCT, BLOCK_SIDE
 from sparsecli.filling import smooth_fill
 from sparsecli.model import Matrix
+from sparsecli.resampling import resize
 
 CROP = 64
 # The share of batches whose noise is not white, by number of channels.
@@ -77,7 +78,10 @@ def noisy(clean: Matrix, rng: np.random.Generator) -> Batch:
     sigma = np.where(rng.random(sigma.shape) < 0.12, _log_uniform(rng, 1, 10, *sigma.shape), sigma)
     if rng.random() < _CORRELATED_SHARE[channels]:
         noise, sigma = _correlate(noise, rng), _log_uniform(rng, 2, 25, count, 1, 1)
+        # Real noise varies over the picture, and its spectrum is only ever estimated.
         spectrum = _spectrum(noise)
+        spectrum *= rng.lognormal(0, 0.12, spectrum.shape).astype(np.float32)
+        noise *= np.exp(0.2 * resize(rng.standard_normal((count, 3, 3), np.float32), CROP, CROP))
     clean = (clean * (255 / sigma)).astype(np.float32)
     return Batch(clean + noise, clean, 0.03, spectrum=spectrum)
 
