@@ -26,12 +26,12 @@ def test_without_pytorch_the_way_to_get_it_is_named(cli, monkeypatch):
 def test_training_improves_denoising(torch, cli, photo):
     spoilt, scores = noisy(photo, 25), []
     for iterations in (1, 150):
-        cli(f"learn photo.png --method unrolled --steps 2 --iterations {iterations} -o model.npz")
+        cli(f"learn photo.png --method unrolled --steps 4 --iterations {iterations} -o model.npz")
         model = sparsecli.load("model.npz")
         scores.append(
             psnr(sparsecli.denoise(spoilt, 25, method="unrolled", dictionary=model), photo)
         )
-    assert scores[1] > max(scores[0], psnr(spoilt, photo)) + 2
+    assert scores[1] > max(scores[0] + 2, 27)
     assert not Path("model.npz.checkpoint").exists()
     cli("show model.npz -o atoms.png")
     assert np.ptp(read("atoms.png")) > 200

@@ -21,7 +21,9 @@ from sparsecli.restoration.patchwise import PatchInpainter
 
 _TILE_SIDE, _MARGIN, _RIM = 256, 24, 12
 _CELL = 32
-T: dict = {"flips": 1, "rounds": 0, "size": 48, "ridge": 1e-3, "share": 0.5}
+_GROUP_ROUNDS, _GROUP_SIZE = 2, 24
+# A variance, for planes whose known values span 1.
+_GROUP_RIDGE = 1e-3
 
 # Improves a smooth fill of (channels, height, width) planes in opponent colours.
 Filler = Callable[[Matrix, Mask], Matrix]
@@ -31,25 +33,13 @@ def _unrolled(model: Dictionary) -> Filler:
     network = Network(model)
 
     def fill(planes: Matrix, holes: Mask) -> Matrix:
-        groups = np.split(planes, len(planes) // model.channels)
-        first = np.concatenate([network.inpaint(group, holes) for group in groups])
-        if T["flips"] > 1:
-            first = (
-                first
-                + np.concatenate(
-                    [
-                        network.inpaint(group[:, ::-1, ::-1].swapaxes(1, 2), holes[::-1, ::-1].T)
-                        for group in groups
-                    ]
-                ).swapaxes(1, 2)[:, ::-1, ::-1]
-            ) / 2
-        current = first
-        for _ in range(T["rounds"]):
-            ridge = np.full(len(planes), T["ridge"])
-            current = np.where(
-                holes, regress(current, current, T["size"], ridge, wanted=holes), current
-            )
-        return first + np.float32(T["share"]) * (current - first)
+        parts = np.split(planes, len(planes) // model.channels)
+        first = refined = np.concatenate([network.inpaint(part, holes) for part in parts])
+        ridge = np.full(len(planes), _GROUP_RIDGE)
+        for _ in range(_GROUP_ROUNDS):
+            grouped = regress(refined, refined, _GROUP_SIZE, ridge, wanted=holes)
+            refined = np.where(holes, grouped, first)
+        return 0.4 * first + 0.6 * refined
 
     return fill
 
