@@ -131,11 +131,17 @@ $(BUILT)/patches.npz: build/training-gray
 $(BUILT)/upscale-%.npz: build/training-gray
 	$(BIN)/sparsecli learn $< --method coupled --scale $* -o $@
 
-$(BUILT)/denoise-gray.npz: build/training-gray | $(VENV)/with-train
+$(BUILT)/first-gray.npz: build/training-gray | $(VENV)/with-train
 	$(UNROLLED) $< --color-space gray --iterations 24000 -o $@
 
-$(BUILT)/denoise-rgb.npz: build/training-rgb | $(VENV)/with-train
+$(BUILT)/first-rgb.npz: build/training-rgb | $(VENV)/with-train
 	$(UNROLLED) $< --color-space rgb --steps 16 --iterations 17000 -o $@
+
+$(BUILT)/denoise-gray.npz: build/training-gray $(BUILT)/first-gray.npz
+	$(UNROLLED) $< --init $(lastword $^) --learning-rate 0.0015 --iterations 15000 -o $@
+
+$(BUILT)/denoise-rgb.npz: build/training-rgb $(BUILT)/first-rgb.npz
+	$(UNROLLED) $< --init $(lastword $^) --learning-rate 0.0015 --iterations 9000 -o $@
 
 $(BUILT)/inpaint.npz: build/training-gray | $(VENV)/with-train
 	$(UNROLLED) $< --color-space gray --task inpaint --steps 20 --iterations 9000 -o $@

@@ -1,5 +1,6 @@
 """Solvers beside their twins in SPAMS and scikit-learn."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from typing import Any
@@ -9,12 +10,18 @@ import spams
 from numpy.typing import NDArray
 from scipy.sparse import csc_matrix
 from sklearn.decomposition import sparse_encode
+from sklearn.exceptions import ConvergenceWarning
 
 import sparsecli
 from benchmarks.data import patches
 from benchmarks.measuring import CORES, race, table, times
 
+# The tables show how near each peer came.
+warnings.simplefilter("ignore", ConvergenceWarning)
+
 LAMBDA = 0.15
+# A patch's side, its colours, and the number of atoms.
+SHAPES = ((5, "gray", 256), (16, "gray", 256), (8, "rgb", 256), (8, "gray", 1024))
 Coder = Callable[[NDArray, NDArray], Any]
 Row = list[object]
 
@@ -68,46 +75,29 @@ def _beside(
 def _solvers() -> Iterator[Row]:
     atoms, ten, l1 = atoms_for(), {"nonzeros": 10}, {"lam": LAMBDA}
     omp, learn = _spams(spams.omp, L=10, eps=0.0), partial(sparse_encode, n_jobs=CORES)
-    lasso = partial(learn, alpha=LAMBDA)
+    pursuit = partial(learn, algorithm="omp", n_nonzero_coefs=10)
+    path, descent = (partial(learn, alpha=LAMBDA, algorithm=x) for x in ("lasso_lars", "lasso_cd"))
     for name, options, count, peer_name, peer, share in [
         ("omp", ten, 300_000, "`spams.omp`", omp, 1),
-        (
-            "omp",
-            ten,
-            300_000,
-            "scikit-learn `omp`",
-            partial(learn, algorithm="omp", n_nonzero_coefs=10),
-            50,
-        ),
+        ("omp", ten, 300_000, "scikit-learn `omp`", pursuit, 50),
         ("mp", ten, 100_000, "`spams.omp`", omp, 1),
         ("iht", ten, 100_000, "`spams.omp`", omp, 1),
         ("lars", l1, 100_000, "`spams.lasso`", _spams(spams.lasso, lambda1=LAMBDA), 1),
-        (
-            "lars",
-            l1,
-            100_000,
-            "scikit-learn `lasso_lars`",
-            partial(lasso, algorithm="lasso_lars"),
-            50,
-        ),
+        ("lars", l1, 100_000, "scikit-learn `lasso_lars`", path, 50),
         ("cd", l1, 50_000, "`spams.cd`", _spams_cd, 5),
-        ("cd", l1, 50_000, "scikit-learn `lasso_cd`", partial(lasso, algorithm="lasso_cd"), 10),
+        ("cd", l1, 50_000, "scikit-learn `lasso_cd`", descent, 20),
         ("fista", l1, 20_000, "`spams.fistaFlat`", _spams_gradient(ista=False), 20),
         ("ista", l1, 5000, "`spams.fistaFlat`, ISTA", _spams_gradient(ista=True), 10),
     ]:
         rows = patches(300_000)[:count]
-        yield [
-            f"`{name}`",
-            peer_name,
-            *_beside(peer, options | {"solver": name}, rows, atoms, share),
-        ]
+        figures = _beside(peer, options | {"solver": name}, rows, atoms, share)
+        yield [f"`{name}`", peer_name, *figures]
 
 
 def _shapes() -> Iterator[Row]:
-    shapes = [(5, "gray", 256), (16, "gray", 256), (8, "rgb", 256), (8, "gray", 1024)]
-    cases = [(shape, {"nonzeros": 10}) for shape in shapes]
+    cases = [(shape, {"nonzeros": 10}) for shape in SHAPES]
     cases += [((8, "gray", 256), {"nonzeros": count}) for count in (1, 3, 30)]
-    for (side, space, count), options in cases + [(shape, {"lam": LAMBDA}) for shape in shapes]:
+    for (side, space, count), options in cases + [(shape, {"lam": LAMBDA}) for shape in SHAPES]:
         if nonzeros := options.get("nonzeros"):
             peer, name = _spams(spams.omp, L=nonzeros, eps=0.0), f"`omp`, {nonzeros}"
         else:

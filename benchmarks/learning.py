@@ -1,6 +1,5 @@
 """Learners beside their twins in SPAMS and scikit-learn."""
 
-import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 from sklearn import decomposition
 
 import sparsecli
-from benchmarks.coding import LAMBDA, Row, cost
+from benchmarks.coding import LAMBDA, SHAPES, Row, cost
 from benchmarks.data import patches
 from benchmarks.measuring import CORES, duration, race, table, times
 
@@ -30,8 +29,7 @@ def _spams(n_atoms: int = 256, **options: object) -> Learner:
 
 def _scikit(kind: type, result: str = "components_", **options: object) -> Learner:
     def learn(rows: NDArray) -> NDArray:
-        with warnings.catch_warnings(action="ignore"):
-            found = getattr(kind(random_state=0, **options).fit(rows), result)
+        found = getattr(kind(random_state=0, **options).fit(rows), result)
         atoms = found.T if result == "mixing_" else found
         return atoms / np.linalg.norm(atoms, axis=1, keepdims=True)
 
@@ -73,12 +71,7 @@ def _learners() -> Iterator[Row]:
 
 
 def _shapes() -> Iterator[Row]:
-    for side, space, count in [
-        (5, "gray", 256),
-        (16, "gray", 256),
-        (8, "rgb", 256),
-        (8, "gray", 1024),
-    ]:
+    for side, space, count in SHAPES:
         rows, unseen = patches(200_000, side, space), patches(20_000, side, space, seed=2)
         ours, theirs = race(
             partial(_ours("online", n_atoms=count), rows), partial(_spams(count), rows)
