@@ -24,8 +24,9 @@ _FLAT_SHARE = 0.12
 # The bands that hold least of the picture, where noise is white and where it is not.
 _FINEST, _FINE = (_COUNTS.sum(axis=0) * (np.arange(N_BANDS) >= first) for first in (4, 2))
 _TINY = 1e-30
-# A camera smooths flat blocks most, so the rest of its picture is noisier by this much.
-_CAMERA_SMOOTHING = 1.15
+# A camera smooths flat blocks most, and their fine grain above all. The rest of its picture is
+# noisier by these factors, by opponent colour and band.
+_CAMERA_SMOOTHING = np.array([[1.05, 1.15, 1.3, 1.55, 1.8, 1.8], *[[1.15] * N_BANDS] * 2])
 
 
 @dataclass(frozen=True)
@@ -220,13 +221,12 @@ def _describe(blocks: _Blocks, white: bool) -> tuple[float, NDArray | None]:
     unevenness = _unevenness(blocks.flattest(_FLAT_SHARE, levels), levels)
     trust = np.exp(-3.5 * max(unevenness - 0.52, 0))
     if white:
-        levels = np.outer(levels @ _FINEST / _FINEST.sum(), np.ones(N_BANDS))
-    levels = _without_detail(levels)
+        levels = np.outer(levels @ _FINEST / _FINEST.sum() + _TINY, np.ones(N_BANDS))
+    else:
+        levels = _without_detail(levels) * _CAMERA_SMOOTHING[: len(levels)] ** 2
     sigma = np.sqrt(channel_variances(np.sqrt(levels), len(levels)).mean())
-    level = np.ptp(levels) < 0.3 * levels.mean()
-    return float(
-        sigma * trust * (1 if white else _CAMERA_SMOOTHING)
-    ), None if level else np.maximum(np.sqrt(levels) / sigma, 0.03)
+    is_level = np.ptp(levels) < 0.3 * levels.mean()
+    return float(sigma * trust), None if is_level else np.maximum(np.sqrt(levels) / sigma, 0.03)
 
 
 def _along_lines(image: NDArray) -> float:
