@@ -15,6 +15,7 @@ SIDE, FEATURE_SIDE = 7, 5
 # The detail of each small pixel reaches this many large pixels into its neighbours.
 OVERLAP = 2
 ORIENTATIONS = 8
+MOST_ATOMS = 1024
 _WINDOW_WIDTH = 1.5
 
 

@@ -30,9 +30,18 @@ def test_any_size_works_and_keeps_its_brightness(height, width, channels, scale)
 
 def test_units_and_tiles_change_nothing():
     image = read(SAMPLES / "photos/cameraman.png")[100:160] * 1.0
+    image = np.hstack([image, image])
     whole = sparsecli.upscale(image)
     assert psnr((sparsecli.upscale(image / 64 - 9) + 9) * 64 + 1e-9, whole) > 60
-    assert psnr(sparsecli.upscale(image[:, 100:220])[:, 30:-30] + 1e-9, whole[:, 230:410]) > 60
+    middle = image.shape[1] // 2
+    seam = whole[:, 2 * middle - 90 : 2 * middle + 90]
+    assert psnr(sparsecli.upscale(image[:, middle - 60 : middle + 60])[:, 30:-30] + 1e-9, seam) > 60
+
+
+@pytest.mark.parametrize("turn", [np.rot90, np.transpose, np.flip, np.fliplr])
+def test_a_turned_image_gives_a_turned_result(turn, gray):
+    image = noisy(gray, 1)
+    assert psnr(sparsecli.upscale(turn(image)) + 1e-9, turn(sparsecli.upscale(image))) > 55
 
 
 def test_alpha_depth_and_physical_size_are_kept(cli, photo, gray):

@@ -1,23 +1,70 @@
-"""Adding the detail that each patch's own regression predicts."""
+"""Upscaling's two loops: each patch finds its atom, and adds what that atom predicts."""
 
-from sparsecli.kernels.blocks import Array
-from sparsecli.kernels.simd import LANES, at, kernel, load, splat, store
+from sparsecli.kernels.blocks import PATCH_AREA, Array, maximum, multiply, read_patch
+from sparsecli.kernels.simd import (
+    LANES,
+    ROW_MULTIPLE,
+    at,
+    best_index,
+    kernel,
+    load,
+    splat,
+    store,
+    tagged,
+)
+
+# So many patches, with their scores, fit the first-level cache.
+BLOCK = 16
+
+
+@kernel
+def choose_atoms(
+    plane: Array, corners: Array, feature_maps: Array, atoms: Array, space: Array, out: Array
+) -> None:
+    """For each 8×8 patch, the atom with the largest correlation of either sign.
+
+    Features and atoms come as an even and an odd part, so one product scores an atom and its half
+    turn. `atoms` is (groups, 2, features, 64), and `out` indexes (groups, turned, 64).
+    """
+    even, odd, even_scores, odd_scores, best = space[0], space[1], space[2], space[3], space[4]
+    for first in range(0, len(corners), BLOCK):
+        count = min(BLOCK, len(corners) - first)
+        for row in range(count):
+            read_patch(plane, corners[first + row], even_scores, row * PATCH_AREA)
+            store(best, row * LANES, splat(0))
+        multiply(even_scores, feature_maps[0], even, count, False, False)
+        multiply(even_scores, feature_maps[1], odd, count, False, False)
+        for group in range(len(atoms)):
+            multiply(even, atoms[group, 0], even_scores, count, False, False)
+            multiply(odd, atoms[group, 1], odd_scores, count, False, False)
+            for row in range(count):
+                leading = load(best, row * LANES)
+                for lane in range(0, ROW_MULTIPLE, LANES):
+                    place, index = row * ROW_MULTIPLE + lane, 2 * group * ROW_MULTIPLE + lane
+                    same, opposite = load(even_scores, place), load(odd_scores, place)
+                    leading = maximum(leading, tagged(abs(same + opposite), index))
+                    leading = maximum(leading, tagged(abs(same - opposite), index + ROW_MULTIPLE))
+                store(best, row * LANES, leading)
+        for row in range(count):
+            out[first + row] = best_index(load(best, row * LANES))
 
 
 @kernel
 def add_details(
-    patches: Array, rows: Array, choices: Array, regressions: Array, turns: Array,
-    corners: Array, places: Array, block: Array, out: Array,
+    plane: Array, corners: Array, sources: Array, choices: Array, regressions: Array,
+    out: Array, out_corners: Array, places: Array, block: Array,
 ) -> None:  # fmt: skip
-    """Each of `rows` has a choice of regression and turn. `places` are turned offsets in `out`."""
+    """A choice is of a regression and a turn. `sources` and `places` are offsets, by turn."""
     _, depth, width = regressions.shape
-    for entry, row in enumerate(rows):
-        atom, turn = divmod(choices[entry], len(turns))
+    for patch, corner in enumerate(corners):
+        atom, turn = divmod(choices[patch], len(sources))
+        # Regressions ignore a constant. Taking one away makes a flat patch exactly zero.
+        level = at(plane, corner)
         for lane in range(0, width, LANES):
             detail = splat(0)
             for pixel in range(depth):
                 weights = load(regressions, (atom * depth + pixel) * width + lane)
-                detail += weights * at(patches, row * depth + turns[turn, pixel])
+                detail += weights * (at(plane, corner + sources[turn, pixel]) - level)
             store(block, lane, detail)
         for pixel in range(places.shape[1]):
-            out[corners[row] + places[turn, pixel]] += block[pixel]
+            out[out_corners[patch] + places[turn, pixel]] += block[pixel]

@@ -29,7 +29,6 @@ _RIDGE = 0.02
 # Pairs are divided by this power of their contrast, so that hard edges do not decide alone.
 _LEVELLING = 0.3
 _FLAT = 2e-3
-_MOST_ATOMS = 1024
 
 
 @dataclass(frozen=True)
@@ -43,8 +42,8 @@ class Coupled:
     def __post_init__(self) -> None:
         anchors.require_scale(self.scale)
         require_at_least(1, iterations=self.iterations)
-        if self.n_atoms > _MOST_ATOMS:
-            raise OptionError(f"--atoms is limited to {_MOST_ATOMS:,} for a coupled model")
+        if self.n_atoms > anchors.MOST_ATOMS:
+            raise OptionError(f"--atoms is limited to {anchors.MOST_ATOMS:,} for a coupled model")
 
     def __call__(self, images: list[Matrix], seed: int) -> Dictionary:
         least = (SIDE + 2) * self.scale
