@@ -31,9 +31,9 @@ def _write_inputs(name: str, height: int, width: int, count: int) -> None:
     kodak = [x.clip(0, 255).round().astype(np.uint8) for x in with_noise(images("kodak24"), 10)]
     rng, sheet = np.random.default_rng(0), np.vstack([np.hstack(kodak[x::4]) for x in range(4)])
     tifffile.imwrite(f"{name}.tif", np.tile(sheet, (2, 2, 1))[:height, :width])
-    mask = np.zeros((height, width), bool)
+    mask = np.zeros((height, width), np.uint8)
     for row in rng.integers(height - 3, size=10):
-        mask[row : row + 3, 100:1100] = True
+        mask[row : row + 3, 100:1100] = 255
     tifffile.imwrite(f"{name}-mask.tif", mask)
     np.save(f"{name}.npy", patches(1_000_000)[: 100 * count])
     corners = rng.integers(1900, size=(count, 2))

@@ -156,3 +156,13 @@ def test_bad_masks_are_named(cli, scratch):
     cli.fails("inpaint photo.png -o x.png", "--mask", status=2)
     cli.fails("inpaint photo.png --mask-color red -o x.png", "--mask-color", status=2)
     cli.fails("inpaint photo.png --mask all.png -o all.png", "also an input", status=2)
+
+
+def test_a_mask_whose_ones_are_black_is_questioned(cli, gray):
+    holes = np.zeros(gray.shape, bool)
+    holes[40:80, 40:80] = True
+    tifffile.imwrite("ones.tif", holes)
+    cli("inpaint gray.png --mask ones.tif -o shown.png", warns="--invert-mask")
+    cli("inpaint gray.png --mask ones.tif --invert-mask -o meant.png")
+    assert_array_equal(read("shown.png")[holes], gray[holes])
+    assert_array_equal(read("meant.png")[~holes], gray[~holes])

@@ -16,11 +16,14 @@ from sparsecli.restoration.masks import Mask, drawn
 class MaskFile:
     name: str
     pages: list[Mask]
+    # tifffile stores True as black, so such a file may mean the opposite of what it shows.
+    may_be_inverted: bool
 
     @classmethod
     def read(cls, name: str, data: bytes) -> "MaskFile":
         pages = read_image(data, name).pages
-        return cls(name, [drawn(np.atleast_3d(to_rgb(page).samples())) for page in pages])
+        masks = [drawn(np.atleast_3d(to_rgb(page).samples())) for page in pages]
+        return cls(name, masks, bool(pages[0].hints.get("black_bits") and masks[0].mean() > 0.5))
 
     def for_pages(self, pages: list[Page]) -> list[Mask]:
         """One page serves them all. Otherwise they pair up."""

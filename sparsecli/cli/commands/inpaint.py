@@ -74,6 +74,11 @@ def _inpaint(
             drawn = MaskFile.read(request.partner[0].name, request.partner[1])
     if drawn is None:
         _require_damage(image, chosen)
+    elif drawn.may_be_inverted and "invert_mask" not in chosen:
+        notes().warn(
+            f"the mask {drawn.name} stores white as 0, and so selects most of the image; "
+            "if its ones mark the damage, give --invert-mask"
+        )
     masks = drawn.for_pages(image.pages) if drawn else [None] * len(image.pages)
     if image.lossy and "mask_color" in chosen:
         chosen = {"color_tolerance": _LOSSY_TOLERANCE} | chosen

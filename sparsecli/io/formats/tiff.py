@@ -103,6 +103,7 @@ def _pages(page: TiffPage, data: bytes, whole: NDArray | None) -> Iterator[Page]
         "premultiplied": has_alpha and page.extrasamples[-1] == EXTRASAMPLE.ASSOCALPHA,
         "not_rgb": grey and page.samplesperpixel > 1,
         "inverted": kind == PHOTOMETRIC.MINISWHITE and bits >= 8 and page.dtype.kind != "f",
+        "black_bits": kind == PHOTOMETRIC.MINISWHITE and bits == 1,
     }
     if 8 < bits < 8 * page.dtype.itemsize and page.dtype.kind == "u":
         hints["white"] = 2**bits - 1
