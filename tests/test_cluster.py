@@ -57,7 +57,7 @@ def test_outputs_equal_a_local_run_though_a_worker_is_killed(cli, cluster, gray)
         while not Path("remote/02.png").exists() and child.poll() is None:
             time.sleep(0.002)
         cluster.processes[1].kill()
-        assert len(files_in("remote")) < 30
+        assert len(list(Path("remote").glob("*.png"))) < 30
         assert child.communicate(timeout=120)[1].count(b"\n") == 2
     assert files_in("remote") == files_in("local") and child.returncode == 1
     for line in ("extract gray.png photo.png --count 99", "denoise photo.png --sigma 9"):

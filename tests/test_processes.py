@@ -159,6 +159,38 @@ def test_an_interrupted_batch_can_be_finished(cli, gray, sent, status):
     assert outputs() == files_in("whole")
 
 
+# Sends signals at the worst moment: just as a draft is about to take the output's name.
+SIGNAL_AT_RENAME = """
+import os, signal, sys, time
+from sparsecli.cli.main import run
+
+signals = [signal.SIGTERM] * int(sys.argv.pop())
+
+def interfere(event, arguments):
+    if event in ("os.rename", "os.remove") and signals:
+        os.kill(os.getpid(), signals.pop())
+    while event == "os.rename" and os.path.exists(arguments[0]):
+        time.sleep(0.01)
+
+def leave_slowly(status, leave=os._exit):
+    time.sleep(0.3)
+    leave(status)
+
+os._exit = leave_slowly
+sys.addaudithook(interfere)
+run()
+"""
+
+
+@pytest.mark.parametrize("signals", ["1", "2"])
+def test_a_signal_during_a_write_leaves_no_trace(cli, signals):
+    before = files_in(".")
+    line = [sys.executable, "-B", "-c", SIGNAL_AT_RENAME, "show", "atoms.npz", "-o", "out.png"]
+    result = subprocess.run([*line, signals], capture_output=True, timeout=60)
+    assert (result.returncode, result.stderr) == (143, b"")
+    assert files_in(".") == before
+
+
 def test_the_makefile_rebuilds_only_what_changed(tmp_path):
     shutil.copytree(SAMPLES / "textures/train/brick", tmp_path / "in")
     make = ["make", "-j2", "-C", ROOT, "batch", f"IN={tmp_path}/in", f"OUT={tmp_path}/out"]

@@ -11,7 +11,8 @@ from typing import IO
 from sparsecli.limits import check_size
 
 _unfinished: set[Path] = set()
-_creating = threading.Lock()
+# Reentrant, because a second signal may interrupt the handling of the first.
+_drafts_lock = threading.RLock()
 # Links to whatever a process has open, which may be a file that it is appending to.
 _DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/")
 
@@ -53,7 +54,7 @@ def write_file(path: Path, data: bytes) -> None:
 def _replace(target: Path, data: bytes) -> None:
     draft = target.with_name(f".sparsecli-{os.urandom(6).hex()}.part")
     try:
-        with _creating:
+        with _drafts_lock:
             _unfinished.add(draft)
             stream = draft.open("xb")
         with stream:
@@ -66,12 +67,14 @@ def _replace(target: Path, data: bytes) -> None:
             draft.unlink()
         raise
     finally:
-        _unfinished.discard(draft)
+        # A writer whose draft was abandoned stops here, and so never reports it as missing.
+        with _drafts_lock:
+            _unfinished.discard(draft)
 
 
 def abandon_writes() -> None:
     """For a process that is about to exit at once: remove the drafts, and allow no more."""
-    _creating.acquire()
+    _drafts_lock.acquire()
     for draft in list(_unfinished):
         with suppress(OSError):
             draft.unlink()
