@@ -47,9 +47,8 @@ class Upscaler:
         # Tapered so that overlapping blocks add up to one.
         taper = np.convolve(np.ones(scale), np.hanning(2 * OVERLAP + 3)[1:-1] ** 0.3)
         taper *= scale / taper.sum()
-        regressions = (regressions - regressions.mean(axis=1, keepdims=True)) * np.kron(
-            taper, taper
-        )
+        regressions = regressions - regressions.mean(axis=1, keepdims=True, dtype=np.float32)
+        regressions *= np.kron(taper, taper)
         self._regressions = padded(regressions, *shape[:2], PATCH_AREA)
         # Turn k + 2 is the half turn of turn k. Repeats fill the last group.
         upright = np.flatnonzero(np.arange(len(model.atoms) * ORIENTATIONS) % 4 < 2)
