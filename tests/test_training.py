@@ -1,14 +1,17 @@
 """Training unrolled models."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 import sparsecli
 from helpers import noisy, psnr, read, write
 from sparsecli.feedback import Listener, listening
+from sparsecli.learners.unrolled.camera import MARGIN, Camera
+from sparsecli.learners.unrolled.shots import Shots
 
 SMALL = {"method": "unrolled", "steps": 2, "batch_size": 2}
 
@@ -35,6 +38,24 @@ def test_training_improves_denoising(torch, cli, photo):
     assert not Path("model.npz.checkpoint").exists()
     cli("show model.npz -o atoms.png")
     assert np.ptp(read("atoms.png")) > 200
+
+
+def test_a_made_up_camera_gives_the_mean_of_its_shots(photo):
+    scene, rng = np.moveaxis(photo, -1, 0) / np.float32(255), np.random.default_rng(0)
+    for _ in range(3):
+        camera = replace(Camera.random(rng), photon=0.002)
+        shots, means = zip(*(camera.shoot(scene, rng) for _ in range(16)), strict=True)
+        # The mean of sixteen has 12 dB less noise.
+        assert psnr(np.mean(shots, axis=0), means[0]) > psnr(shots[0], means[0]) + 8
+        assert psnr(means[0], photo[MARGIN:-MARGIN, MARGIN:-MARGIN]) > 24
+
+
+@pytest.mark.parametrize("brightness", [0, 1, 1000])
+def test_shots_are_in_units_of_their_noise_and_can_be_repeated(photo, brightness):
+    images = [np.moveaxis(photo, -1, 0) * np.float32(brightness / 255)]
+    first, again = (Shots(images, 0).batch(1, 4, np.random.default_rng(0)) for _ in range(2))
+    assert_array_equal(first.damaged, again.damaged)
+    assert 0.3 < np.std(first.damaged - first.clean) < 3
 
 
 def test_training_improves_inpainting(torch, cli, gray):

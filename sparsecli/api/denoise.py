@@ -8,12 +8,12 @@ from sparsecli.api.files import shipped
 from sparsecli.errors import require_at_least
 from sparsecli.feedback import listener
 from sparsecli.model import Dictionary
+from sparsecli.noise.description import Noise
+from sparsecli.noise.estimation import estimate_noise
 from sparsecli.options import choose, given, refuse
 from sparsecli.parallel import threads
 from sparsecli.pixels import as_image, finite_bounds, in_units, is_neutral, shaped_like
 from sparsecli.restoration.denoising import METHODS, remove_noise
-from sparsecli.restoration.estimation import estimate_noise
-from sparsecli.restoration.noise import Noise
 
 
 def denoise(

@@ -12,10 +12,16 @@ from sparsecli.feedback import listener
 from sparsecli.filling import blur, bridged
 from sparsecli.model import Dictionary, Matrix
 from sparsecli.network import Network
+from sparsecli.noise.description import (
+    Noise,
+    Stabiliser,
+    centred,
+    channel_variances,
+    stabilisers_for,
+)
 from sparsecli.patches import Grid, Shape, cut
 from sparsecli.pixels import to_type
 from sparsecli.restoration.groups import regress
-from sparsecli.restoration.noise import Noise, Stabiliser, centred, channel_variances
 from sparsecli.restoration.patchwise import KSVD_SHAPE, PatchDenoiser, learn_on_noisy
 
 _TILE_SIDE, _MARGIN, _RIM = 768, 24, 8
@@ -121,10 +127,7 @@ def remove_noise(
     dictionary: Dictionary | None, seed: int, out: NDArray,
 ) -> None:  # fmt: skip
     """Denoise one or three channels into `out`."""
-    stabilisers = [
-        Stabiliser(image[..., channel], tuple(bounds[channel]), noise, gain * strength)
-        for channel, gain in enumerate(noise.gains)
-    ]
+    stabilisers = stabilisers_for(image, bounds, noise, strength)
     job = Job(image, stabilisers, noise.spectrum, dictionary, seed)
     clean, axes = METHODS[method](job), opponent_axes(job.channels)
 

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from sparsecli import tiling
 from sparsecli.errors import OptionError, SparsecliError
+from sparsecli.noise.estimation import estimate_noise
 from sparsecli.pixels import finite_bounds
-from sparsecli.restoration.estimation import estimate_noise
 
 Mask = NDArray[np.bool_]
 _TILE_SIDE = 512

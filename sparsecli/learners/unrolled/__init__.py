@@ -12,11 +12,13 @@ from sparsecli.errors import OptionError, SparsecliError, require_at_least, requ
 from sparsecli.feedback import listener
 from sparsecli.kernels.simd import PATCH_SIDE, ROW_MULTIPLE
 from sparsecli.learners.unrolled.examples import CROP, TASKS, random_crops
+from sparsecli.learners.unrolled.shots import Shots
 from sparsecli.model import Dictionary, Matrix
 from sparsecli.options import choose
 from sparsecli.resampling import rescale
 
 _SCALES = (1.0, 0.75, 0.5)
+_SHARE_OF_SHOTS = 0.45
 _WARM_UP = 100
 _DECAYING_SHARE = 0.8
 _SECONDS_BETWEEN_CHECKPOINTS = 30
@@ -96,10 +98,13 @@ class Unrolled:
                 extras=arrays,
             )
 
-        kept_at = -np.inf
+        shots, kept_at = Shots(images, seed), -np.inf
         for count in range(len(losses) + 1, self.iterations + 1):
             rng = np.random.default_rng([seed, count])
-            batch = TASKS[self.task](random_crops(images, self.batch_size, rng), rng)
+            if self.task == "denoise" and channels == 3 and rng.random() < _SHARE_OF_SHOTS:
+                batch = shots.batch(count, self.batch_size, rng)
+            else:
+                batch = TASKS[self.task](random_crops(images, self.batch_size, rng), rng)
             left = (1 - (count - 1) / self.iterations) / _DECAYING_SHARE
             rate = self.learning_rate * min(count / _WARM_UP, left, 1)
             losses.append(trainer.learn_from(batch, rate, count))

@@ -13,7 +13,8 @@ from sparsecli.resampling import resize
 
 CROP = 64
 # The share of batches whose noise is not white, by number of channels.
-_CORRELATED_SHARE = {1: 0.15, 3: 0.5}
+_CORRELATED_SHARE = {1: 0.15, 3: 0.2}
+NEGLIGIBLE_NOISE = 0.03
 
 
 @dataclass(frozen=True)
@@ -28,16 +29,19 @@ class Batch:
     spectrum: Matrix | None = None
 
 
+def random_window(image: Matrix, side: int, rng: np.random.Generator) -> Matrix:
+    """A square of the image, turned and mirrored, and half of the time in other hues."""
+    top, left = (rng.integers(length - side + 1) for length in image.shape[1:])
+    window = np.rot90(image[:, top : top + side, left : left + side], int(rng.integers(4)), (1, 2))
+    window = window[rng.permutation(len(window))] if rng.random() < 0.5 else window
+    return window[:, :: rng.choice([-1, 1])]
+
+
 def random_crops(images: list[Matrix], count: int, rng: np.random.Generator) -> Matrix:
-    crops = []
-    for index in rng.integers(len(images), size=count):
-        top, left = (rng.integers(side - CROP + 1) for side in images[index].shape[1:])
-        crop = np.rot90(
-            images[index][:, top : top + CROP, left : left + CROP], int(rng.integers(4)), (1, 2)
-        )
-        # Other hues than the training set's, half of the time.
-        crop = crop[rng.permutation(len(crop))] if rng.random() < 0.5 else crop
-        crops.append(crop[:, :: rng.choice([-1, 1])] * rng.choice([-1, 1], p=[0.2, 0.8]))
+    crops = [
+        random_window(images[index], CROP, rng) * rng.choice([-1, 1], p=[0.2, 0.8])
+        for index in rng.integers(len(images), size=count)
+    ]
     planes = mix(opponent_axes(len(crops[0])), np.stack(crops, axis=1, dtype=np.float32))
     return planes - planes.mean(axis=(2, 3), keepdims=True)
 
@@ -83,7 +87,7 @@ def noisy(clean: Matrix, rng: np.random.Generator) -> Batch:
         spectrum *= rng.lognormal(0, 0.12, spectrum.shape).astype(np.float32)
         noise *= np.exp(0.2 * resize(rng.standard_normal((count, 3, 3), np.float32), CROP, CROP))
     clean = (clean * (255 / sigma)).astype(np.float32)
-    return Batch(clean + noise, clean, 0.03, spectrum=spectrum)
+    return Batch(clean + noise, clean, NEGLIGIBLE_NOISE, spectrum=spectrum)
 
 
 def _strokes(rng: np.random.Generator) -> NDArray[np.bool_]:

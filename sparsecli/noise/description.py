@@ -116,11 +116,26 @@ class Stabiliser:
             return (values.astype(np.float64) - self.bounds[0]) / self._sigma
         return np.interp(values, self._knots, self._stable)
 
+    def expected(self, clean: NDArray) -> NDArray:
+        """What `forward` gives on average for noisy copies of `clean`."""
+        if self._stable is None:
+            return self.forward(clean)
+        return np.interp(clean, self._knots, self._expected)
+
     def backward(self, stable: NDArray) -> NDArray:
         """The value whose noisy copies average to `stable`."""
         if self._stable is None:
             return np.clip(stable * self._sigma + self.bounds[0], *self.bounds)
         return np.interp(stable, self._expected, self._knots)
+
+
+def stabilisers_for(
+    image: NDArray, bounds: NDArray, noise: Noise, strength: float = 1.0
+) -> list[Stabiliser]:
+    return [
+        Stabiliser(image[..., channel], tuple(bounds[channel]), noise, gain * strength)
+        for channel, gain in enumerate(noise.gains)
+    ]
 
 
 def centred(stable: NDArray) -> NDArray[np.float32]:

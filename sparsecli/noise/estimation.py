@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from sparsecli.color import mix, opponent_axes
 from sparsecli.dct import BANDS, BLOCK_DCT, BLOCK_SIDE, N_BANDS
-from sparsecli.restoration.noise import Curve, Noise, channel_variances
+from sparsecli.noise.description import Curve, Noise, channel_variances
 
 _WINDOW, _WINDOWS_PER_SIDE = 128, 8
 _PARITY = np.indices((BLOCK_SIDE, BLOCK_SIDE)).sum(axis=0).ravel() % 2

@@ -1,0 +1,1 @@
+"""Describing and measuring noise, for the denoisers and for their training."""
