@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparsecli.parallel import job_count
+from sparsecli.runtime.parallel import job_count
 
 CORES = job_count()
 # A run this long varies too little to be worth repeating.

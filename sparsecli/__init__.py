@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from sparsecli.api.preprocess import preprocess
     from sparsecli.api.show import show
     from sparsecli.api.upscale import upscale
-    from sparsecli.model import Classifier, Codes, Dictionary, Patches
+    from sparsecli.records.kinds import Classifier, Codes, Dictionary, Patches
 
 __version__ = "0.1.0"
 __all__ = [
@@ -34,7 +34,7 @@ _FILED_UNDER = {"load": "files", "save": "files", "train_classifier": "classify"
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'sparsecli' has no attribute {name!r}")
-    module = "model" if name.istitle() else f"api.{_FILED_UNDER.get(name, name)}"
+    module = "records.kinds" if name.istitle() else f"api.{_FILED_UNDER.get(name, name)}"
     return getattr(import_module(f"sparsecli.{module}"), name)
 
 

@@ -1,6 +1,8 @@
 """Our exceptions. A message is one line that gives the cause and the way out."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 class SparsecliError(ValueError):
@@ -21,6 +23,17 @@ class ClusterError(SparsecliError):
 
 class SparsecliWarning(UserWarning):
     """A result that is usable but falls short of what was asked."""
+
+
+@contextmanager
+def explaining(message: str) -> Iterator[None]:
+    """Codecs raise exceptions of every kind on bad data."""
+    try:
+        yield
+    except (SparsecliError, MemoryError):
+        raise
+    except Exception as error:
+        raise SparsecliError(f"{message} ({error or type(error).__name__})") from error
 
 
 def flag(keyword: str) -> str:

@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from sparsecli.parallel import job_count, ordered_map, threads
+from sparsecli.runtime.parallel import job_count, ordered_map, threads
 
 
 def test_nested_work_keeps_its_order():

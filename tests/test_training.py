@@ -9,9 +9,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import sparsecli
 from helpers import noisy, psnr, read, write
-from sparsecli.feedback import Listener, listening
 from sparsecli.learners.unrolled.camera import MARGIN, Camera
 from sparsecli.learners.unrolled.shots import Shots
+from sparsecli.runtime.feedback import Listener, listening
 
 SMALL = {"method": "unrolled", "steps": 2, "batch_size": 2}
 
@@ -91,7 +91,7 @@ def test_a_resumed_run_ends_as_an_unbroken_one(torch, gray, tmp_path, monkeypatc
 @pytest.mark.parametrize("task", ["denoise", "inpaint"])
 def test_the_kernels_agree_with_pytorch(torch, task):
     from sparsecli.learners.unrolled.step import fused_step, portable_step
-    from sparsecli.network import Weights
+    from sparsecli.models.unrolled import Weights
 
     torch.manual_seed(0)
     holes = (torch.rand(3, 21, 18) < 0.4).float() if task == "inpaint" else None

@@ -6,14 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsecli.errors import SparsecliError
-from sparsecli.model import Classifier
-from sparsecli.options import choose
-from sparsecli.parallel import threads
-from sparsecli.pixels import as_image
+from sparsecli.imaging.pixels import as_image
 from sparsecli.recognition import pooled, residual
 from sparsecli.recognition.examples import Example
 from sparsecli.recognition.validation import probabilities
-from sparsecli.validation import require
+from sparsecli.records.kinds import Classifier
+from sparsecli.records.validation import require
+from sparsecli.runtime.options import choose
+from sparsecli.runtime.parallel import threads
 
 METHODS: dict[str, Any] = {"pooled": pooled, "residual": residual}
 

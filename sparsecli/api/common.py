@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsecli.errors import SparsecliError
-from sparsecli.model import Layout, Patches
-from sparsecli.pixels import require_numbers
-from sparsecli.validation import validate
+from sparsecli.imaging.pixels import require_numbers
+from sparsecli.records.kinds import Layout, Patches
+from sparsecli.records.validation import validate
 
 Images = NDArray | Iterable[NDArray]
 

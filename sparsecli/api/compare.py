@@ -6,9 +6,9 @@ from numpy.typing import NDArray
 from skimage.metrics import structural_similarity
 
 from sparsecli.errors import MismatchError
-from sparsecli.parallel import ordered_map, spans, threads
-from sparsecli.patches import require_patches
-from sparsecli.pixels import as_image, data_range_of, size_of, type_range
+from sparsecli.imaging.pixels import as_image, data_range_of, size_of, type_range
+from sparsecli.patches.cutting import require_patches
+from sparsecli.runtime.parallel import ordered_map, spans, threads
 
 _WINDOW, _BAND_ROWS = 7, 256
 

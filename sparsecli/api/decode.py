@@ -4,18 +4,18 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, issparse
 
-from sparsecli import dictionaries
-from sparsecli.averaging import Canvas
-from sparsecli.color import from_rgb, to_rgb
 from sparsecli.errors import MismatchError, SparsecliError
-from sparsecli.limits import check_size
-from sparsecli.model import Codes, Dictionary, Layout, Matrix, Patches, Source
-from sparsecli.parallel import ordered_map, run_all, spans, threads
-from sparsecli.patches import chunks
-from sparsecli.pixels import to_type, type_range
-from sparsecli.preprocessing import undo
-from sparsecli.sparse import Sparse
-from sparsecli.validation import validate
+from sparsecli.imaging.color import from_rgb, to_rgb
+from sparsecli.imaging.pixels import to_type, type_range
+from sparsecli.patches import dictionaries
+from sparsecli.patches.averaging import Canvas
+from sparsecli.patches.cutting import chunks
+from sparsecli.patches.preprocessing import undo
+from sparsecli.records.kinds import Codes, Dictionary, Layout, Matrix, Patches, Source
+from sparsecli.records.validation import validate
+from sparsecli.runtime.limits import check_size
+from sparsecli.runtime.parallel import ordered_map, run_all, spans, threads
+from sparsecli.solvers.sparse import Sparse
 
 _CHUNK = 2048
 _BAND_ROWS = 64

@@ -2,10 +2,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsecli.errors import OptionError, SparsecliError, require_at_least
-from sparsecli.options import given
-from sparsecli.parallel import spans
-from sparsecli.pixels import as_image, in_units, parse_amount, shaped_like, size_of, to_type
-from sparsecli.resampling import shrink
+from sparsecli.imaging.pixels import as_image, in_units, parse_amount, shaped_like, size_of, to_type
+from sparsecli.imaging.resampling import shrink
+from sparsecli.runtime.options import given
+from sparsecli.runtime.parallel import spans
 
 _BAND_ROWS = 256
 

@@ -3,17 +3,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli import dictionaries
 from sparsecli.api.files import shipped
 from sparsecli.errors import require_at_least
-from sparsecli.feedback import listener
-from sparsecli.model import Dictionary
+from sparsecli.imaging.pixels import as_image, finite_bounds, in_units, is_neutral, shaped_like
 from sparsecli.noise.description import Noise
 from sparsecli.noise.estimation import estimate_noise
-from sparsecli.options import choose, given, refuse
-from sparsecli.parallel import threads
-from sparsecli.pixels import as_image, finite_bounds, in_units, is_neutral, shaped_like
+from sparsecli.patches import dictionaries
+from sparsecli.records.kinds import Dictionary
 from sparsecli.restoration.denoising import METHODS, remove_noise
+from sparsecli.runtime.feedback import listener
+from sparsecli.runtime.options import choose, given, refuse
+from sparsecli.runtime.parallel import threads
 
 
 def denoise(

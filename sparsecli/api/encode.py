@@ -7,20 +7,28 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from sparsecli import dictionaries
 from sparsecli.api.common import as_patches, is_image
-from sparsecli.feedback import listener
-from sparsecli.image_patches import ImagePatches
+from sparsecli.imaging.pixels import as_image
 from sparsecli.kernels.codes import row_norms
-from sparsecli.matching import matched
-from sparsecli.model import Codes, Dictionary, Matrix, Origin, Patches, Source, shared_fields
-from sparsecli.options import given, refuse
-from sparsecli.parallel import ordered_map, spans, threads
-from sparsecli.patches import Grid, require_patches, views
-from sparsecli.pixels import as_image
-from sparsecli.preprocessing import Processed, joined
+from sparsecli.patches import dictionaries
+from sparsecli.patches.cutting import Grid, require_patches, views
+from sparsecli.patches.matching import matched
+from sparsecli.patches.of_image import ImagePatches
+from sparsecli.patches.preprocessing import Processed, joined
+from sparsecli.records.kinds import (
+    Codes,
+    Dictionary,
+    Matrix,
+    Origin,
+    Patches,
+    Source,
+    shared_fields,
+)
+from sparsecli.runtime.feedback import listener
+from sparsecli.runtime.options import given, refuse
+from sparsecli.runtime.parallel import ordered_map, spans, threads
 from sparsecli.solvers import Coder, choose_solver
-from sparsecli.sparse import Sparse, stack
+from sparsecli.solvers.sparse import Sparse, stack
 
 
 def encode(

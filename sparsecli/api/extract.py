@@ -2,12 +2,12 @@ import math
 from typing import Literal
 
 from sparsecli.api.common import Images, each_image
-from sparsecli.color import canonical
 from sparsecli.errors import OptionError, require_at_least
-from sparsecli.model import Patches
-from sparsecli.parallel import threads
-from sparsecli.patches import PATCH_SIZE, PatchSize, patch_shape_of
-from sparsecli.sampling import sample_patches
+from sparsecli.imaging.color import canonical
+from sparsecli.patches.cutting import PATCH_SIZE, PatchSize, patch_shape_of
+from sparsecli.patches.sampling import sample_patches
+from sparsecli.records.kinds import Patches
+from sparsecli.runtime.parallel import threads
 
 
 def extract(

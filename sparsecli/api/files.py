@@ -4,12 +4,12 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from sparsecli.dictionaries import as_dictionary
 from sparsecli.errors import SparsecliError
 from sparsecli.io.archives import read_data, write_archive
 from sparsecli.io.storage import read_file, write_file
-from sparsecli.model import Classifier, Codes, Dictionary, Patches
-from sparsecli.validation import validate
+from sparsecli.patches.dictionaries import as_dictionary
+from sparsecli.records.kinds import Classifier, Codes, Dictionary, Patches
+from sparsecli.records.validation import validate
 
 
 def load(path: str | os.PathLike[str]) -> Any:

@@ -3,16 +3,16 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli import dictionaries
 from sparsecli.api.files import shipped
 from sparsecli.errors import SparsecliError, require_at_least
-from sparsecli.feedback import listener
-from sparsecli.model import Dictionary
-from sparsecli.options import choose, given, refuse
-from sparsecli.parallel import threads
-from sparsecli.pixels import as_image, data_range_of, in_units, shaped_like, size_of
+from sparsecli.imaging.pixels import as_image, data_range_of, in_units, shaped_like, size_of
+from sparsecli.patches import dictionaries
+from sparsecli.records.kinds import Dictionary
 from sparsecli.restoration import masks
 from sparsecli.restoration.inpainting import METHODS, Filler, fill_holes
+from sparsecli.runtime.feedback import listener
+from sparsecli.runtime.options import choose, given, refuse
+from sparsecli.runtime.parallel import threads
 
 
 def inpaint(

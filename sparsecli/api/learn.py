@@ -7,26 +7,26 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli import dictionaries
 from sparsecli.api.common import Images, as_patches, each_image
 from sparsecli.api.extract import extract
 from sparsecli.api.files import load, save
-from sparsecli.dct import overcomplete_dct
 from sparsecli.errors import OptionError, SparsecliError, require_at_least
+from sparsecli.imaging.dct import overcomplete_dct
 from sparsecli.learners import LEARNERS
 from sparsecli.learners.alternation import Alternation, Learned
 from sparsecli.learners.coupled import Coupled
 from sparsecli.learners.renewal import from_patches, unit_atoms
 from sparsecli.learners.unrolled import Unrolled
-from sparsecli.matching import bring_to, matched
-from sparsecli.model import STEPS, Dictionary, Layout, Matrix, Patches, Preprocessing
-from sparsecli.options import accepted, choose, configure, given, refuse
-from sparsecli.parallel import threads
-from sparsecli.patches import PatchSize
-from sparsecli.sampling import sample_tiles
+from sparsecli.patches import dictionaries
+from sparsecli.patches.cutting import PatchSize
+from sparsecli.patches.matching import bring_to, matched
+from sparsecli.patches.sampling import sample_tiles
+from sparsecli.records.kinds import STEPS, Dictionary, Layout, Matrix, Patches, Preprocessing
+from sparsecli.records.validation import require_array
+from sparsecli.runtime.options import accepted, choose, configure, given, refuse
+from sparsecli.runtime.parallel import threads
 from sparsecli.solvers import USUAL_LAMBDA, choose_solver, usual_nonzeros
 from sparsecli.solvers.base import MAX_ATOMS
-from sparsecli.validation import require_array
 
 _ATOMS = 256
 Options = dict[str, Any]

@@ -6,16 +6,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsecli.api.common import as_patches, is_image
-from sparsecli.color import canonical
 from sparsecli.errors import OptionError, SparsecliError, require_at_least
-from sparsecli.image_patches import ImagePatches
-from sparsecli.matching import bring_to, require_same_layout
-from sparsecli.model import STEPS, Dictionary, Layout, Patches, Preprocessing
-from sparsecli.options import given, refuse
-from sparsecli.parallel import threads
-from sparsecli.patches import PATCH_SIZE, Grid, PatchSize, patch_shape_of, require_patches
-from sparsecli.pixels import as_image
-from sparsecli.sampling import parts_in
+from sparsecli.imaging.color import canonical
+from sparsecli.imaging.pixels import as_image
+from sparsecli.patches.cutting import PATCH_SIZE, Grid, PatchSize, patch_shape_of, require_patches
+from sparsecli.patches.matching import bring_to, require_same_layout
+from sparsecli.patches.of_image import ImagePatches
+from sparsecli.patches.sampling import parts_in
+from sparsecli.records.kinds import STEPS, Dictionary, Layout, Patches, Preprocessing
+from sparsecli.runtime.options import given, refuse
+from sparsecli.runtime.parallel import threads
 
 
 def preprocess(
@@ -92,7 +92,9 @@ def _of_image(
     image: NDArray, plan: Preprocessing, like: Patches | Dictionary | None,
     patch_size: PatchSize | None, stride: int | None, space: str | None,
 ) -> NDArray:  # fmt: skip
-    from sparsecli.averaging import Canvas  # Only images need Numba, which is slow to import.
+    from sparsecli.patches.averaging import (
+        Canvas,  # Only images need Numba, which is slow to import.
+    )
 
     shape = patch_shape_of(PATCH_SIZE if patch_size is None else patch_size)
     space = canonical(space or ("rgb" if image.shape[2] == 3 else "gray"))

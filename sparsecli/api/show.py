@@ -3,12 +3,12 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli import pictures
-from sparsecli.color import directions_to_rgb, to_rgb
-from sparsecli.dictionaries import as_dictionary
 from sparsecli.errors import SparsecliError, require_at_least
-from sparsecli.model import Dictionary, Layout, Patches
-from sparsecli.validation import validate
+from sparsecli.imaging import pictures
+from sparsecli.imaging.color import directions_to_rgb, to_rgb
+from sparsecli.patches.dictionaries import as_dictionary
+from sparsecli.records.kinds import Dictionary, Layout, Patches
+from sparsecli.records.validation import validate
 
 _PATCHES = 1024
 _USUAL_WIDTH = 768

@@ -1,14 +1,14 @@
 from numpy.typing import NDArray
 
-from sparsecli.anchors import require_scale
 from sparsecli.api.files import shipped
-from sparsecli.dictionaries import as_dictionary
 from sparsecli.errors import SparsecliError
-from sparsecli.limits import check_size
-from sparsecli.model import Dictionary
-from sparsecli.parallel import threads
-from sparsecli.pixels import as_image, shaped_like
+from sparsecli.imaging.pixels import as_image, shaped_like
+from sparsecli.models.coupled import require_scale
+from sparsecli.patches.dictionaries import as_dictionary
+from sparsecli.records.kinds import Dictionary
 from sparsecli.restoration.upscaling import enlarge
+from sparsecli.runtime.limits import check_size
+from sparsecli.runtime.parallel import threads
 
 
 def upscale(

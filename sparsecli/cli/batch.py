@@ -13,7 +13,7 @@ from sparsecli.cli.report import Report
 from sparsecli.cli.settings import Settings, Sides
 from sparsecli.cli.tasks import MAIN, Files, Outcome, Request, Task, attempt
 from sparsecli.errors import ClusterError, MismatchError, OptionError
-from sparsecli.parallel import job_count, ordered_map
+from sparsecli.runtime.parallel import job_count, ordered_map
 
 T = TypeVar("T")
 # Makes one output of what a task gave for each input.

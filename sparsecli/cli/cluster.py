@@ -12,8 +12,8 @@ from sparsecli import __version__
 from sparsecli.cli.settings import Settings
 from sparsecli.cli.tasks import Outcome, Request, Task, attempt
 from sparsecli.errors import ClusterError, SparsecliError
-from sparsecli.limits import limited_to
-from sparsecli.parallel import threads
+from sparsecli.runtime.limits import limited_to
+from sparsecli.runtime.parallel import threads
 
 _SECONDS_TO_CONNECT, _SECONDS_WITHOUT_WORKERS = 5, 30
 _TASKS_PER_THREAD = 2

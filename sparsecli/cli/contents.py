@@ -11,17 +11,17 @@ from sparsecli.api.common import as_patches
 from sparsecli.cli.batch import Batch
 from sparsecli.cli.outputs import Target
 from sparsecli.cli.tasks import Request
-from sparsecli.dictionaries import as_dictionary
 from sparsecli.io.archives import read_data, write_archive
 from sparsecli.io.conversions import to_rgb
 from sparsecli.io.formats.npy import write_array
 from sparsecli.io.image import Image
 from sparsecli.io.images import read_image
 from sparsecli.io.names import format_in
-from sparsecli.model import Dictionary, Patches
-from sparsecli.patches import PATCH_SIZE, patch_shape_of, require_patches
-from sparsecli.sampling import parts_in
-from sparsecli.validation import validate
+from sparsecli.patches.cutting import PATCH_SIZE, patch_shape_of, require_patches
+from sparsecli.patches.dictionaries import as_dictionary
+from sparsecli.patches.sampling import parts_in
+from sparsecli.records.kinds import Dictionary, Patches
+from sparsecli.records.validation import validate
 
 
 def image_in(request: Request) -> Image:

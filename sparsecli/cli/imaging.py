@@ -9,11 +9,11 @@ import numpy as np
 from sparsecli.cli.outputs import Target
 from sparsecli.cli.settings import Settings
 from sparsecli.cli.tasks import MAIN, Notes, Request
-from sparsecli.feedback import listener, listening
 from sparsecli.io.conversions import to_depth, white_of
 from sparsecli.io.image import Image, Page
 from sparsecli.io.images import check_fits, lossless_format, write_image
-from sparsecli.parallel import ordered_map
+from sparsecli.runtime.feedback import listener, listening
+from sparsecli.runtime.parallel import ordered_map
 
 # Takes a page, its number, and its range if that is known.
 Process = Callable[[Page, int, float | None], Page]

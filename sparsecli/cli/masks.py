@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from sparsecli.errors import SparsecliError
+from sparsecli.imaging.pixels import size_of
 from sparsecli.io.conversions import to_rgb
 from sparsecli.io.image import Page
 from sparsecli.io.images import read_image
-from sparsecli.pixels import size_of
 from sparsecli.restoration.masks import Mask, drawn
 
 

@@ -11,11 +11,11 @@ from sparsecli.cli.batch import Batch
 from sparsecli.cli.console import Console
 from sparsecli.cli.inputs import STREAM
 from sparsecli.cli.settings import Settings
-from sparsecli.color import COLOR_SPACES
 from sparsecli.errors import flag
+from sparsecli.imaging.color import COLOR_SPACES
 from sparsecli.io.names import FORMATS, SUFFIX_FORMATS
-from sparsecli.limits import Limits, limited_to
-from sparsecli.parallel import threads
+from sparsecli.runtime.limits import Limits, limited_to
+from sparsecli.runtime.parallel import threads
 
 Decorator = Callable[[Any], Any]
 

@@ -9,7 +9,7 @@ from sparsecli.cli.outputs import FORMAT_OF_SUFFIX, Product, Target
 from sparsecli.cli.tasks import MAIN
 from sparsecli.errors import OptionError, flag, require_positive
 from sparsecli.io.names import suffix_of
-from sparsecli.limits import Limits
+from sparsecli.runtime.limits import Limits
 
 # Further outputs by option: the name that was given, and what is written there.
 Sides = Mapping[str, tuple[str | None, Product]]

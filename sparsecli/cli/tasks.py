@@ -7,7 +7,7 @@ from typing import Any
 
 from sparsecli.cli.inputs import Input
 from sparsecli.cli.outputs import Target
-from sparsecli.feedback import Listener, listener, listening
+from sparsecli.runtime.feedback import Listener, listener, listening
 
 MAIN = "output"
 Progress = Callable[[int, int, float | None], None]

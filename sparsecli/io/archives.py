@@ -9,13 +9,12 @@ from zipfile import ZipFile
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli.dictionaries import as_dictionary
-from sparsecli.errors import SparsecliError
+from sparsecli.errors import SparsecliError, explaining
+from sparsecli.imaging.pixels import require_numbers
 from sparsecli.io.formats.npy import read_array
-from sparsecli.io.images import explaining
 from sparsecli.io.names import format_in
-from sparsecli.limits import check_size
-from sparsecli.model import (
+from sparsecli.patches.dictionaries import as_dictionary
+from sparsecli.records.kinds import (
     Classifier,
     Codes,
     Dictionary,
@@ -25,8 +24,8 @@ from sparsecli.model import (
     Preprocessing,
     Source,
 )
-from sparsecli.pixels import require_numbers
-from sparsecli.validation import require, validate
+from sparsecli.records.validation import require, validate
+from sparsecli.runtime.limits import check_size
 
 VERSION = 1
 _KINDS: dict[str, Any] = {

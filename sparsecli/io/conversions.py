@@ -6,10 +6,10 @@ from io import BytesIO
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from sparsecli import color
+from sparsecli.imaging import color
+from sparsecli.imaging.pixels import data_range_of, to_type, type_range
 from sparsecli.io.image import ICC, Page
-from sparsecli.parallel import spans
-from sparsecli.pixels import data_range_of, to_type, type_range
+from sparsecli.runtime.parallel import spans
 
 _BAND_ROWS = 256
 _DEPTHS = {"8": np.uint8, "16": np.uint16, "float": np.float32}

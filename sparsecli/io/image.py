@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from sparsecli.errors import SparsecliError
-from sparsecli.limits import check_size
+from sparsecli.runtime.limits import check_size
 
 # What a page's `metadata` may hold. The names appear in warnings.
 ICC, EXIF, XMP = "ICC profile", "EXIF", "XMP"  # bytes

@@ -1,32 +1,19 @@
 """Reading any image, and writing one without losing anything unannounced."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from importlib import import_module
 
 import numpy as np
 
-from sparsecli.errors import SparsecliError
-from sparsecli.feedback import listener
+from sparsecli.errors import SparsecliError, explaining
 from sparsecli.io import conversions, names
 from sparsecli.io.image import Format, Image, Page, raw_file
+from sparsecli.runtime.feedback import listener
 
 
 def format_named(name: str) -> Format:
     module = import_module(f"sparsecli.io.formats.{names.FORMATS[name].module}")
     return getattr(module, name.upper())
-
-
-@contextmanager
-def explaining(message: str) -> Iterator[None]:
-    """Codecs raise exceptions of every kind on bad data."""
-    try:
-        yield
-    except (SparsecliError, MemoryError):
-        raise
-    except Exception as error:
-        raise SparsecliError(f"{message} ({error or type(error).__name__})") from error
 
 
 def read_image(data: bytes, name: str = "") -> Image:

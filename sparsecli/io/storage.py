@@ -8,7 +8,7 @@ from io import BytesIO
 from pathlib import Path
 from typing import IO
 
-from sparsecli.limits import check_size
+from sparsecli.runtime.limits import check_size
 
 _unfinished: set[Path] = set()
 # Reentrant, because a second signal may interrupt the handling of the first.

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sparsecli.errors import explaining
 from sparsecli.io.image import Image, Page
-from sparsecli.io.images import explaining
 from sparsecli.io.names import FORMATS
-from sparsecli.validation import require
+from sparsecli.records.validation import require
 
 _BYTES = "bytes in hex"
 

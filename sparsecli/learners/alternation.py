@@ -11,14 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsecli.errors import require_at_least
-from sparsecli.feedback import listener
 from sparsecli.kernels.blocks import padded, round_up, zeros
 from sparsecli.kernels.products import add_statistics
 from sparsecli.learners.renewal import renew
-from sparsecli.model import Matrix
-from sparsecli.parallel import ordered_map, spans
+from sparsecli.records.kinds import Matrix
+from sparsecli.runtime.feedback import listener
+from sparsecli.runtime.parallel import ordered_map, spans
 from sparsecli.solvers import FASTEST, Coder, Solver
-from sparsecli.sparse import Sparse, stack
+from sparsecli.solvers.sparse import Sparse, stack
 
 # A batch is cut up the same way however many threads there are.
 _LEAST_CHUNK = 256

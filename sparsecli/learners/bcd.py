@@ -7,7 +7,7 @@ import numpy as np
 from sparsecli.kernels.blocks import padded
 from sparsecli.kernels.updates import block_descent
 from sparsecli.learners.alternation import Alternation, Update
-from sparsecli.model import Matrix
+from sparsecli.records.kinds import Matrix
 
 _SWEEPS = 5
 

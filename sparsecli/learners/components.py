@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsecli.errors import SparsecliError, require_at_least
-from sparsecli.feedback import listener
 from sparsecli.learners.alternation import Learned
-from sparsecli.model import Matrix
-from sparsecli.parallel import ordered_map, spans
-from sparsecli.preprocessing import NULL_LEVEL, principal_axes
+from sparsecli.patches.preprocessing import NULL_LEVEL, principal_axes
+from sparsecli.records.kinds import Matrix
+from sparsecli.runtime.feedback import listener
+from sparsecli.runtime.parallel import ordered_map, spans
 
 _CHUNK = 4096
 

@@ -7,16 +7,16 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli import anchors
-from sparsecli.anchors import FEATURE_SIDE, FEATURES, ORIENTATIONS, OVERLAP, SIDE, turns
 from sparsecli.errors import OptionError, SparsecliError, require_at_least
-from sparsecli.feedback import listener
+from sparsecli.imaging.resampling import rescale, resize, shrink
 from sparsecli.learners.ksvd import Ksvd
 from sparsecli.learners.renewal import from_patches
-from sparsecli.model import Dictionary, Matrix
-from sparsecli.parallel import ordered_map, spans
-from sparsecli.patches import cut
-from sparsecli.resampling import rescale, resize, shrink
+from sparsecli.models import coupled
+from sparsecli.models.coupled import FEATURE_SIDE, FEATURES, ORIENTATIONS, OVERLAP, SIDE, turns
+from sparsecli.patches.cutting import cut
+from sparsecli.records.kinds import Dictionary, Matrix
+from sparsecli.runtime.feedback import listener
+from sparsecli.runtime.parallel import ordered_map, spans
 from sparsecli.solvers import Coder
 from sparsecli.solvers.omp import Omp
 
@@ -40,10 +40,10 @@ class Coupled:
     iterations: int = 12
 
     def __post_init__(self) -> None:
-        anchors.require_scale(self.scale)
+        coupled.require_scale(self.scale)
         require_at_least(1, iterations=self.iterations)
-        if self.n_atoms > anchors.MOST_ATOMS:
-            raise OptionError(f"--atoms is limited to {anchors.MOST_ATOMS:,} for a coupled model")
+        if self.n_atoms > coupled.MOST_ATOMS:
+            raise OptionError(f"--atoms is limited to {coupled.MOST_ATOMS:,} for a coupled model")
 
     def __call__(self, images: list[Matrix], seed: int) -> Dictionary:
         least = (SIDE + 2) * self.scale
@@ -85,7 +85,7 @@ class Coupled:
         atoms, nearest = from_patches(features, self.n_atoms, rng), Omp(nonzeros=1)
         objective: list[float] = []
         for _ in range(self.iterations):
-            codes = Coder(nearest, anchors.oriented(atoms))(features)
+            codes = Coder(nearest, coupled.oriented(atoms))(features)
             order = turns(FEATURE_SIDE)[codes.indices % ORIENTATIONS]
             upright = np.take_along_axis(features[codes.owners()], order, axis=1)
             atoms, errors, _ = Ksvd(iterations=1)(upright, atoms, nearest, rng)
@@ -124,7 +124,7 @@ def _nearest(features: Matrix, atoms: Matrix) -> Iterator[NDArray]:
 
 def _moments(patches: Matrix, details: Matrix, atoms: Matrix) -> NDArray:
     """For each atom, `patches.T @ [patches, details]` over the pairs near it, turned upright."""
-    choices = np.concatenate(list(_nearest(patches @ FEATURES, anchors.oriented(atoms)))).ravel()
+    choices = np.concatenate(list(_nearest(patches @ FEATURES, coupled.oriented(atoms)))).ravel()
     order = np.argsort(choices, kind="stable")
     both = np.hstack([turns(SIDE), SIDE**2 + turns(round(details.shape[1] ** 0.5))])
     pairs = np.hstack([patches, details])[

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from sparsecli.kernels.updates import rank_one_refits
 from sparsecli.learners.alternation import Alternation, Round, Update
-from sparsecli.model import Matrix
+from sparsecli.records.kinds import Matrix
 
 
 def _refit(coded: Round, _: NDArray) -> Matrix:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsecli.learners.alternation import Alternation, Round, Update
-from sparsecli.model import Matrix
+from sparsecli.records.kinds import Matrix
 
 # A slight pull to the old atoms, which leaves unused ones where they are.
 _DAMPING = 1e-6

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from sparsecli.learners.alternation import Round, Stochastic, Update
 from sparsecli.learners.bcd import descend
-from sparsecli.model import Matrix
+from sparsecli.records.kinds import Matrix
 
 # The statistics reach back over about 1 / _FORGETTING of the batches so far.
 _FORGETTING = 15

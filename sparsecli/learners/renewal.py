@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli.model import Matrix
+from sparsecli.records.kinds import Matrix
 
 _DUPLICATE = 0.9
 # An atom that carries less than this share of the median atom's energy counts as unused.

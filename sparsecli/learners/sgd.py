@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from sparsecli.errors import SparsecliError, require_positive
 from sparsecli.learners.alternation import Round, Stochastic, Update
-from sparsecli.model import Matrix
+from sparsecli.records.kinds import Matrix
 
 # The default rate, as a share of the step that would fit an average atom to this many uses.
 _RATE = 0.6

@@ -8,7 +8,7 @@ from numpy.polynomial.hermite_e import hermegauss
 from numpy.polynomial.polynomial import polyder, polyval
 from numpy.typing import NDArray
 
-from sparsecli.dct import BANDS
+from sparsecli.imaging.dct import BANDS
 
 _KNOTS = 2048
 # Beyond this many σ, float32 could not tell noise from rounding anyway.

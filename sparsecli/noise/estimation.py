@@ -10,8 +10,8 @@ import numpy as np
 from numpy.polynomial.polynomial import polyfit
 from numpy.typing import NDArray
 
-from sparsecli.color import mix, opponent_axes
-from sparsecli.dct import BANDS, BLOCK_DCT, BLOCK_SIDE, N_BANDS
+from sparsecli.imaging.color import mix, opponent_axes
+from sparsecli.imaging.dct import BANDS, BLOCK_DCT, BLOCK_SIDE, N_BANDS
 from sparsecli.noise.description import Curve, Noise, channel_variances
 
 _WINDOW, _WINDOWS_PER_SIDE = 128, 8

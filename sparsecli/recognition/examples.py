@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli.color import from_rgb, mix, opponent_axes
 from sparsecli.errors import SparsecliError
-from sparsecli.model import Classifier, Matrix
-from sparsecli.patches import Grid, cut, require_patches
-from sparsecli.pixels import unit_planes
-from sparsecli.preprocessing import ETA_FACTOR
-from sparsecli.resampling import resize
-from sparsecli.validation import require
+from sparsecli.imaging.color import from_rgb, mix, opponent_axes
+from sparsecli.imaging.pixels import unit_planes
+from sparsecli.imaging.resampling import resize
+from sparsecli.patches.cutting import Grid, cut, require_patches
+from sparsecli.patches.preprocessing import ETA_FACTOR
+from sparsecli.records.kinds import Classifier, Matrix
+from sparsecli.records.validation import require
 
 _CENTRE, _THUMBNAIL = 192, 32
 _MOST_PATCHES = 1600

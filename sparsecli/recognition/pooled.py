@@ -9,12 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli.feedback import listener
 from sparsecli.learners.online import Online
 from sparsecli.learners.renewal import from_patches
-from sparsecli.model import Classifier, Matrix
-from sparsecli.parallel import ordered_map, run_all, spans
-from sparsecli.preprocessing import principal_axes
+from sparsecli.patches.preprocessing import principal_axes
 from sparsecli.recognition.examples import (
     Example,
     View,
@@ -24,8 +21,11 @@ from sparsecli.recognition.examples import (
     views_of,
 )
 from sparsecli.recognition.validation import Merit, merit_of
+from sparsecli.records.kinds import Classifier, Matrix
+from sparsecli.records.validation import require, require_array
+from sparsecli.runtime.feedback import listener
+from sparsecli.runtime.parallel import ordered_map, run_all, spans
 from sparsecli.solvers.omp import Omp
-from sparsecli.validation import require, require_array
 
 _SIDE, _ATOMS, _THRESHOLD = 6, 256, 0.15
 # Patches reach this far past the edge, so that marks there are seen as often as any.

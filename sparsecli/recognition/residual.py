@@ -7,11 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli.feedback import listener
 from sparsecli.learners.ksvd import Ksvd
 from sparsecli.learners.renewal import from_patches
-from sparsecli.model import Classifier, Matrix
-from sparsecli.parallel import ordered_map
 from sparsecli.recognition.examples import (
     Example,
     View,
@@ -21,9 +18,12 @@ from sparsecli.recognition.examples import (
     views_of,
 )
 from sparsecli.recognition.validation import merit_of
+from sparsecli.records.kinds import Classifier, Matrix
+from sparsecli.records.validation import require
+from sparsecli.runtime.feedback import listener
+from sparsecli.runtime.parallel import ordered_map
 from sparsecli.solvers import Coder
 from sparsecli.solvers.omp import Omp
-from sparsecli.validation import require
 
 _SIDE, _ATOMS, _ROUNDS = 8, 128, 12
 _NONZEROS = (1, 2, 4, 8)

@@ -6,12 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli import tiling
-from sparsecli.color import mix, opponent_axes
-from sparsecli.feedback import listener
-from sparsecli.filling import blur, bridged
-from sparsecli.model import Dictionary, Matrix
-from sparsecli.network import Network
+from sparsecli.imaging import tiling
+from sparsecli.imaging.color import mix, opponent_axes
+from sparsecli.imaging.filling import blur, bridged
+from sparsecli.imaging.pixels import to_type
+from sparsecli.models.unrolled import Network
 from sparsecli.noise.description import (
     Noise,
     Stabiliser,
@@ -19,10 +18,11 @@ from sparsecli.noise.description import (
     channel_variances,
     stabilisers_for,
 )
-from sparsecli.patches import Grid, Shape, cut
-from sparsecli.pixels import to_type
+from sparsecli.patches.cutting import Grid, Shape, cut
+from sparsecli.records.kinds import Dictionary, Matrix
 from sparsecli.restoration.groups import regress
 from sparsecli.restoration.patchwise import KSVD_SHAPE, PatchDenoiser, learn_on_noisy
+from sparsecli.runtime.feedback import listener
 
 _TILE_SIDE, _MARGIN, _RIM = 768, 24, 8
 _TRAINING_PATCHES = 100_000

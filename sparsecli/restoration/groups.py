@@ -6,8 +6,8 @@ from numpy.typing import NDArray
 from sparsecli.kernels.blocks import PATCH_AREA, zeros
 from sparsecli.kernels.groups import ROW, STRIDE, WINDOW_WIDTH, restore_groups
 from sparsecli.kernels.simd import PATCH_SIDE
-from sparsecli.model import Matrix
-from sparsecli.parallel import in_bands, spans
+from sparsecli.records.kinds import Matrix
+from sparsecli.runtime.parallel import in_bands, spans
 
 _RADIUS = 16
 _FAR_OFF = 1e15

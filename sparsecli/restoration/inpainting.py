@@ -6,18 +6,18 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli import tiling
-from sparsecli.color import mix, opponent_axes
-from sparsecli.feedback import listener
-from sparsecli.filling import REACH, smooth_fill
-from sparsecli.model import Dictionary, Matrix
-from sparsecli.network import Network
-from sparsecli.parallel import ordered_map
-from sparsecli.pixels import to_type
-from sparsecli.resampling import resize
+from sparsecli.imaging import tiling
+from sparsecli.imaging.color import mix, opponent_axes
+from sparsecli.imaging.filling import REACH, smooth_fill
+from sparsecli.imaging.pixels import to_type
+from sparsecli.imaging.resampling import resize
+from sparsecli.models.unrolled import Network
+from sparsecli.records.kinds import Dictionary, Matrix
 from sparsecli.restoration.groups import regress
 from sparsecli.restoration.masks import Mask, dilated
 from sparsecli.restoration.patchwise import PatchInpainter
+from sparsecli.runtime.feedback import listener
+from sparsecli.runtime.parallel import ordered_map
 
 _TILE_SIDE, _MARGIN, _RIM = 256, 24, 12
 _CELL = 32

@@ -6,10 +6,10 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli import tiling
 from sparsecli.errors import OptionError, SparsecliError
+from sparsecli.imaging import tiling
+from sparsecli.imaging.pixels import finite_bounds
 from sparsecli.noise.estimation import estimate_noise
-from sparsecli.pixels import finite_bounds
 
 Mask = NDArray[np.bool_]
 _TILE_SIDE = 512

@@ -3,16 +3,16 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli.averaging import Canvas
-from sparsecli.color import opponent_axes
-from sparsecli.dct import band_of, cosine_basis, overcomplete_dct
-from sparsecli.dictionaries import in_pixels
+from sparsecli.imaging.color import opponent_axes
+from sparsecli.imaging.dct import band_of, cosine_basis, overcomplete_dct
 from sparsecli.kernels.codes import row_norms
 from sparsecli.learners.ksvd import Ksvd
 from sparsecli.learners.renewal import unit_atoms
-from sparsecli.model import Dictionary, Matrix, Preprocessing
-from sparsecli.parallel import ordered_map
-from sparsecli.patches import Corners, Grid, Shape, chunks, cut, touching
+from sparsecli.patches.averaging import Canvas
+from sparsecli.patches.cutting import Corners, Grid, Shape, chunks, cut, touching
+from sparsecli.patches.dictionaries import in_pixels
+from sparsecli.records.kinds import Dictionary, Matrix, Preprocessing
+from sparsecli.runtime.parallel import ordered_map
 from sparsecli.solvers import Coder
 from sparsecli.solvers.omp import Omp, code_known_pixels
 

@@ -3,17 +3,18 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli import anchors, tiling
-from sparsecli.anchors import FEATURE_SIDE, FEATURES, ORIENTATIONS, OVERLAP, SIDE, turns
-from sparsecli.color import from_rgb
-from sparsecli.filling import bridged
+from sparsecli.imaging import tiling
+from sparsecli.imaging.color import from_rgb
+from sparsecli.imaging.filling import bridged
+from sparsecli.imaging.pixels import to_type
+from sparsecli.imaging.resampling import resize, shrink
 from sparsecli.kernels import regressions as kernels
 from sparsecli.kernels.blocks import PATCH_AREA, padded, round_up, zeros
 from sparsecli.kernels.simd import PATCH_SIDE, ROW_MULTIPLE
-from sparsecli.model import Dictionary, Matrix
-from sparsecli.pixels import to_type
-from sparsecli.resampling import resize, shrink
-from sparsecli.validation import require, require_array
+from sparsecli.models import coupled
+from sparsecli.models.coupled import FEATURE_SIDE, FEATURES, ORIENTATIONS, OVERLAP, SIDE, turns
+from sparsecli.records.kinds import Dictionary, Matrix
+from sparsecli.records.validation import require, require_array
 
 _TILE_SIDE, _MARGIN = 352, 10
 
@@ -43,7 +44,7 @@ class Upscaler:
         self._scale, self._side = scale, scale + 2 * OVERLAP
         shape = (len(model.atoms), SIDE**2, self._side**2)
         regressions = require_array(model.extras.get("regressions"), shape, "regressions")
-        require(model.atoms.shape[1] == FEATURE_SIDE**2 and shape[0] <= anchors.MOST_ATOMS, "atoms")
+        require(model.atoms.shape[1] == FEATURE_SIDE**2 and shape[0] <= coupled.MOST_ATOMS, "atoms")
         # Tapered so that overlapping blocks add up to one.
         taper = np.convolve(np.ones(scale), np.hanning(2 * OVERLAP + 3)[1:-1] ** 0.3)
         taper *= scale / taper.sum()
@@ -54,7 +55,7 @@ class Upscaler:
         upright = np.flatnonzero(np.arange(len(model.atoms) * ORIENTATIONS) % 4 < 2)
         groups = np.resize(upright, round_up(len(upright))).reshape(-1, ROW_MULTIPLE)
         self._choices = np.hstack([groups, groups + 2]).ravel().astype(np.uint16)
-        parts = _even_and_odd(anchors.oriented(model.atoms)[groups])
+        parts = _even_and_odd(coupled.oriented(model.atoms)[groups])
         self._atoms = padded(parts.transpose(1, 0, 3, 2))
 
     def _detail(self, grey: Matrix) -> Matrix:

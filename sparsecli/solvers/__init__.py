@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sparsecli.errors import OptionError
-from sparsecli.options import accepted, choose, configure
+from sparsecli.runtime.options import accepted, choose, configure
 from sparsecli.solvers.base import Coder, Solver
 from sparsecli.solvers.cd import Cd
 from sparsecli.solvers.lars import Lars

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsecli.errors import SparsecliError, require_at_least, require_positive
-from sparsecli.feedback import listener
 from sparsecli.kernels.blocks import empty, padded, round_up, zeros
 from sparsecli.kernels.codes import row_norms
-from sparsecli.model import Matrix
-from sparsecli.parallel import ordered_map, spans
-from sparsecli.sparse import Sparse, stack
+from sparsecli.records.kinds import Matrix
+from sparsecli.runtime.feedback import listener
+from sparsecli.runtime.parallel import ordered_map, spans
+from sparsecli.solvers.sparse import Sparse, stack
 
 # Their Gram matrix takes a gibibyte.
 MAX_ATOMS = 16_384

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from sparsecli.kernels.descent import coordinate_descent
-from sparsecli.model import Matrix
+from sparsecli.records.kinds import Matrix
 from sparsecli.solvers.base import Plan, Solver
 
 

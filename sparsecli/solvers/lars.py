@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from sparsecli.kernels.blocks import round_up
 from sparsecli.kernels.homotopy import follow_path
-from sparsecli.model import Matrix
+from sparsecli.records.kinds import Matrix
 from sparsecli.solvers.base import Plan, Solver
 
 

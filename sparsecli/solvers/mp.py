@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from sparsecli.kernels.greedy import matching_pursuit
-from sparsecli.model import Matrix
+from sparsecli.records.kinds import Matrix
 from sparsecli.solvers.base import Plan, Solver
 
 

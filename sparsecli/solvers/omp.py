@@ -7,9 +7,9 @@ import numpy as np
 
 from sparsecli.kernels.blocks import zeros
 from sparsecli.kernels.greedy import orthogonal_pursuit
-from sparsecli.model import Matrix
+from sparsecli.records.kinds import Matrix
 from sparsecli.solvers.base import Coder, Plan, Solver
-from sparsecli.sparse import Sparse
+from sparsecli.solvers.sparse import Sparse
 
 _NO_MASK = (zeros(0, 0), zeros(0, 0))
 

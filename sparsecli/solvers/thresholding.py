@@ -9,7 +9,7 @@ import numpy as np
 from sparsecli.errors import OptionError, SparsecliError
 from sparsecli.kernels.descent import soft_thresholding
 from sparsecli.kernels.hard_thresholding import adaptive_steps, fixed_steps
-from sparsecli.model import Matrix
+from sparsecli.records.kinds import Matrix
 from sparsecli.solvers.base import Plan, Solver
 
 

@@ -6,7 +6,6 @@ from typing import Any
 import click
 
 import sparsecli
-from sparsecli import pictures
 from sparsecli.cli import options
 from sparsecli.cli.batch import Batch
 from sparsecli.cli.console import printable
@@ -17,6 +16,7 @@ from sparsecli.cli.report import json_line
 from sparsecli.cli.settings import Settings
 from sparsecli.cli.tasks import MAIN, Files, Request, notes
 from sparsecli.errors import MismatchError
+from sparsecli.imaging import pictures
 from sparsecli.io.conversions import to_depth, to_rgb, white_of
 from sparsecli.io.image import Image, Page
 from sparsecli.io.images import read_image, write_image

@@ -11,10 +11,10 @@ from sparsecli.cli.inputs import ARCHIVES, Input
 from sparsecli.cli.outputs import NPZ, Product
 from sparsecli.cli.settings import Settings
 from sparsecli.cli.tasks import MAIN, Files, Request
-from sparsecli.dictionaries import for_coding
 from sparsecli.io.archives import read_data
 from sparsecli.io.names import ARCHIVE, FORMATS
 from sparsecli.io.wrapping import described_in, wrapped
+from sparsecli.patches.dictionaries import for_coding
 
 
 def _suffix_for(settings: Settings, source: Input) -> str | None:

@@ -18,7 +18,7 @@ from sparsecli.errors import OptionError
 from sparsecli.io.exif import resampled
 from sparsecli.io.image import Page
 from sparsecli.io.images import write_image
-from sparsecli.options import given
+from sparsecli.runtime.options import given
 
 # Keeps the seeds of pages apart from those of other files.
 _SEEDS_PER_PAGE = 2**32

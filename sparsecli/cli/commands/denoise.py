@@ -14,13 +14,13 @@ from sparsecli.cli.outputs import ARCHIVED, IMAGE, Target
 from sparsecli.cli.settings import Settings
 from sparsecli.cli.tasks import MAIN, Files, Request, notes
 from sparsecli.errors import OptionError
+from sparsecli.imaging.pixels import data_range_of
 from sparsecli.io.archives import write_archive
 from sparsecli.io.conversions import to_depth
 from sparsecli.io.image import AXES, RESOLUTION, Page
 from sparsecli.io.images import format_named, write_image
-from sparsecli.options import given
-from sparsecli.pixels import data_range_of
 from sparsecli.restoration.denoising import METHODS
+from sparsecli.runtime.options import given
 
 
 @options.command(

@@ -15,7 +15,7 @@ from sparsecli.io.archives import write_archive
 from sparsecli.io.conversions import to_rgb
 from sparsecli.io.image import Image
 from sparsecli.io.wrapping import wrapping_of
-from sparsecli.options import given
+from sparsecli.runtime.options import given
 from sparsecli.solvers import SOLVERS
 
 

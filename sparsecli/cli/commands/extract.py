@@ -11,7 +11,7 @@ from sparsecli.cli.batch import Batch
 from sparsecli.cli.contents import image_in, patch_sources, stored
 from sparsecli.cli.outputs import PATCHES, Target
 from sparsecli.cli.tasks import Request
-from sparsecli.options import given
+from sparsecli.runtime.options import given
 
 
 @options.command("sparsecli extract photos/ --patch-size 12 --count 50000 -o patches.npz")

@@ -11,11 +11,11 @@ from sparsecli.cli.inputs import ARCHIVES, IMAGES
 from sparsecli.cli.outputs import Target, text_in
 from sparsecli.cli.report import json_line
 from sparsecli.cli.tasks import Request
+from sparsecli.imaging.pixels import finite_bounds
 from sparsecli.io.archives import read_archive
 from sparsecli.io.image import RESOLUTION, Image
 from sparsecli.io.names import format_in
-from sparsecli.pixels import finite_bounds
-from sparsecli.summaries import Facts, summary
+from sparsecli.records.summaries import Facts, summary
 
 _BARS, _CURVE_WIDTH = "▁▂▃▄▅▆▇█", 40
 

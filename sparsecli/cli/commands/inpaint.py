@@ -20,9 +20,9 @@ from sparsecli.errors import OptionError, SparsecliError
 from sparsecli.io.conversions import straight_alpha
 from sparsecli.io.image import Image, Page, split_alpha
 from sparsecli.io.images import format_named
-from sparsecli.options import given
 from sparsecli.restoration.inpainting import METHODS
 from sparsecli.restoration.masks import parse_color
+from sparsecli.runtime.options import given
 
 # Compression smears a marker's colour by about this much.
 _LOSSY_TOLERANCE = "15%"

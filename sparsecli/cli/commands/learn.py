@@ -21,8 +21,8 @@ from sparsecli.io.archives import write_archive
 from sparsecli.io.image import Image
 from sparsecli.learners import LEARNERS
 from sparsecli.learners.unrolled.examples import TASKS
-from sparsecli.matching import concatenated
-from sparsecli.options import given
+from sparsecli.patches.matching import concatenated
+from sparsecli.runtime.options import given
 from sparsecli.solvers import SOLVERS
 
 Data = sparsecli.Patches | list[NDArray]

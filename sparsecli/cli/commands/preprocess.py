@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 import sparsecli
-from sparsecli import pictures
 from sparsecli.api.preprocess import as_example
 from sparsecli.cli import options
 from sparsecli.cli.batch import Batch
@@ -17,14 +16,15 @@ from sparsecli.cli.inputs import ARCHIVES, IMAGES, Input
 from sparsecli.cli.outputs import NPZ, Product, Target
 from sparsecli.cli.settings import Settings
 from sparsecli.cli.tasks import MAIN, Files, Request
-from sparsecli.color import canonical, directions_to_rgb
 from sparsecli.errors import SparsecliError
+from sparsecli.imaging import pictures
+from sparsecli.imaging.color import canonical, directions_to_rgb
 from sparsecli.io.archives import read_data
 from sparsecli.io.conversions import to_depth, to_rgb
 from sparsecli.io.image import ICC, Image, Page
 from sparsecli.io.images import format_named, write_image
 from sparsecli.io.names import ARCHIVE, FORMATS, suffix_of
-from sparsecli.options import given
+from sparsecli.runtime.options import given
 
 
 def _suffix_for(source: Input) -> str | None:

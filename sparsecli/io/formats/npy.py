@@ -9,9 +9,9 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from sparsecli.errors import SparsecliError
+from sparsecli.imaging.pixels import require_numbers
 from sparsecli.io.image import Format, Image, Page, check_header
-from sparsecli.limits import check_size
-from sparsecli.pixels import require_numbers
+from sparsecli.runtime.limits import check_size
 
 
 def read_array(stream: IO[bytes], size: int) -> NDArray:

@@ -15,7 +15,6 @@ from PIL import BmpImagePlugin, GifImagePlugin, JpegImagePlugin, PngImagePlugin,
 from PIL.ImageFile import ImageFile
 
 from sparsecli.errors import SparsecliError
-from sparsecli.feedback import listener
 from sparsecli.io import exif
 from sparsecli.io.image import (
     EXIF,
@@ -31,6 +30,7 @@ from sparsecli.io.image import (
     joined_text,
     split_alpha,
 )
+from sparsecli.runtime.feedback import listener
 
 _KEYWORDS = {ICC: "icc_profile", EXIF: "exif", XMP: "xmp"}
 _JPEG_QUALITY = 95

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsecli.errors import SparsecliError
+from sparsecli.imaging.pixels import to_type, type_range
 from sparsecli.io.image import Format, Image, Page, check_header
-from sparsecli.limits import check_size
-from sparsecli.pixels import to_type, type_range
+from sparsecli.runtime.limits import check_size
 
 _NUMBER = rb"(?:\s|#[^\r\n]*+)++(\d{1,10})"
 _BILEVEL = re.compile(rb"\s*P([14])" + _NUMBER * 2 + rb"()\s")

@@ -13,7 +13,7 @@ from PIL.TiffImagePlugin import TiffImageFile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage, TiffWriter
 
 from sparsecli.errors import SparsecliError
-from sparsecli.feedback import listener
+from sparsecli.imaging.pixels import to_type, type_range
 from sparsecli.io import exif
 from sparsecli.io.formats.tiff_tags import attach_exif, read_tags, write_settings
 from sparsecli.io.image import (
@@ -32,9 +32,9 @@ from sparsecli.io.image import (
     raw_file,
     split_alpha,
 )
-from sparsecli.limits import check_size
-from sparsecli.parallel import job_count
-from sparsecli.pixels import to_type, type_range
+from sparsecli.runtime.feedback import listener
+from sparsecli.runtime.limits import check_size
+from sparsecli.runtime.parallel import job_count
 
 # The lossless methods that an output keeps, and the most that each can shrink data by.
 _RATIOS = {

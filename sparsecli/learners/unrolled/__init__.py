@@ -9,13 +9,13 @@ from importlib.util import find_spec
 import numpy as np
 
 from sparsecli.errors import OptionError, SparsecliError, require_at_least, require_positive
-from sparsecli.feedback import listener
+from sparsecli.imaging.resampling import rescale
 from sparsecli.kernels.simd import PATCH_SIDE, ROW_MULTIPLE
 from sparsecli.learners.unrolled.examples import CROP, TASKS, random_crops
 from sparsecli.learners.unrolled.shots import Shots
-from sparsecli.model import Dictionary, Matrix
-from sparsecli.options import choose
-from sparsecli.resampling import rescale
+from sparsecli.records.kinds import Dictionary, Matrix
+from sparsecli.runtime.feedback import listener
+from sparsecli.runtime.options import choose
 
 _SCALES = (1.0, 0.75, 0.5)
 _SHARE_OF_SHOTS = 0.45

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from sparsecli.color import mix
-from sparsecli.filling import blur
-from sparsecli.model import Matrix
-from sparsecli.pixels import to_type
+from sparsecli.imaging.color import mix
+from sparsecli.imaging.filling import blur
+from sparsecli.imaging.pixels import to_type
+from sparsecli.records.kinds import Matrix
 
 _GAMMA, _TOE = 2.2, 0.004
 _TO_YCC = np.array([[0.3, 0.59, 0.11], [-0.3, -0.59, 0.89], [0.7, -0.59, -0.11]], np.float32)

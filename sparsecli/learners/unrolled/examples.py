@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli.color import mix, opponent_axes
-from sparsecli.dct import BANDS, BLOCK_DCT, BLOCK_SIDE
-from sparsecli.filling import smooth_fill
-from sparsecli.model import Matrix
-from sparsecli.resampling import resize
+from sparsecli.imaging.color import mix, opponent_axes
+from sparsecli.imaging.dct import BANDS, BLOCK_DCT, BLOCK_SIDE
+from sparsecli.imaging.filling import smooth_fill
+from sparsecli.imaging.resampling import resize
+from sparsecli.records.kinds import Matrix
 
 CROP = 64
 # The share of batches whose noise is not white, by number of channels.

@@ -7,14 +7,14 @@ from functools import lru_cache
 
 import numpy as np
 
-from sparsecli.color import mix, opponent_axes
+from sparsecli.imaging.color import mix, opponent_axes
+from sparsecli.imaging.pixels import finite_bounds
+from sparsecli.imaging.resampling import resize
 from sparsecli.learners.unrolled.camera import MARGIN, Camera
 from sparsecli.learners.unrolled.examples import CROP, NEGLIGIBLE_NOISE, Batch, random_window
-from sparsecli.model import Matrix
 from sparsecli.noise.description import stabilisers_for
 from sparsecli.noise.estimation import estimate_noise
-from sparsecli.pixels import finite_bounds
-from sparsecli.resampling import resize
+from sparsecli.records.kinds import Matrix
 
 _SIDE = 256 + 2 * MARGIN
 # A sensor of many megapixels sees less detail in each than a small, sharp picture has.

@@ -11,19 +11,19 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from sparsecli import network
 from sparsecli.kernels import unrolled as kernels
 from sparsecli.kernels.blocks import padded, zeros
 from sparsecli.kernels.simd import PATCH_SIDE
-from sparsecli.network import STRIDE, Weights
-from sparsecli.parallel import ordered_map, spans
+from sparsecli.models import unrolled
+from sparsecli.models.unrolled import STRIDE, Weights
+from sparsecli.runtime.parallel import ordered_map, spans
 
 # Gradients are summed in groups of this many crops, however many threads there are.
 _CROPS_PER_TASK = 2
 
 
 def portable_step(step: int, planes: Tensor, holes: Tensor | None, weights: Weights) -> Tensor:
-    top, left = network.offset_of(step)
+    top, left = unrolled.offset_of(step)
 
     def patches(images: Tensor) -> Tensor:
         return functional.unfold(images[..., top:, left:], PATCH_SIDE, stride=STRIDE).mT
@@ -45,7 +45,7 @@ def portable_step(step: int, planes: Tensor, holes: Tensor | None, weights: Weig
 @cache
 def _corner_groups(count: int, height: int, width: int, step: int) -> list[np.ndarray]:
     corners = np.add.outer(
-        np.arange(count) * height * width, network.patch_corners((height, width), step)
+        np.arange(count) * height * width, unrolled.patch_corners((height, width), step)
     )
     return [corners[crops].ravel() for crops in spans(count, _CROPS_PER_TASK)]
 
@@ -63,7 +63,7 @@ class _FusedStep(torch.autograd.Function):
         groups, out = _corner_groups(*planes.shape[1:], step), np.zeros_like(image)
 
         def run(corners: np.ndarray) -> tuple[np.ndarray, ...]:
-            work = network.workspace(weights)
+            work = unrolled.workspace(weights)
             kernels.forward(image, mask, corners, tuple(weights), work, out)
             return work
 
@@ -81,7 +81,7 @@ class _FusedStep(torch.autograd.Function):
             d_weights = tuple(zeros(*matrix.shape) for matrix in weights)
             kernels.backward(
                 image, mask, corners, tuple(weights), transposed,
-                work, network.workspace(weights), d_out, d_weights, d_image,
+                work, unrolled.workspace(weights), d_out, d_weights, d_image,
             )  # fmt: skip
             return d_weights
 

@@ -8,21 +8,21 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from sparsecli import network
-from sparsecli.dct import BLOCK_DCT, FREQUENCY, N_BANDS
+from sparsecli.imaging.dct import BLOCK_DCT, FREQUENCY, N_BANDS
 from sparsecli.kernels.blocks import PATCH_AREA
 from sparsecli.learners.unrolled import optimizer
 from sparsecli.learners.unrolled.examples import Batch
 from sparsecli.learners.unrolled.step import fused_step, portable_step
-from sparsecli.model import Dictionary
-from sparsecli.network import Weights
+from sparsecli.models import unrolled
+from sparsecli.models.unrolled import Weights
+from sparsecli.records.kinds import Dictionary
 
 _MATRICES = ("analysis", "inner", "outer", "synthesis")
 # Without decay, gates saturate and a long run ends no better than a short one.
 _WEIGHT_DECAY = 0.12
 # Pixels near a crop's edge lie in too few patches to be typical.
 _RIM = 5
-_OVERLAP = network.STRIDE**2 / PATCH_AREA
+_OVERLAP = unrolled.STRIDE**2 / PATCH_AREA
 _STATE = "state."
 
 
@@ -59,7 +59,7 @@ def first_parameters(
 
 def parameters_of(model: Dictionary) -> dict[str, NDArray]:
     """The state from which training goes on from a finished model."""
-    weights = network.weights_of(model)
+    weights = unrolled.weights_of(model)
     atoms = {"analysis": weights.analysis.swapaxes(1, 2), "synthesis": weights.synthesis / _OVERLAP}
     gains = [np.linalg.norm(each, axis=2, keepdims=True) + 1e-12 for each in atoms.values()]
     values = {**model.extras, "log_gains": np.log(gains)[..., 0].swapaxes(0, 1)}
@@ -121,11 +121,11 @@ class Trainer:
         weights = self._weights()
         if batch.spectrum is not None:
             response = self._values["response"]
-            weights = network.for_spectrum(weights, response, batch.spectrum, self._tensor)
+            weights = unrolled.for_spectrum(weights, response, batch.spectrum, self._tensor)
         steps = [Weights(*each) for each in zip(*(all_.unbind() for all_ in weights), strict=True)]
         holes = None if batch.holes is None else self._tensor(batch.holes)
-        restored = network.unroll(
-            self._tensor(network.with_memory(batch.damaged)),
+        restored = unrolled.unroll(
+            self._tensor(unrolled.with_memory(batch.damaged)),
             self._values["momenta"],
             lambda step, planes: self._step(step, planes, holes, steps[step]),
             holes,

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from sparsecli.model import Classifier, Codes, Dictionary, Layout, Matrix, Patches
-from sparsecli.parallel import spans
+from sparsecli.records.kinds import Classifier, Codes, Dictionary, Layout, Matrix, Patches
+from sparsecli.runtime.parallel import spans
 
 Facts = dict[str, Any]
 

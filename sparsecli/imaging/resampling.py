@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image
 
-from sparsecli.model import Matrix
+from sparsecli.records.kinds import Matrix
 
 
 def resize(planes: Matrix, height: int, width: int) -> Matrix:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsecli.kernels.products import add_product
-from sparsecli.model import Matrix
+from sparsecli.records.kinds import Matrix
 
 
 class Sparse(NamedTuple):

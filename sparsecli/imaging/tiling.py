@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli.feedback import listener
-from sparsecli.parallel import ordered_map
+from sparsecli.runtime.feedback import listener
+from sparsecli.runtime.parallel import ordered_map
 
 Window = tuple[slice, slice]
 

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from sparsecli.color import from_rgb
 from sparsecli.errors import OptionError, SparsecliError, require_at_least
-from sparsecli.model import Matrix
-from sparsecli.parallel import spans
-from sparsecli.pixels import size_of, type_range
+from sparsecli.imaging.color import from_rgb
+from sparsecli.imaging.pixels import size_of, type_range
+from sparsecli.records.kinds import Matrix
+from sparsecli.runtime.parallel import spans
 
 Shape = tuple[int, int]
 Corners = tuple[NDArray[np.integer], NDArray[np.integer]]

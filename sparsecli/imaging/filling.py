@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli.model import Matrix
+from sparsecli.records.kinds import Matrix
 
 # A missing pixel must have a known one within this many rows and columns.
 REACH = 6

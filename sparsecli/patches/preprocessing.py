@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsecli.errors import SparsecliError
-from sparsecli.model import STEPS, Matrix, Preprocessing
-from sparsecli.parallel import ordered_map, spans
+from sparsecli.records.kinds import STEPS, Matrix, Preprocessing
+from sparsecli.runtime.parallel import ordered_map, spans
 
 ETA_FACTOR = 0.2
 # A direction this much weaker than the strongest holds only rounding.

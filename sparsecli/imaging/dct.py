@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli.model import Matrix
+from sparsecli.records.kinds import Matrix
 
 
 def cosine_basis(length: int) -> NDArray:

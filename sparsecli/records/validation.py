@@ -6,9 +6,17 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli.color import COLOR_SPACES
 from sparsecli.errors import SparsecliError
-from sparsecli.model import STEPS, Classifier, Codes, Dictionary, Layout, Origin, Patches
+from sparsecli.records.kinds import (
+    COLOR_SPACES,
+    STEPS,
+    Classifier,
+    Codes,
+    Dictionary,
+    Layout,
+    Origin,
+    Patches,
+)
 
 Item = TypeVar("Item", bound=Layout)
 

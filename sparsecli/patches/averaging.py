@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from sparsecli.kernels.overlap import add_patches
-from sparsecli.model import Matrix
-from sparsecli.parallel import ordered_map
-from sparsecli.patches import Corners, Grid, Shape, chunks
+from sparsecli.patches.cutting import Corners, Grid, Shape, chunks
+from sparsecli.records.kinds import Matrix
+from sparsecli.runtime.parallel import ordered_map
 
 
 class Canvas:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsecli.errors import OptionError
-from sparsecli.model import Matrix
+from sparsecli.records.kinds import Matrix
 
 SCALES = (2, 3, 4)
 SIDE, FEATURE_SIDE = 7, 5

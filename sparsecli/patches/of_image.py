@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli import patches, preprocessing
-from sparsecli.model import Matrix, Preprocessing
-from sparsecli.parallel import ordered_map
-from sparsecli.patches import Corners, Grid
-from sparsecli.preprocessing import Processed
+from sparsecli.patches import cutting, preprocessing
+from sparsecli.patches.cutting import Corners, Grid
+from sparsecli.patches.preprocessing import Processed
+from sparsecli.records.kinds import Matrix, Preprocessing
+from sparsecli.runtime.parallel import ordered_map
 
 # More patches than this would not change what is fitted.
 _ENOUGH_TO_FIT = 2**20
@@ -18,7 +18,7 @@ _ENOUGH_TO_FIT = 2**20
 
 @dataclass(frozen=True)
 class ImagePatches:
-    """`parts` are as `patches.views` gives them, and share one `grid`."""
+    """`parts` are as `cutting.views` gives them, and share one `grid`."""
 
     parts: list[NDArray]
     grid: Grid
@@ -40,11 +40,11 @@ class ImagePatches:
         def visit_chunk(task: tuple[NDArray, slice]) -> NDArray:
             part, span = task
             corners = self.grid.corners(numbers[span])
-            return visit(patches.read(part, self.grid.shape, corners, self.space))
+            return visit(cutting.read(part, self.grid.shape, corners, self.space))
 
-        spans = patches.chunks(count, self.grid.shape)
+        spans = cutting.chunks(count, self.grid.shape)
         return ordered_map(visit_chunk, ((part, span) for part in self.parts for span in spans))
 
     def processed(self, part: NDArray, corners: Corners) -> Processed:
-        rows = patches.read(part, self.grid.shape, corners, self.space)
+        rows = cutting.read(part, self.grid.shape, corners, self.space)
         return preprocessing.apply(self.plan, self.plan.steps, rows, self.channels)

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from sparsecli import preprocessing
-from sparsecli.dictionaries import is_bare
 from sparsecli.errors import MismatchError
-from sparsecli.model import Dictionary, Layout, Patches, Preprocessing, shared_fields
-from sparsecli.options import given
+from sparsecli.patches import preprocessing
+from sparsecli.patches.dictionaries import is_bare
+from sparsecli.records.kinds import Dictionary, Layout, Patches, Preprocessing, shared_fields
+from sparsecli.runtime.options import given
 
 
 def _remaining(done: Preprocessing, wanted: Preprocessing) -> tuple[str, ...]:

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli.limits import check_size
-from sparsecli.pixels import to_type
+from sparsecli.imaging.pixels import to_type
+from sparsecli.runtime.limits import check_size
 
 Picture = NDArray[np.uint8]
 _LINE, _GAP = 32, 8

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from sparsecli.errors import OptionError, SparsecliError, flag, require_at_least, require_positive
-from sparsecli.model import Layout, Matrix
+from sparsecli.records.kinds import Layout, Matrix
 
 
 def as_image(image: Any) -> NDArray:

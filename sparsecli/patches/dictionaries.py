@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from sparsecli.color import directions_to_rgb
 from sparsecli.errors import MismatchError, SparsecliError
-from sparsecli.model import Dictionary, Layout, Matrix, Preprocessing
-from sparsecli.pixels import require_numbers
+from sparsecli.imaging.color import directions_to_rgb
+from sparsecli.imaging.pixels import require_numbers
+from sparsecli.records.kinds import Dictionary, Layout, Matrix, Preprocessing
 
 _PURPOSES = {"unrolled": "denoise or inpaint", "coupled": "upscale"}
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 Matrix = NDArray[np.float32]
+COLOR_SPACES = ("gray", "rgb", "ycbcr", "lab", "xyz")
 STEPS = ("center", "normalize", "whiten")
 
 

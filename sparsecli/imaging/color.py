@@ -4,8 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsecli.errors import OptionError
-
-COLOR_SPACES = ("gray", "rgb", "ycbcr", "lab", "xyz")
+from sparsecli.records.kinds import COLOR_SPACES
 
 # ITU-R BT.601 at full range, as in JPEG, with the chroma centred on zero.
 LUMA = np.array([0.299, 0.587, 0.114])

@@ -12,14 +12,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli.dct import BANDS, BLOCK_DCT, N_BANDS
+from sparsecli.imaging.dct import BANDS, BLOCK_DCT, N_BANDS
 from sparsecli.kernels import unrolled as kernels
 from sparsecli.kernels.blocks import PATCH_AREA, padded, zeros
 from sparsecli.kernels.simd import PATCH_SIDE, ROW_MULTIPLE
-from sparsecli.model import Dictionary, Matrix
-from sparsecli.parallel import in_bands
-from sparsecli.patches import touching
-from sparsecli.validation import require, require_array
+from sparsecli.patches.cutting import touching
+from sparsecli.records.kinds import Dictionary, Matrix
+from sparsecli.records.validation import require, require_array
+from sparsecli.runtime.parallel import in_bands
 
 STRIDE = 2
 # The grid of patches moves from step to step, so that it leaves no trace.

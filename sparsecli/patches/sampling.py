@@ -6,14 +6,14 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli import patches
-from sparsecli.color import from_rgb
 from sparsecli.errors import SparsecliError
-from sparsecli.limits import check_size
-from sparsecli.model import Matrix, Patches, Source
-from sparsecli.patches import Grid, Shape
-from sparsecli.pixels import as_image, unit_planes
-from sparsecli.tiling import tiles
+from sparsecli.imaging.color import from_rgb
+from sparsecli.imaging.pixels import as_image, unit_planes
+from sparsecli.imaging.tiling import tiles
+from sparsecli.patches import cutting
+from sparsecli.patches.cutting import Grid, Shape
+from sparsecli.records.kinds import Matrix, Patches, Source
+from sparsecli.runtime.limits import check_size
 
 _TILE_SIDE = 768
 _TILE_PIXELS = 2**24
@@ -24,7 +24,7 @@ def parts_in(image: NDArray, space: str | None) -> list[NDArray]:
         raise SparsecliError(
             f"the image has {image.shape[2]} channels, so no colours; use --color-space gray"
         )
-    return patches.views(image, whole_colour=True)
+    return cutting.views(image, whole_colour=True)
 
 
 class _Reservoir:
@@ -55,9 +55,9 @@ class _Reservoir:
         slots = np.concatenate([evicted, np.arange(held, size)])
         for array in (self.patches, self.positions):
             array.resize((size, array.shape[1]), refcheck=False)
-        for span in patches.chunks(taken, grid.shape):
+        for span in cutting.chunks(taken, grid.shape):
             corners = grid.corners(numbers[span])
-            self.patches[slots[span]] = patches.read(image, grid.shape, corners, self.space)
+            self.patches[slots[span]] = cutting.read(image, grid.shape, corners, self.space)
             self.positions[slots[span]] = np.column_stack(np.broadcast_arrays(number, *corners))
 
     def in_order(self) -> tuple[Matrix, NDArray[np.int32]]:
@@ -73,7 +73,7 @@ def sample_patches(
     reservoir = _Reservoir(shape, space or "gray", count, np.random.default_rng(seed))
     sources, number = [], 0
     for image in map(as_image, images):
-        patches.require_patches(image, shape)
+        cutting.require_patches(image, shape)
         if space is None and reservoir.space == "gray" and image.shape[2] == 3:
             reservoir.turn_to_rgb()
         for part in parts_in(image, space):
@@ -96,7 +96,7 @@ def sample_tiles(images: Iterable[NDArray], gray: bool, seed: int) -> list[Matri
     rng, pixels, number = np.random.default_rng(seed), 0, 0
     kept: list[tuple[float, int, Matrix]] = []
     for image in map(as_image, images):
-        patches.require_patches(image, (1, 1))
+        cutting.require_patches(image, (1, 1))
         for part in parts_in(image, None):
             for tile in tiles(part.shape, _TILE_SIDE):
                 planes = unit_planes(part[tile.inner])

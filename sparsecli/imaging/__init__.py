@@ -1,0 +1,1 @@
+"""Pixels and units, colour, resampling, tiles, cosines, and pictures for people."""

@@ -1,0 +1,1 @@
+"""Cutting, sampling, preprocessing and averaging patches, and fitting dictionaries to them."""

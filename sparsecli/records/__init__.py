@@ -1,0 +1,1 @@
+"""What our files hold, with their checks and summaries."""

@@ -1,0 +1,1 @@
+"""Threads, progress, limits, and matching options to methods."""
