@@ -16,11 +16,11 @@ from sparsecli.learners import LEARNERS
 from sparsecli.learners.alternation import Alternation, Learned
 from sparsecli.learners.coupled import Coupled
 from sparsecli.learners.renewal import from_patches, unit_atoms
+from sparsecli.learners.tiles import sample_tiles
 from sparsecli.learners.unrolled import Unrolled
 from sparsecli.patches import dictionaries
 from sparsecli.patches.cutting import PatchSize
 from sparsecli.patches.matching import bring_to, matched
-from sparsecli.patches.sampling import sample_tiles
 from sparsecli.records.kinds import STEPS, Dictionary, Layout, Matrix, Patches, Preprocessing
 from sparsecli.records.validation import require_array
 from sparsecli.runtime.options import accepted, choose, configure, given, refuse

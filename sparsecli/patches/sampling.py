@@ -1,22 +1,16 @@
 """Uniform samples, of patches and of tiles, from a stream of images of any length."""
 
-import heapq
 from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sparsecli.errors import SparsecliError
-from sparsecli.imaging.color import from_rgb
-from sparsecli.imaging.pixels import as_image, unit_planes
-from sparsecli.imaging.tiling import tiles
+from sparsecli.imaging.pixels import as_image
 from sparsecli.patches import cutting
 from sparsecli.patches.cutting import Grid, Shape
 from sparsecli.records.kinds import Matrix, Patches, Source
 from sparsecli.runtime.limits import check_size
-
-_TILE_SIDE = 768
-_TILE_PIXELS = 2**24
 
 
 def parts_in(image: NDArray, space: str | None) -> list[NDArray]:
@@ -89,25 +83,3 @@ def sample_patches(
         rows, patch_shape=shape, color_space=reservoir.space, positions=positions,
         sources=tuple(sources), options={"stride": int(stride), "count": most, "seed": int(seed)},
     )  # fmt: skip
-
-
-def sample_tiles(images: Iterable[NDArray], gray: bool, seed: int) -> list[Matrix]:
-    """Planes to train on, each stretched to span 0 to 1. All are grey, or all are RGB."""
-    rng, pixels, number = np.random.default_rng(seed), 0, 0
-    kept: list[tuple[float, int, Matrix]] = []
-    for image in map(as_image, images):
-        cutting.require_patches(image, (1, 1))
-        for part in parts_in(image, None):
-            for tile in tiles(part.shape, _TILE_SIDE):
-                planes = unit_planes(part[tile.inner])
-                planes = from_rgb(planes, "gray") if gray and len(planes) == 3 else planes
-                if span := np.ptp(planes):
-                    heapq.heappush(kept, (rng.random(), number, (planes - planes.min()) / span))
-                    pixels, number = pixels + planes[0].size, number + 1
-                while pixels > _TILE_PIXELS:
-                    pixels -= heapq.heappop(kept)[2][0].size
-    if not kept:
-        raise SparsecliError("there is nothing to learn from: every image is blank")
-    channels = max(len(planes) for _, _, planes in kept)
-    kept.sort(key=lambda entry: entry[1])
-    return [np.repeat(planes, channels // len(planes), axis=0) for _, _, planes in kept]
