@@ -1,12 +1,55 @@
-"""Our exceptions. A message is one line that gives the cause and the way out."""
+"""Our exceptions. A message is one line that gives the cause and the way out.
+
+A message names an option by its Python keyword in backticks, as in "`max_error`" or
+"`method='ksvd'`". The command line shows those as --max-error and --method ksvd. Text that is not
+ours, such as a file's name, goes through `verbatim`, so that it is never taken for a keyword.
+"""
 
 import math
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+_MARKUP = re.compile(r"``|`(?P<keyword>\w+)(?:=(?P<value>[^`]+))?`")
+
+
+def verbatim(text: object) -> str:
+    """For a message: text that is to be shown just as it is."""
+    return str(text).replace("`", "``")
+
+
+def flag(keyword: str) -> str:
+    """The command-line spelling of a keyword."""
+    return "--" + {"lam": "lambda", "n_atoms": "atoms"}.get(keyword, keyword).replace("_", "-")
+
+
+def with_keywords(message: str) -> str:
+    """A message as Python shows it."""
+    return _MARKUP.sub(lambda found: found[0] if found["keyword"] else "`", message)
+
+
+def with_flags(message: str) -> str:
+    """A message as the command line shows it."""
+
+    def spelled(found: re.Match[str]) -> str:
+        if not found["keyword"]:
+            return "`"
+        value = "" if found["value"] in (None, "True") else " " + found["value"].strip("'")
+        return flag(found["keyword"]) + value
+
+    return _MARKUP.sub(spelled, message)
 
 
 class SparsecliError(ValueError):
     """An input that cannot be used."""
+
+    @property
+    def message(self) -> str:
+        """As it was written, for `with_flags` or for use in another message."""
+        return super().__str__()
+
+    def __str__(self) -> str:
+        return with_keywords(self.message)
 
 
 class OptionError(SparsecliError):
@@ -33,21 +76,16 @@ def explaining(message: str) -> Iterator[None]:
     except (SparsecliError, MemoryError):
         raise
     except Exception as error:
-        raise SparsecliError(f"{message} ({error or type(error).__name__})") from error
-
-
-def flag(keyword: str) -> str:
-    """The command-line spelling of a keyword."""
-    return "--" + {"lam": "lambda", "n_atoms": "atoms"}.get(keyword, keyword).replace("_", "-")
+        raise SparsecliError(f"{message} ({verbatim(error) or type(error).__name__})") from error
 
 
 def require_at_least(least: float, /, **options: float | None) -> None:
     for keyword, value in options.items():
         if value is not None and not least <= value < math.inf:
-            raise OptionError(f"{flag(keyword)} must be finite and at least {least}, not {value}")
+            raise OptionError(f"`{keyword}` must be finite and at least {least}, not {value}")
 
 
 def require_positive(**options: float | None) -> None:
     for keyword, value in options.items():
         if value is not None and not 0 < value < math.inf:
-            raise OptionError(f"{flag(keyword)} must be finite and above 0, not {value}")
+            raise OptionError(f"`{keyword}` must be finite and above 0, not {value}")

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image, ImageCms, ImageOps, ImageSequence
 from PIL.ExifTags import IFD, Base
+from scipy.fft import dctn
 
 import sparsecli
 from helpers import noisy, process, psnr, read, write
@@ -264,3 +265,25 @@ def test_limits_can_be_moved(cli, gray):
     for option, enough in (("--max-pixels", gray.size), ("--max-pages", 2), ("--max-bytes", 10**5)):
         cli.fails(f"info pages.tif {option} {enough // 3 + 1}", "pages.tif", option)
         cli(f"info pages.tif {option} {enough}")
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_jpeg_tells_how_its_upright_pixels_were_quantised(gray, orientation):
+    table, tags, file = np.arange(20, 84).reshape(8, 8), Image.Exif(), BytesIO()
+    tags[274] = orientation
+    picture = Image.fromarray(gray[:43, :61] // 2 + 64)
+    picture.save(file, "JPEG", qtables=[table.ravel().tolist()], exif=tags)
+    [page] = read_image(file.getvalue()).pages
+    (top, left), [steps] = page.hints["block_origin"], page.hints["quantisation"]
+    blocks = (page.pixels[top : top + 40, left : left + 40, 0] - 128.0).reshape(5, 8, 5, 8)
+    multiples = dctn(blocks.swapaxes(1, 2), axes=(2, 3), norm="ortho") / np.reshape(steps, (8, 8))
+    assert np.abs(multiples - multiples.round()).max() < 0.1
+
+
+def test_only_luma_and_chroma_have_quantisation_tables(photo):
+    def tables(mode, **settings):
+        Image.fromarray(photo).convert(mode).save(file := BytesIO(), "JPEG", **settings)
+        return read_image(file.getvalue()).pages[0].hints.get("quantisation")
+
+    assert tables("RGB", qtables=[[3] * 64, [5] * 64]) == [[3] * 64, [5] * 64, [5] * 64]
+    assert tables("CMYK") is None and tables("RGB", keep_rgb=True) is None

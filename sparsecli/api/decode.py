@@ -88,7 +88,9 @@ class _Rebuilder:
 
     def images(self) -> list[NDArray]:
         if not self._codes.sources:
-            raise SparsecliError("the codes did not come from an image; write patches: -o FILE.npz")
+            raise SparsecliError(
+                "the codes did not come from an image; decode to patches, as an .npz file"
+            )
         pages, number = [], 0
         for source in self._codes.sources:
             parts = 1 if source.shape[2] == self._codes.channels else source.shape[2]
@@ -105,7 +107,8 @@ class _Rebuilder:
         mine = np.flatnonzero(positions[:, 0] == number)
         gaps = SparsecliError(
             "the patches do not cover the image; "
-            "extract with --count all and a smaller --stride, or write patches: -o FILE.npz"
+            "extract with `count='all'` and a smaller `stride`, "
+            "or decode to patches, as an .npz file"
         )
         if len(mine) * shape[0] * shape[1] < source.shape[0] * source.shape[1]:
             raise gaps

@@ -41,16 +41,16 @@ def check_options(
     noise: float | str | None = None, missing: float | None = None, downscale: int | None = None
 ) -> None:
     if not given(noise=noise, missing=missing, downscale=downscale):
-        raise OptionError("give --noise, --missing or --downscale")
+        raise OptionError("give `noise`, `missing` or `downscale`")
     parse_amount("noise", noise or 0)
     require_at_least(1, downscale=downscale)
     if missing is not None and not 0 <= missing <= 1:
-        raise OptionError(f"--missing must be from 0 to 1, not {missing}")
+        raise OptionError(f"`missing` must be from 0 to 1, not {missing}")
 
 
 def shrunk(image: NDArray, factor: int) -> NDArray:
     if min(image.shape[:2]) < factor:
-        raise SparsecliError(f"the image is {size_of(image)}, too small for --downscale {factor}")
+        raise SparsecliError(f"the image is {size_of(image)}, too small for `downscale={factor}`")
     if factor == 1:
         return image.copy()
     planes = (plane[None].astype(np.float32) for plane in np.moveaxis(image, -1, 0))

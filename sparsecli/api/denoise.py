@@ -41,7 +41,7 @@ def denoise(
     method = method or ("combined" if own is None or own.method == "unrolled" else "patch")
     choose(METHODS, method)
     if method == "group":
-        refuse(given(dictionary=own), "with --method group")
+        refuse(given(dictionary=own), "with `method='group'`")
     if own is not None:
         own = dictionaries.for_task(
             own, "denoise", method in ("unrolled", "combined"), pixels.shape[2]

@@ -2,7 +2,7 @@ import math
 from typing import Literal
 
 from sparsecli.api.common import Images, each_image
-from sparsecli.errors import OptionError, require_at_least
+from sparsecli.errors import OptionError, require_at_least, verbatim
 from sparsecli.imaging.color import canonical
 from sparsecli.patches.cutting import PATCH_SIZE, PatchSize, patch_shape_of
 from sparsecli.patches.sampling import sample_patches
@@ -27,7 +27,7 @@ def extract(
     out, it is rgb if any image is in colour.
     """
     if isinstance(count, str) and count != "all":
-        raise OptionError(f"--count must be a number or all, not {count!r}")
+        raise OptionError(f"`count` must be a number or all, not {verbatim(repr(count))}")
     require_at_least(1, stride=stride, count=None if count == "all" else count)
     shape, space = patch_shape_of(patch_size), color_space and canonical(color_space)
     with threads(jobs):

@@ -4,7 +4,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from sparsecli.errors import SparsecliError
+from sparsecli.errors import SparsecliError, verbatim
 from sparsecli.io.archives import read_data, write_archive
 from sparsecli.io.storage import read_file, write_file
 from sparsecli.patches.dictionaries import as_dictionary
@@ -17,7 +17,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     try:
         return read_data(read_file(Path(path)))
     except SparsecliError as error:
-        raise SparsecliError(f"{path}: {error}") from error
+        raise SparsecliError(f"{verbatim(path)}: {error.message}") from error
 
 
 def save(path: str | os.PathLike[str], item: Patches | Dictionary | Codes | Classifier) -> None:

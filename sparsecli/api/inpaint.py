@@ -38,12 +38,12 @@ def inpaint(
     """
     require_at_least(0, dilate=dilate)
     if mask is None:
-        refuse(given(invert_mask=invert_mask), "without --mask")
+        refuse(given(invert_mask=invert_mask), "without `mask`")
     if mask_color is None:
-        refuse(given(color_tolerance=color_tolerance), "without --mask-color")
+        refuse(given(color_tolerance=color_tolerance), "without `mask_color`")
     out = as_image(image).copy()
     if mask_alpha and out.shape[2] == 1:
-        raise SparsecliError("the image has no alpha for --mask-alpha; give --mask")
+        raise SparsecliError("the image has no alpha for `mask_alpha`; give `mask`")
     pixels = out[..., :-1] if mask_alpha else out
     own = None if dictionary is None else dictionaries.as_dictionary(dictionary)
     method = method or ("unrolled" if own is None or own.method == "unrolled" else "patch")
@@ -53,7 +53,7 @@ def inpaint(
     with threads(jobs):
         holes = np.zeros(out.shape[:2], bool) if mask is None else _drawn(mask, out) ^ invert_mask
         if mask_color is not None:
-            white = data_range_of(pixels, data_range, "--mask-color")
+            white = data_range_of(pixels, data_range, "`mask_color`")
             tolerance = in_units("color_tolerance", color_tolerance or 0, pixels, data_range)
             holes |= masks.of_color(pixels, masks.parse_color(mask_color), white, tolerance)
         if mask_alpha:

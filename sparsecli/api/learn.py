@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from sparsecli.api.common import Images, as_patches, each_image
 from sparsecli.api.extract import extract
 from sparsecli.api.files import load, save
-from sparsecli.errors import OptionError, SparsecliError, require_at_least
+from sparsecli.errors import OptionError, SparsecliError, require_at_least, verbatim
 from sparsecli.imaging.dct import overcomplete_dct
 from sparsecli.learners import LEARNERS
 from sparsecli.learners.alternation import Alternation, Learned
@@ -70,7 +70,7 @@ def learn(
     """
     require_at_least(1, n_atoms=n_atoms)
     if (n_atoms or 0) > MAX_ATOMS:
-        raise OptionError(f"--atoms is limited to {MAX_ATOMS:,}")
+        raise OptionError(f"`n_atoms` is limited to {MAX_ATOMS:,}")
     own = given(
         iterations=iterations, batch_size=batch_size, learning_rate=learning_rate,
         task=task, steps=steps, scale=scale,
@@ -80,10 +80,12 @@ def learn(
     )
     cutting = given(patch_size=patch_size, stride=stride, count=count, color_space=color_space)
     if isinstance(init, str) and init not in ("patches", "dct"):
-        raise OptionError(f"--init must be patches, dct or a dictionary, not {init!r}")
+        raise OptionError(
+            f"`init` must be patches, dct or a dictionary, not {verbatim(repr(init))}"
+        )
     start = init if init is None or isinstance(init, str) else dictionaries.as_dictionary(init)
     method = method_of(own | given(method=method, init=start, checkpoint=checkpoint))
-    kind, where = choose(LEARNERS, method), f"with --method {method}"
+    kind, where = choose(LEARNERS, method), f"with `method={method!r}`"
     if kind is not Unrolled:
         refuse(given(checkpoint=checkpoint), where)
     if not issubclass(kind, Alternation):
@@ -159,7 +161,7 @@ def _alternate(
     history: Matrix = np.empty(0, np.float32)
     if isinstance(start, Dictionary):
         if n_atoms not in (None, len(start.atoms)):
-            raise OptionError(f"--init has {len(start.atoms)} atoms, so --atoms cannot differ")
+            raise OptionError(f"`init` has {len(start.atoms)} atoms, so `n_atoms` cannot differ")
         atoms, origin = unit_atoms(start.atoms, -np.inf, rng), start.digest
         usual = start.options.get("coding", usual) if start.method not in ("pca", "ica") else usual
         history = history if start.objective is None else start.objective
@@ -182,9 +184,9 @@ def _continuing(start: Dictionary | None, own: Options) -> Options:
     if start is None:
         return own
     if start.method != "unrolled":
-        raise SparsecliError("--init must be an unrolled model for --method unrolled")
+        raise SparsecliError("`init` must be an unrolled model for `method='unrolled'`")
     fixed = {key: start.options.get(key) for key in ("task", "steps", "n_atoms")}
-    refuse((key for key in fixed if own.get(key, fixed[key]) != fixed[key]), "with this --init")
+    refuse((key for key in fixed if own.get(key, fixed[key]) != fixed[key]), "with this `init`")
     return own | fixed
 
 
@@ -195,7 +197,7 @@ def _train(
     if _holds_patches(data):
         raise SparsecliError("this method makes its own training pairs; give images, not patches")
     if space not in (None, "gray", "rgb"):
-        raise OptionError("an unrolled model is for --color-space gray or rgb")
+        raise OptionError("an unrolled model is for `color_space` gray or rgb")
     space = space or (start.color_space if start else None)
     tiles = sample_tiles(each_image(data), isinstance(learner, Coupled) or space == "gray", seed)
     if isinstance(learner, Coupled):

@@ -59,7 +59,7 @@ def preprocess(
 
 def as_example(like: object) -> Patches | Dictionary:
     if not isinstance(like, Patches | Dictionary) or not like.preprocessing.steps:
-        raise SparsecliError("--like needs preprocessed patches, or a dictionary of such")
+        raise SparsecliError("`like` needs preprocessed patches, or a dictionary of such")
     return like
 
 
@@ -68,15 +68,15 @@ def _plan(
 ) -> Preprocessing:
     require_at_least(0, eta_factor=eta_factor, epsilon=epsilon)
     if like is not None:
-        refuse(given(eta_factor=eta_factor, epsilon=epsilon), "with --like")
+        refuse(given(eta_factor=eta_factor, epsilon=epsilon), "with `like`")
         if tuple(chosen) not in (as_example(like).preprocessing.steps, ()):
-            raise OptionError(f"--like has other steps ({like.preprocessing}); leave the flags out")
+            raise OptionError(f"`like` has other steps ({like.preprocessing}); leave the steps out")
         return like.preprocessing
     steps = tuple(chosen) or STEPS[:2]
     if "normalize" not in steps:
-        refuse(given(eta_factor=eta_factor), "without --normalize")
+        refuse(given(eta_factor=eta_factor), "without `normalize`")
     if "whiten" not in steps:
-        refuse(given(epsilon=epsilon), "without --whiten")
+        refuse(given(epsilon=epsilon), "without `whiten`")
     return Preprocessing(steps, eta_factor=eta_factor, epsilon=epsilon)
 
 
@@ -100,7 +100,7 @@ def _of_image(
     space = canonical(space or ("rgb" if image.shape[2] == 3 else "gray"))
     require_patches(image, shape)
     if (stride := 1 if stride is None else stride) > min(shape):
-        raise OptionError("a --stride larger than the patches would leave gaps in the image")
+        raise OptionError("a `stride` larger than the patches would leave gaps in the image")
     source = ImagePatches(
         parts_in(image, space), Grid.over(image.shape, shape, stride), space, plan
     )

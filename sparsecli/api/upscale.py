@@ -29,11 +29,11 @@ def upscale(
         shipped(f"upscale-{int(scale or 2)}") if dictionary is None else as_dictionary(dictionary)
     )
     if model.method != "coupled":
-        raise SparsecliError("upscaling needs a dictionary from learn --method coupled")
+        raise SparsecliError("upscaling needs a dictionary learned with `method='coupled'`")
     own: int = model.options.get("scale", 0)
     require_scale(own)
     if scale not in (None, own):
-        raise SparsecliError(f"the dictionary is for --scale {own}, not {scale}")
+        raise SparsecliError(f"the dictionary is for `scale={own}`, not {scale}")
     check_size(pixels=pixels[..., 0].size * own**2, size=pixels.nbytes * own**2)
     with threads(jobs):
         return shaped_like(enlarge(pixels, model, int(own)), image)

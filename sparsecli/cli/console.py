@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from sparsecli.errors import SparsecliError
+from sparsecli.errors import SparsecliError, with_flags
 
 _WAYS_OUT = {
     errno.ENOENT: "check the name",
@@ -40,7 +40,7 @@ def worded(value: Any) -> str:
 def explained(error: BaseException, name: str | None = None) -> str:
     """The file, the cause and the way out."""
     if isinstance(error, SparsecliError):
-        cause = str(error)
+        cause = with_flags(error.message)
     elif isinstance(error, OSError) and error.strerror:
         name, cause = error.filename or name, error.strerror[0].lower() + error.strerror[1:]
         cause += f"; {_WAYS_OUT[error.errno]}" if error.errno in _WAYS_OUT else ""

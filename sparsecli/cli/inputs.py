@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 
-from sparsecli.errors import OptionError, SparsecliError
+from sparsecli.errors import OptionError, SparsecliError, verbatim
 from sparsecli.io.names import ARCHIVE, SUFFIX_FORMATS, UNREADABLE_SUFFIXES, suffix_of
 from sparsecli.io.storage import read_file, read_stream
 
@@ -62,7 +62,7 @@ def blaming(source: object) -> Iterator[None]:
     except OptionError:
         raise
     except SparsecliError as error:
-        raise SparsecliError(f"{source}: {error}") from error
+        raise SparsecliError(f"{verbatim(source)}: {error.message}") from error
 
 
 def is_folder(name: str) -> bool:
@@ -130,7 +130,11 @@ class Partners:
         found = self._by_stem.get(source.stem) or self._by_stem.get(PurePath(source.stem).name, [])
         found = [each for each in found if each.relative == source.relative] or found
         if not found:
-            raise SparsecliError(f"{self.folder} has no {self._role} named {source.stem}; add one")
+            raise SparsecliError(
+                verbatim(f"{self.folder} has no {self._role} named {source.stem}; add one")
+            )
         if len(found) > 1:
-            raise SparsecliError(f"{found[0]} and {found[1]} could both be its {self._role}")
+            raise SparsecliError(
+                verbatim(f"{found[0]} and {found[1]} could both be its {self._role}")
+            )
         return found[0]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparsecli.errors import SparsecliError
+from sparsecli.errors import SparsecliError, verbatim
 from sparsecli.imaging.pixels import size_of
 from sparsecli.io.conversions import to_rgb
 from sparsecli.io.image import Page
@@ -29,7 +29,8 @@ class MaskFile:
         """One page serves them all. Otherwise they pair up."""
         if len(self.pages) not in (1, len(pages)):
             raise SparsecliError(
-                f"the mask {self.name} has {len(self.pages)} pages, but the image has {len(pages)}"
+                f"the mask {verbatim(self.name)} has {len(self.pages)} pages, "
+                f"but the image has {len(pages)}"
             )
         masks = self.pages * (len(pages) // len(self.pages))
         fits_one = any(
@@ -46,7 +47,8 @@ class MaskFile:
         same_aspect = abs(height * mask.shape[1] - width * mask.shape[0]) <= 2 * max(mask.shape)
         if not (fits_another and (same_aspect or page.hints.get("reduced"))):
             raise SparsecliError(
-                f"the mask {self.name} is {size_of(mask)}, but the image is {size_of(page.pixels)}"
+                f"the mask {verbatim(self.name)} is {size_of(mask)}, "
+                f"but the image is {size_of(page.pixels)}"
             )
         # A pixel is damaged if any that it stands for is.
         for axis, length in enumerate(size):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sparsecli.cli.console import printable
 from sparsecli.cli.inputs import STREAM, Input, identity_of, is_folder
-from sparsecli.errors import OptionError
+from sparsecli.errors import OptionError, verbatim
 from sparsecli.io.names import ARCHIVE, FORMATS, SUFFIX_FORMATS, UNREADABLE_SUFFIXES, suffix_of
 from sparsecli.io.storage import is_stream, write_file
 
@@ -59,9 +59,11 @@ class Target:
         asked = FORMAT_OF_SUFFIX.get(suffix)
         if not derived:
             if suffix in UNREADABLE_SUFFIXES or asked not in (None, *product.formats):
-                raise OptionError(f"{name}: cannot write {product.noun} as {suffix}; name another")
+                raise OptionError(
+                    f"{verbatim(name)}: cannot write {product.noun} as {suffix}; name another"
+                )
             if is_folder(name) or name.endswith(("/", os.sep)):
-                raise OptionError(f"{name} is a folder; name a file, or use --out-dir")
+                raise OptionError(f"{verbatim(name)} is a folder; name a file, or use --out-dir")
             if name == STREAM and not product.text and sys.stdout.isatty():
                 raise OptionError(f"will not write {product.noun} to a terminal; give -o FILE")
         piped = name == STREAM or is_stream(Path(name))
@@ -115,17 +117,19 @@ def check_plan(
         place = target.name if target.piped else os.path.realpath(target.name)
         if (place := place.casefold() if _IGNORES_CASE else place) in claimed:
             raise OptionError(
-                f"{claimed[place]} and {owner} would both be written to {target}; "
-                "rename one, or run them apart"
+                f"{verbatim(claimed[place])} and {verbatim(owner)} would both be written to "
+                f"{verbatim(target)}; rename one, or run them apart"
             )
         claimed[place] = owner
         if not target.exists():
             continue
         if identity_of(target.name) in read:
             if not in_place:
-                raise OptionError(f"{target} is also an input; only --in-place replaces one")
+                raise OptionError(
+                    f"{verbatim(target)} is also an input; only --in-place replaces one"
+                )
         elif target.derived and not replace:
             existing.append(target.name)
     if existing:
         more = f" and {len(existing) - 1} more exist" if len(existing) > 1 else " exists"
-        raise OptionError(f"{existing[0]}{more} already; give --force or --skip-existing")
+        raise OptionError(f"{verbatim(existing[0])}{more} already; give --force or --skip-existing")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from sparsecli.cli.inputs import STREAM, Input, is_folder
 from sparsecli.cli.outputs import FORMAT_OF_SUFFIX, Product, Target
 from sparsecli.cli.tasks import MAIN
-from sparsecli.errors import OptionError, flag, require_positive
+from sparsecli.errors import OptionError, flag, require_positive, verbatim
 from sparsecli.io.names import suffix_of
 from sparsecli.runtime.limits import Limits
 
@@ -64,7 +64,7 @@ class Settings:
         for option, (name, side) in sides.items():
             if name and (many or self.out_dir or is_folder(name)):
                 if name == STREAM or (suffix_of(name) in FORMAT_OF_SUFFIX and not is_folder(name)):
-                    raise OptionError(f"{flag(option)} takes a folder here, not {name}")
+                    raise OptionError(f"{flag(option)} takes a folder here, not {verbatim(name)}")
                 targets[option] = Target.under(name, source, side, self.format)
             elif name:
                 targets[option] = Target.at(name, side, None)

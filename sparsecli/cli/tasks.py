@@ -7,6 +7,7 @@ from typing import Any
 
 from sparsecli.cli.inputs import Input
 from sparsecli.cli.outputs import Target
+from sparsecli.errors import with_flags
 from sparsecli.runtime.feedback import Listener, listener, listening
 
 MAIN = "output"
@@ -71,11 +72,12 @@ class Outcome:
 
 def attempt(work: Callable[[], Any], on_progress: Progress | None = None) -> Outcome:
     heard, start = Notes(on_progress), time.perf_counter()
-    outcome = Outcome(warnings=heard.warnings, facts=heard.facts)
+    outcome = Outcome(facts=heard.facts)
     try:
         with listening(heard):
             outcome.value = work()
     except Exception as error:
         outcome.error = error
+    outcome.warnings = list(map(with_flags, heard.warnings))
     outcome.seconds = time.perf_counter() - start
     return outcome

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli.errors import OptionError
+from sparsecli.errors import OptionError, verbatim
 from sparsecli.records.kinds import COLOR_SPACES
 
 # ITU-R BT.601 at full range, as in JPEG, with the chroma centred on zero.
@@ -22,7 +22,9 @@ _LAB_KNEE = 6 / 29
 def canonical(name: str) -> str:
     name = "ycbcr" if name == "ycrcb" else name
     if name not in COLOR_SPACES:
-        raise OptionError(f"--color-space must be one of {', '.join(COLOR_SPACES)}, not {name!r}")
+        raise OptionError(
+            f"`color_space` must be one of {', '.join(COLOR_SPACES)}, not {verbatim(repr(name))}"
+        )
     return name
 
 

@@ -5,7 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from sparsecli.errors import OptionError, SparsecliError, flag, require_at_least, require_positive
+from sparsecli.errors import (
+    OptionError,
+    SparsecliError,
+    require_at_least,
+    require_positive,
+    verbatim,
+)
 from sparsecli.records.kinds import Layout, Matrix
 
 
@@ -62,7 +68,7 @@ def type_range(dtype: DTypeLike) -> float:
 def data_range_of(image: NDArray, data_range: float | None, purpose: str) -> float:
     require_positive(data_range=data_range)
     if data_range is None and image.dtype.kind == "f":
-        raise SparsecliError(f"{purpose} needs the range of a float image; give --data-range")
+        raise SparsecliError(f"{purpose} needs the range of a float image; give `data_range`")
     return data_range or type_range(image.dtype)
 
 
@@ -71,7 +77,9 @@ def parse_amount(keyword: str, amount: float | str) -> tuple[float, bool]:
     try:
         number = float(str(amount).removesuffix("%"))
     except ValueError:
-        raise OptionError(f"{flag(keyword)} must be a number or like 10%, not {amount!r}") from None
+        raise OptionError(
+            f"`{keyword}` must be a number or like 10%, not {verbatim(repr(amount))}"
+        ) from None
     require_at_least(0, **{keyword: number})
     return number, str(amount).endswith("%")
 

@@ -55,7 +55,7 @@ def to_depth(page: Page, depth: str | None, data_range: float | None = None) -> 
         pixels = page.pixels.astype(np.promote_types(source, dtype))
         alpha = None if alpha is None else alpha.astype(pixels.dtype)
         return _without(replace(page, pixels=pixels, alpha=alpha), "white", "inverted")
-    span = data_range_of(page.pixels, data_range or page.hints.get("white"), f"--depth {depth}")
+    span = data_range_of(page.pixels, data_range or page.hints.get("white"), f"`depth={depth!r}`")
     black = np.iinfo(source).min if source.kind == "i" and data_range is None else 0
     return _without(
         replace(page, pixels=_rescaled(page.pixels, black, span, dtype), alpha=alpha), "white"

@@ -38,6 +38,10 @@ def _with_size(exif: Exif, pixels: NDArray) -> bytes:
     return exif.tobytes()
 
 
+def turn_of(data: bytes) -> tuple[bool, int, int]:
+    return _TURNS.get(parse(data).get(Base.Orientation, 1), (False, 1, 1))
+
+
 def upright(page: Page, orientation: int | None = None) -> Page:
     """The page as a viewer shows it."""
     metadata = dict(page.metadata)

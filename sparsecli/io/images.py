@@ -48,7 +48,7 @@ def _loss(pages: list[Page], name: str) -> str | None:
             return "alpha; write PNG or TIFF"
         if target.types and page.pixels.dtype.name not in target.types:
             depths = " or ".join(each.removeprefix("uint") for each in target.types)
-            return f"{page.pixels.dtype} pixels; write TIFF, or give --depth {depths}"
+            return f"{page.pixels.dtype} pixels; write TIFF, or give `depth` {depths}"
     return None
 
 

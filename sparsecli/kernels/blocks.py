@@ -14,13 +14,13 @@ from sparsecli.kernels.simd import (
     add_rows,
     at,
     if_greater,
-    inlined,
     largest,
     load,
     load_rows,
     splat,
     store,
 )
+from sparsecli.runtime.compiling import inlined
 
 Array = np.ndarray
 # A float of whichever width Numba infers. Inner loops must stay in float32.

@@ -10,16 +10,8 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from sparsecli.kernels.blocks import Array, maximum
-from sparsecli.kernels.simd import (
-    LANES,
-    greater_bits,
-    inlined,
-    kernel,
-    largest,
-    load,
-    splat,
-    store,
-)
+from sparsecli.kernels.simd import LANES, greater_bits, largest, load, splat, store
+from sparsecli.runtime.compiling import inlined, kernel
 
 # An atom with less than this share of its squared norm outside the chosen ones adds only rounding.
 INDEPENDENCE = np.float32(1e-5)

@@ -10,14 +10,13 @@ from sparsecli.kernels.simd import (
     Vector,
     greater_bits,
     if_greater,
-    inlined,
-    kernel,
     largest,
     load,
     splat,
     store,
     total,
 )
+from sparsecli.runtime.compiling import inlined, kernel
 
 
 @inlined

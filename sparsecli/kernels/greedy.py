@@ -11,18 +11,8 @@ from sparsecli.kernels.codes import (
     fill,
     subtract_row,
 )
-from sparsecli.kernels.simd import (
-    LANES,
-    Vector,
-    best_index,
-    if_greater,
-    inlined,
-    kernel,
-    load,
-    splat,
-    store,
-    tagged,
-)
+from sparsecli.kernels.simd import LANES, Vector, best_index, if_greater, load, splat, store, tagged
+from sparsecli.runtime.compiling import inlined, kernel
 
 
 @inlined

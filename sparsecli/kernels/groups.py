@@ -10,8 +10,6 @@ from sparsecli.kernels.simd import (
     at,
     greater_bits,
     if_greater,
-    inlined,
-    kernel,
     lane_numbers,
     load,
     splat,
@@ -19,6 +17,7 @@ from sparsecli.kernels.simd import (
     tagged,
     total,
 )
+from sparsecli.runtime.compiling import inlined, kernel
 
 # Neighbouring references then share half of their distances.
 STRIDE = PATCH_SIDE // 2

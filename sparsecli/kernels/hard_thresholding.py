@@ -11,17 +11,8 @@ from sparsecli.kernels.codes import (
     largest_magnitude,
     times_gram,
 )
-from sparsecli.kernels.simd import (
-    LANES,
-    if_greater,
-    inlined,
-    kernel,
-    largest,
-    load,
-    splat,
-    store,
-    total,
-)
+from sparsecli.kernels.simd import LANES, if_greater, largest, load, splat, store, total
+from sparsecli.runtime.compiling import inlined, kernel
 
 # Turns "above τ" into "at least τ".
 _JUST_BELOW = 1 - 2e-7

@@ -12,16 +12,8 @@ import numpy as np
 
 from sparsecli.kernels.blocks import Array, best_of, maximum
 from sparsecli.kernels.codes import INDEPENDENCE, append_code, copy_scaled, fill
-from sparsecli.kernels.simd import (
-    LANES,
-    if_greater,
-    inlined,
-    kernel,
-    lane_numbers,
-    load,
-    splat,
-    store,
-)
+from sparsecli.kernels.simd import LANES, if_greater, lane_numbers, load, splat, store
+from sparsecli.runtime.compiling import inlined, kernel
 
 # Below this share of the largest correlation, the path's events are rounding.
 _LEAST_LAMBDA = 1e-6

@@ -1,7 +1,7 @@
 """Putting patches back."""
 
 from sparsecli.kernels.blocks import Array
-from sparsecli.kernels.simd import kernel
+from sparsecli.runtime.compiling import kernel
 
 
 @kernel

@@ -3,7 +3,7 @@
 import numpy as np
 
 from sparsecli.kernels.blocks import Array
-from sparsecli.kernels.simd import inlined, kernel
+from sparsecli.runtime.compiling import inlined, kernel
 
 
 @inlined

@@ -1,17 +1,8 @@
 """Upscaling's two loops: each patch finds its atom, and adds what that atom predicts."""
 
 from sparsecli.kernels.blocks import PATCH_AREA, Array, maximum, multiply, read_patch
-from sparsecli.kernels.simd import (
-    LANES,
-    ROW_MULTIPLE,
-    at,
-    best_index,
-    kernel,
-    load,
-    splat,
-    store,
-    tagged,
-)
+from sparsecli.kernels.simd import LANES, ROW_MULTIPLE, at, best_index, load, splat, store, tagged
+from sparsecli.runtime.compiling import kernel
 
 # So many patches, with their scores, fit the first-level cache.
 BLOCK = 16

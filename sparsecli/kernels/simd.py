@@ -10,33 +10,17 @@ from itertools import product
 from typing import Any
 
 from llvmlite import binding, ir
-from numba import njit, types
+from numba import types
 from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, register_model
+
+from sparsecli.runtime.compiling import FAST_MATH
 
 # Kernels need row lengths that are a multiple of this, whatever the processor.
 ROW_MULTIPLE = 64
 # Several registers wide, to hide latency, but narrow enough that five vectors never spill.
 LANES = 64 if binding.get_host_cpu_features().get("avx512f") else 16
-
-# Unlike full fast-math, these flags keep the meaning of NaN and infinity.
-_FLAGS = ("contract", "reassoc", "nsz", "arcp")
-_SETTINGS = {"fastmath": set(_FLAGS), "error_model": "numpy", "no_cfunc_wrapper": True}
-
-
-def kernel(function: Callable[..., Any]) -> Any:
-    """Numba caches beside the source, else in the user's cache folder, and raises with neither."""
-    try:
-        return njit(function, nogil=True, cache=True, **_SETTINGS)
-    except RuntimeError:
-        return njit(function, nogil=True, **_SETTINGS)
-
-
-# For helpers of kernels. A real call would pass vectors through memory and count references.
-inlined: Callable[..., Any] = njit(
-    forceinline=True, no_cpython_wrapper=True, _nrt=False, **_SETTINGS
-)
 
 _FLOAT, _INT32 = ir.FloatType(), ir.IntType(32)
 _LANES_OF_FLOAT = ir.VectorType(_FLOAT, LANES)
@@ -79,7 +63,7 @@ def _on_vectors(result: Any, argument_types: tuple[Any, ...], emit: Callable[...
 def _call_llvm(builder: Any, name: str, result: Any, *values: Any) -> Any:
     signature = ir.FunctionType(result, [value.type for value in values])
     function = cgutils.get_or_insert_function(builder.module, signature, f"{name}.v{LANES}f32")
-    return builder.call(function, values, fastmath=(*_FLAGS, "nnan"))
+    return builder.call(function, values, fastmath=(*FAST_MATH, "nnan"))
 
 
 def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:

@@ -19,17 +19,8 @@ from sparsecli.kernels.blocks import (
     multiply,
     read_patch,
 )
-from sparsecli.kernels.simd import (
-    LANES,
-    Vector,
-    if_greater,
-    inlined,
-    kernel,
-    load,
-    splat,
-    store,
-    total,
-)
+from sparsecli.kernels.simd import LANES, Vector, if_greater, load, splat, store, total
+from sparsecli.runtime.compiling import inlined, kernel
 
 BLOCK = 48
 FLAT_PATCH = 1e-12

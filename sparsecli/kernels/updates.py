@@ -4,7 +4,8 @@ import numpy as np
 
 from sparsecli.kernels.blocks import Array, Real, maximum
 from sparsecli.kernels.products import add_multiple
-from sparsecli.kernels.simd import LANES, inlined, kernel, load, splat, store, total
+from sparsecli.kernels.simd import LANES, load, splat, store, total
+from sparsecli.runtime.compiling import inlined, kernel
 
 
 @kernel

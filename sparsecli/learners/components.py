@@ -22,7 +22,7 @@ def _leading_axes(patches: Matrix, n_atoms: int | None) -> tuple[NDArray, NDArra
     if not rank:
         raise SparsecliError("the patches are all blank, so they have no components")
     if (n_atoms := n_atoms or rank) > rank:
-        raise SparsecliError(f"the patches have rank {rank}, so --atoms cannot be {n_atoms}")
+        raise SparsecliError(f"the patches have rank {rank}, so `n_atoms` cannot be {n_atoms}")
     return levels[:n_atoms], axes[:n_atoms], levels[n_atoms:]
 
 

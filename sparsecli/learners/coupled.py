@@ -43,7 +43,7 @@ class Coupled:
         coupled.require_scale(self.scale)
         require_at_least(1, iterations=self.iterations)
         if self.n_atoms > coupled.MOST_ATOMS:
-            raise OptionError(f"--atoms is limited to {coupled.MOST_ATOMS:,} for a coupled model")
+            raise OptionError(f"`n_atoms` is limited to {coupled.MOST_ATOMS:,} for a coupled model")
 
     def __call__(self, images: list[Matrix], seed: int) -> Dictionary:
         least = (SIDE + 2) * self.scale

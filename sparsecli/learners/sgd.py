@@ -43,7 +43,7 @@ class Sgd(Stochastic):
             rate = self.learning_rate or safe * min(1, 2 * (1 - (coded.number - 1) / self.rounds))
             # The projection hides divergence, so look at its cause: steps that overshoot.
             if rate * curvature > 2 * min(1, uses):
-                raise SparsecliError(f"--learning-rate {rate:g} diverges; {safe:.3g} is safe")
+                raise SparsecliError(f"`learning_rate={rate:g}` diverges; {safe:.3g} is safe")
             gradient = second @ coded.atoms - cross[:, : coded.atoms.shape[1]]
             atoms = np.maximum(coded.atoms - np.float32(rate) * gradient, np.float32(coded.floor))
             return atoms / np.maximum(1, np.linalg.norm(atoms, axis=1, keepdims=True))

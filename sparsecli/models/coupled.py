@@ -21,7 +21,7 @@ _WINDOW_WIDTH = 1.5
 
 def require_scale(scale: object) -> None:
     if scale not in SCALES:
-        raise OptionError(f"--scale must be 2, 3 or 4, not {scale}")
+        raise OptionError(f"`scale` must be 2, 3 or 4, not {scale}")
 
 
 def turns(side: int) -> NDArray[np.int64]:

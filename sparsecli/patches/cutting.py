@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from sparsecli.errors import OptionError, SparsecliError, require_at_least
+from sparsecli.errors import OptionError, SparsecliError, require_at_least, verbatim
 from sparsecli.imaging.color import from_rgb
 from sparsecli.imaging.pixels import size_of, type_range
 from sparsecli.records.kinds import Matrix
@@ -25,7 +25,7 @@ def patch_shape_of(size: PatchSize) -> Shape:
     """Read 8, '8x12' or (8, 12), as height by width."""
     text = "x".join(map(str, size)) if isinstance(size, tuple | list) else str(size)
     if not (match := re.fullmatch(r"([1-9]\d*)(?:[xX×]([1-9]\d*))?", text)):
-        raise OptionError(f"--patch-size must be like 8 or 8x12, not {size!r}")
+        raise OptionError(f"`patch_size` must be like 8 or 8x12, not {verbatim(repr(size))}")
     return int(match[1]), int(match[2] or match[1])
 
 
@@ -33,7 +33,7 @@ def require_patches(image: NDArray, shape: Shape) -> None:
     if image.shape[0] < shape[0] or image.shape[1] < shape[1]:
         raise SparsecliError(
             f"the image is {size_of(image)}, smaller than a patch of {shape[1]}×{shape[0]}; "
-            "use a smaller --patch-size"
+            "use a smaller `patch_size`"
         )
     if image.dtype.kind == "f" and not np.isfinite([image.min(), image.max()]).all():
         raise SparsecliError("the image holds NaN or infinite pixels; inpaint it first")

@@ -40,7 +40,7 @@ def for_coding(atoms: Any) -> Dictionary:
     dictionary = as_dictionary(atoms)
     if purpose := _PURPOSES.get(dictionary.method or ""):
         raise SparsecliError(
-            f"the dictionary was learned with --method {dictionary.method}, "
+            f"the dictionary was learned with `method={dictionary.method!r}`, "
             f"and serves only to {purpose}"
         )
     return dictionary
@@ -76,7 +76,7 @@ def for_task(dictionary: Dictionary, task: str, unrolled: bool, channels: int) -
         return for_images(for_coding(dictionary), channels)
     if (dictionary.method, dictionary.options.get("task")) != ("unrolled", task):
         raise SparsecliError(
-            f"this method needs a dictionary from learn --method unrolled --task {task}"
+            f"this method needs a dictionary learned with `method='unrolled'` `task={task!r}`"
         )
     return for_images(dictionary, channels)
 

@@ -23,7 +23,7 @@ def _remaining(done: Preprocessing, wanted: Preprocessing) -> tuple[str, ...]:
     ):
         raise MismatchError(
             "the patches were whitened with another fit; "
-            "preprocess the raw patches with --like DICTIONARY"
+            "preprocess the raw patches with `like=DICTIONARY`"
         )
     return wanted.steps[len(done.steps) :]
 
@@ -41,7 +41,7 @@ def require_same_layout(patches: Layout, n_features: int, other: Patches | Dicti
     if n_features != wanted or (patches.patch_shape and other.patch_shape and ours != theirs):
         raise MismatchError(
             f"the patches ({ours}) do not match the {other.kind} ({theirs}); "
-            "extract them with the same --patch-size and --color-space"
+            "extract them with the same `patch_size` and `color_space`"
         )
 
 

@@ -16,7 +16,7 @@ from sparsecli.runtime.limits import check_size
 def parts_in(image: NDArray, space: str | None) -> list[NDArray]:
     if space not in (None, "gray") and image.shape[2] not in (1, 3):
         raise SparsecliError(
-            f"the image has {image.shape[2]} channels, so no colours; use --color-space gray"
+            f"the image has {image.shape[2]} channels, so no colours; use `color_space='gray'`"
         )
     return cutting.views(image, whole_colour=True)
 

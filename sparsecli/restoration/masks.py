@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli.errors import OptionError, SparsecliError
+from sparsecli.errors import OptionError, SparsecliError, verbatim
 from sparsecli.imaging import tiling
 from sparsecli.imaging.pixels import finite_bounds
 from sparsecli.noise.estimation import estimate_noise
@@ -31,13 +31,13 @@ def drawn(mask: NDArray) -> Mask:
 
 def parse_color(text: str) -> NDArray:
     if not (match := re.fullmatch(r"#?([0-9a-fA-F]{6})", text)):
-        raise OptionError(f"--mask-color must be like '#ff00ff', not {text!r}")
+        raise OptionError(f"`mask_color` must be like '#ff00ff', not {verbatim(repr(text))}")
     return np.array(list(bytes.fromhex(match[1]))) / 255
 
 
 def of_color(image: NDArray, color: NDArray, white: float, tolerance: float) -> Mask:
     if image.shape[2] != 3 and (image.shape[2] > 1 or np.ptp(color)):
-        raise SparsecliError("--mask-color needs an RGB image, or a grey colour for a grey one")
+        raise SparsecliError("`mask_color` needs an RGB image, or a grey colour for a grey one")
     reach = tolerance + white / 512
     chosen = np.ones(image.shape[:2], bool)
     for plane, value in zip(np.moveaxis(image, -1, 0), color * white, strict=False):

@@ -6,14 +6,14 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from sparsecli.errors import SparsecliWarning
+from sparsecli.errors import SparsecliWarning, with_keywords
 
 
 class Listener:
     """What a Python caller gets: ordinary warnings, and otherwise silence."""
 
     def warn(self, message: str) -> None:
-        warnings.warn(message, SparsecliWarning, stacklevel=2)
+        warnings.warn(with_keywords(message), SparsecliWarning, stacklevel=2)
 
     def found(self, **facts: Any) -> None:
         """Something was estimated, such as `sigma`."""

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 
-from sparsecli.errors import SparsecliError, flag
+from sparsecli.errors import SparsecliError
 
 
 @dataclass(frozen=True)
@@ -32,5 +32,5 @@ def check_size(*, pixels: int = 0, pages: int = 0, size: int = 0) -> None:
     for unit, amount in (("pixels", pixels), ("pages", pages), ("bytes", size)):
         if amount > (limit := getattr(_limits.get(), f"max_{unit}")):
             raise SparsecliError(
-                f"{amount:,} {unit} are past the limit of {limit:,}; raise {flag(f'max_{unit}')}"
+                f"{amount:,} {unit} are past the limit of {limit:,}; raise `max_{unit}`"
             )

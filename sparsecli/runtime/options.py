@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
-from sparsecli.errors import OptionError, flag
+from sparsecli.errors import OptionError, verbatim
 
 T = TypeVar("T")
 
@@ -18,7 +18,9 @@ def given(**options: Any) -> dict[str, Any]:
 
 def choose(registry: Mapping[str, T], name: str, keyword: str = "method") -> T:
     if name not in registry:
-        raise OptionError(f"{flag(keyword)} must be one of {', '.join(registry)}, not {name!r}")
+        raise OptionError(
+            f"`{keyword}` must be one of {', '.join(registry)}, not {verbatim(repr(name))}"
+        )
     return registry[name]
 
 
@@ -29,7 +31,7 @@ def accepted(method: Callable[..., Any]) -> set[str]:
 def refuse(unused: Iterable[str], where: str) -> None:
     """Fail if there are any `unused` options."""
     for keyword in unused:
-        raise OptionError(f"{flag(keyword)} has no effect {where}; leave it out")
+        raise OptionError(f"`{keyword}` has no effect {where}; leave it out")
 
 
 def configure(method: Callable[..., T], options: Mapping[str, Any], where: str) -> T:

@@ -68,7 +68,7 @@ def choose_solver(
             options["nonzeros"] = usual_nonzeros(n_features)
     if not name:
         if "lam" in options and options.keys() & {"nonzeros", "max_error"}:
-            raise OptionError("give --lambda or another measure of sparsity, or name a --solver")
+            raise OptionError("give `lam` or another measure of sparsity, or name a `solver`")
         # Without a λ the problem is an ℓ0 one, which `lars` would turn into another.
         suited = [each for each in preferred if each != "lars" or "lam" in options]
         name = min(suited, key=lambda each: len(options.keys() - accepted(SOLVERS[each])))

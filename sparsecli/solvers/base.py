@@ -113,5 +113,5 @@ class Coder:
     def warn_if_unfinished(self) -> None:
         if count := sum(self._unfinished):
             listener().warn(
-                f"{count:,} patches stopped short of the tolerance; raise --iterations or --tol"
+                f"{count:,} patches stopped short of the tolerance; raise `iterations` or `tol`"
             )

@@ -21,7 +21,7 @@ def _safe_step(atoms: Matrix) -> float:
 
 def _diverges(step: float, atoms: Matrix) -> SparsecliError:
     return SparsecliError(
-        f"--step {step:g} diverges on these atoms; the largest safe step is {_safe_step(atoms):.4g}"
+        f"`step={step:g}` diverges on these atoms; the largest safe step is {_safe_step(atoms):.4g}"
     )
 
 
@@ -71,7 +71,7 @@ class Iht(Solver):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.lam is not None and self.threshold is not None:
-            raise OptionError("--lambda and --threshold both set the threshold; give one of them")
+            raise OptionError("`lam` and `threshold` both set the threshold; give one of them")
 
     def plan(self, atoms: Matrix) -> Plan:
         step = float(self.step or 1 / (np.einsum("af,af->a", atoms, atoms).max() or 1))

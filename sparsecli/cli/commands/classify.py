@@ -19,7 +19,7 @@ from sparsecli.cli.inputs import Input, in_folder, is_folder, visible
 from sparsecli.cli.outputs import ARCHIVED, Target, text_in
 from sparsecli.cli.report import json_line
 from sparsecli.cli.tasks import Request, notes
-from sparsecli.errors import OptionError, SparsecliError
+from sparsecli.errors import OptionError, SparsecliError, verbatim
 from sparsecli.io.archives import read_data, write_archive
 from sparsecli.io.conversions import flattened, to_rgb
 from sparsecli.recognition.examples import Example
@@ -80,13 +80,15 @@ def _labelled(batch: Batch, least_classes: int) -> tuple[Input, list[Input]]:
     classes = [entry for entry in visible(Path(name)) if is_folder(str(entry))]
     if len(classes) < least_classes:
         raise SparsecliError(
-            f"{name}: found {len(classes)} of at least {least_classes} classes; "
+            f"{verbatim(name)}: found {len(classes)} of at least {least_classes} classes; "
             "put the images of each class in a subfolder"
         )
     inputs = []
     for folder in classes:
         if not (found := in_folder(folder, recursive=True)):
-            raise SparsecliError(f"{folder}: this class has no images; add some, or remove it")
+            raise SparsecliError(
+                f"{verbatim(folder)}: this class has no images; add some, or remove it"
+            )
         inputs += [replace(each, relative=f"{folder.name}/{each.relative}") for each in found]
     if loose := in_folder(name, recursive=False):
         batch.console.warn(f"{name}: left out {len(loose)} images that are in no class's subfolder")
@@ -156,7 +158,7 @@ def _confusion(
     pairs = [(_class_of(source), label) for source, label, _ in predictions]
     strangers = sorted({true for true, _ in pairs} - set(known))
     if strangers:
-        notes().warn(f"the model has never seen the classes {', '.join(strangers)}")
+        notes().warn(f"the model has never seen the classes {verbatim(', '.join(strangers))}")
     labels = [*known, *strangers]
     numbers = {label: number for number, label in enumerate(labels)}
     counts = np.zeros((len(labels), len(labels)), int)

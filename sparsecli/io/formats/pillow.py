@@ -109,7 +109,26 @@ def _read_jpeg(data: bytes) -> Image:
     file = JpegImagePlugin.JpegImageFile(BytesIO(data))
     [page] = _frames(file, len(data) * _PIXELS_PER_BYTE)
     tables = [list(table) for table in file.quantization.values()]
-    return Image([replace(page, hints={**page.hints, "tables": tables})], "jpeg", lossy=True)
+    hints = {**page.hints, "tables": tables, **_compression_of(file)}
+    return Image([replace(page, hints=hints)], "jpeg", lossy=True)
+
+
+def _compression_of(file: JpegImagePlugin.JpegImageFile) -> dict[str, Any]:
+    """Each component's quantisation table, and where the blocks start, in the upright picture."""
+    identifiers, numbers = bytes(x[0] for x in file.layer), [x[3] for x in file.layer]
+    # How libjpeg tells that three components are not YCbCr.
+    as_rgb = "jfif" not in file.info and not file.info.get("adobe_transform", identifiers != b"RGB")
+    coded = file.mode == "L" or (file.mode == "RGB" and not as_rgb)
+    if not coded or not file.quantization.keys() >= set(numbers):
+        return {}
+    transpose, down, across = exif.turn_of(file.info.get("exif", b""))
+    tables = np.reshape([file.quantization[number] for number in numbers], (-1, 8, 8))
+    height, width = file.size if transpose else file.size[::-1]
+    return {
+        "quantisation": (tables.swapaxes(1, 2) if transpose else tables).reshape(-1, 64).tolist(),
+        # A flip brings the last, partial block to the front.
+        "block_origin": (height % 8 if down < 0 else 0, width % 8 if across < 0 else 0),
+    }
 
 
 @cache

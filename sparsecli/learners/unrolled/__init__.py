@@ -41,7 +41,9 @@ class Unrolled:
         require_at_least(1, n_atoms=self.n_atoms, batch_size=self.batch_size)
         require_positive(learning_rate=self.learning_rate)
         if self.n_atoms % ROW_MULTIPLE:
-            raise OptionError(f"--atoms must be a multiple of {ROW_MULTIPLE} for an unrolled model")
+            raise OptionError(
+                f"`n_atoms` must be a multiple of {ROW_MULTIPLE} for an unrolled model"
+            )
         if not find_spec("torch"):
             raise SparsecliError(
                 "training an unrolled model needs PyTorch; "
@@ -70,7 +72,7 @@ class Unrolled:
         options = {"method": "unrolled", **asdict(self), "seed": seed, "images": digest.hexdigest()}
         if init is not None:
             if init.channels != channels:
-                raise SparsecliError("--init needs a grey model for grey images, else a colour one")
+                raise SparsecliError("`init` needs a grey model for grey images, else a colour one")
             options["init"] = init.digest
         losses: list[float] = []
         if checkpoint is not None:
@@ -110,7 +112,7 @@ class Unrolled:
             losses.append(trainer.learn_from(batch, rate, count))
             if not np.isfinite(losses[-1]):
                 safe = Unrolled.learning_rate
-                raise SparsecliError(f"training diverged; a --learning-rate of {safe} is safe")
+                raise SparsecliError(f"training diverged; a `learning_rate` of {safe} is safe")
             listener().progress(count, self.iterations, float(np.mean(losses[-100:])))
             if keep and time.monotonic() - kept_at > _SECONDS_BETWEEN_CHECKPOINTS:
                 so_far, kept_at = model(), time.monotonic()
