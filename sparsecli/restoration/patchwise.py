@@ -9,19 +9,16 @@ from sparsecli.kernels.codes import row_norms
 from sparsecli.learners.ksvd import Ksvd
 from sparsecli.learners.renewal import unit_atoms
 from sparsecli.patches.averaging import Canvas
-from sparsecli.patches.cutting import Corners, Grid, Shape, chunks, cut, touching
+from sparsecli.patches.cutting import Corners, Grid, Shape, cut
 from sparsecli.patches.dictionaries import in_pixels
 from sparsecli.records.kinds import Dictionary, Matrix, Preprocessing
-from sparsecli.runtime.parallel import ordered_map
 from sparsecli.solvers import Coder
-from sparsecli.solvers.omp import Omp, code_known_pixels
+from sparsecli.solvers.omp import Omp
 
 KSVD_SHAPE = (8, 8)
 _ATOMS, _ROUNDS = 256, 10
 # The weight of the noisy image is this over σ, where the image spans 255.
 _FIDELITY = 30
-# For patches with holes: atoms per channel, a pixel's error as a share of the range, and a ridge.
-_FILL_NONZEROS, _FILL_ERROR, _FILL_RIDGE = 7, 0.01, 0.002
 
 
 def _noise_norm(n_features: int) -> float:
@@ -29,7 +26,7 @@ def _noise_norm(n_features: int) -> float:
     return float(np.sqrt(n_features) + 1.2)
 
 
-def _without_means(patches: Matrix, channels: int) -> Matrix:
+def without_means(patches: Matrix, channels: int) -> Matrix:
     planes = patches.reshape(len(patches), channels, -1)
     return (planes - planes.mean(axis=2, keepdims=True)).reshape(patches.shape)
 
@@ -69,7 +66,7 @@ class PatchDenoiser:
 
         def clean(corners: Corners) -> Matrix:
             patches = cut(planes, self._shape, corners)
-            detail = _without_means(patches, len(planes))
+            detail = without_means(patches, len(planes))
             rest = coder.code_chunk(white(detail)).residuals(detail, atoms)
             # What the atoms cannot express is more than noise, so most of it stays.
             return patches - rest * (most / np.maximum(row_norms(white(rest)), most))[
@@ -91,7 +88,7 @@ def learn_on_noisy(
     atoms = opponent_atoms(start) if start else overcomplete_dct(shape, _ATOMS, channels)
     rng = np.random.default_rng(seed)
     atoms, objective, usage = Ksvd(iterations=_ROUNDS)(
-        _without_means(patches, channels), atoms, Omp(max_error=_noise_norm(atoms.shape[1])), rng
+        without_means(patches, channels), atoms, Omp(max_error=_noise_norm(atoms.shape[1])), rng
     )
     coloured = opponent_axes(channels).T @ atoms.reshape(len(atoms), channels, -1)
     return Dictionary(
@@ -99,44 +96,3 @@ def learn_on_noisy(
         patch_shape=shape, color_space="gray" if channels == 1 else "rgb",
         preprocessing=Preprocessing(("center",)), options={"method": "ksvd", "seed": seed},
     )  # fmt: skip
-
-
-class PatchInpainter:
-    """Code each damaged patch on its known pixels alone, and average."""
-
-    def __init__(self, dictionary: Dictionary) -> None:
-        assert dictionary.patch_shape is not None
-        self._shape, self._channels = dictionary.patch_shape, dictionary.channels
-        area = np.prod(self._shape)
-        # Constant atoms, since the mean of the known pixels is not the patch's.
-        constants = np.kron(np.eye(self._channels), np.full(area, area**-0.5))
-        self._atoms = np.concatenate([constants, opponent_atoms(dictionary)], dtype=np.float32)
-        error = _FILL_ERROR * np.sqrt(self._atoms.shape[1])
-        self._coder = Coder(
-            Omp(nonzeros=_FILL_NONZEROS * self._channels, max_error=error), self._atoms
-        )
-
-    def __call__(self, planes: Matrix, holes: NDArray[np.bool_]) -> Matrix:
-        if holes.shape[0] < self._shape[0] or holes.shape[1] < self._shape[1]:
-            return planes
-        rows, columns = touching(holes, self._shape).nonzero()
-        groups = np.split(planes, len(planes) // self._channels)
-        return np.concatenate([self._fill(group, holes, (rows, columns)) for group in groups])
-
-    def _fill(self, planes: Matrix, holes: NDArray[np.bool_], corners: Corners) -> Matrix:
-        def rebuilt(span: slice) -> tuple[Matrix, Corners, Matrix]:
-            some = (corners[0][span], corners[1][span])
-            known = np.tile(~cut(holes[None], self._shape, some), len(planes)).astype(np.float32)
-            patches = cut(planes, self._shape, some)
-            detail = _without_means(patches, len(planes))
-            codes = code_known_pixels(self._coder, detail, known, _FILL_RIDGE)
-            residuals = codes.residuals(detail, self._atoms)
-            # Patches that are well known and that needed few atoms count most.
-            weights = known.mean(axis=1) ** 2 / (1 + np.diff(codes.starts))
-            return patches - residuals, some, weights.astype(np.float32)
-
-        canvas = Canvas(planes.shape, self._shape)
-        for part in ordered_map(rebuilt, chunks(len(corners[0]), self._shape)):
-            canvas.add(*part)
-        canvas.add_image(planes, 1e-3)
-        return canvas.finish()

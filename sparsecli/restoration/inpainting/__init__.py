@@ -14,8 +14,8 @@ from sparsecli.imaging.resampling import resize
 from sparsecli.models.unrolled import Network
 from sparsecli.records.kinds import Dictionary, Matrix
 from sparsecli.restoration.groups import regress
+from sparsecli.restoration.inpainting.patch import PatchInpainter
 from sparsecli.restoration.masks import Mask, dilated
-from sparsecli.restoration.patchwise import PatchInpainter
 from sparsecli.runtime.feedback import listener
 from sparsecli.runtime.parallel import ordered_map
 
