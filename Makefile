@@ -11,6 +11,7 @@ INSTALLED := $(if $(filter file,$(origin SPARSECLI)),$(VENV)/installed)
 .SECONDARY:
 
 SAMPLES := sample_images
+UNSEEN := $(SAMPLES)/unseen
 PHOTOS := $(wildcard $(SAMPLES)/photos/*.png)
 DEMO := $(patsubst %,demo/%.png,atoms denoise inpaint upscale classify)
 
@@ -69,7 +70,7 @@ $(WORK)/atoms.npz: $(PHOTOS) | $(WORK)
 demo/atoms.png: $(WORK)/atoms.npz
 	$(SPARSECLI) show $< --sort --zoom 4 -o $@
 
-demo/denoise.png: $(SAMPLES)/photos/astronaut.png | $(WORK)
+demo/denoise.png: $(UNSEEN)/immunohistochemistry.png | $(WORK)
 	$(SPARSECLI) degrade $< --noise 25 -o $(WORK)/noisy.png
 	$(SPARSECLI) denoise $(WORK)/noisy.png -o $(WORK)/clean.png
 	$(DRAW) row $@ noisy $(WORK)/noisy.png denoise $(WORK)/clean.png
@@ -78,7 +79,7 @@ demo/inpaint.png: $(SAMPLES)/scratched.png $(SAMPLES)/scratches.png | $(WORK)
 	$(SPARSECLI) inpaint $< --mask $(lastword $^) -o $(WORK)/repaired.png
 	$(DRAW) row $@ scratched $< inpaint $(WORK)/repaired.png
 
-demo/upscale.png: $(SAMPLES)/photos/cameraman.png | $(WORK)
+demo/upscale.png: $(UNSEEN)/coins.png | $(WORK)
 	$(SPARSECLI) degrade $< --downscale 3 -o $(WORK)/small.png
 	$(SPARSECLI) upscale $(WORK)/small.png --scale 3 -o $(WORK)/large.png
 	$(DRAW) row $@ bicubic $(WORK)/small.png upscale $(WORK)/large.png
@@ -93,7 +94,7 @@ demo/classify.png: $(wildcard $(SAMPLES)/textures/*/*/*.png) | $(WORK)
 pictures: $(DEMO) $(addprefix $(WORK)/,preprocessing.png components.png holes.png)
 	cp $^ docs/pictures
 
-$(WORK)/preprocessing.png: $(SAMPLES)/photos/cameraman.png | $(WORK)
+$(WORK)/preprocessing.png: $(UNSEEN)/coins.png | $(WORK)
 	$(SPARSECLI) preprocess $< --center -o $(WORK)/centred.png
 	$(SPARSECLI) preprocess $< --center --normalize -o $(WORK)/normalised.png
 	$(SPARSECLI) preprocess $< --center --normalize --whiten -o $(WORK)/whitened.png
@@ -105,7 +106,7 @@ $(WORK)/atoms-%.png: $(PHOTOS) | $(WORK)
 $(WORK)/components.png: $(foreach method,pca ica online,$(WORK)/atoms-$(method).png)
 	$(DRAW) row $@ $(foreach file,$^,$(file:$(WORK)/atoms-%.png=%) $(file))
 
-$(WORK)/holes.png: $(SAMPLES)/photos/cat.png | $(WORK)
+$(WORK)/holes.png: $(UNSEEN)/immunohistochemistry.png | $(WORK)
 	$(DRAW) holes $(WORK)/holed.png $<
 	$(SPARSECLI) inpaint $(WORK)/holed.png --mask-color '#00ff00' -o $(WORK)/filled.png
 	$(DRAW) row $@ 'holes of 4 to 64 pixels' $(WORK)/holed.png inpaint $(WORK)/filled.png original $<

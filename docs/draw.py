@@ -50,7 +50,7 @@ def labelled(output: str, table: Path) -> None:
 @click.argument("output")
 @click.argument("photo")
 def holes(output: str, photo: str) -> None:
-    """Paint green squares of 4 to 64 pixels over the cat's face."""
+    """Paint green squares of 4 to 64 pixels over a colour photograph."""
     pen = ImageDraw.Draw(image := Image.open(photo))
     for side, left, top in (
         (4, 96, 96),
