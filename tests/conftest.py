@@ -71,6 +71,17 @@ def gray():
 
 
 @pytest.fixture(scope="session")
+def coins():
+    """No shipped model was trained on this, or on `tissue`."""
+    return frozen(read(SAMPLES / "unseen/coins.png")[90:234, 120:288])
+
+
+@pytest.fixture(scope="session")
+def tissue():
+    return frozen(read(SAMPLES / "unseen/immunohistochemistry.png")[:96, :120])
+
+
+@pytest.fixture(scope="session")
 def patches(gray):
     return frozen(sparsecli.preprocess(sparsecli.extract(gray, count=3000)).patches)
 

@@ -29,13 +29,18 @@ USES = {
 }
 
 
-@pytest.mark.parametrize("path", sorted(RELEASED.glob("*/*.npz")), ids=lambda path: path.stem)
-def test_released_files_open_whole(path, tmp_path):
-    sparsecli.save(tmp_path / "again", sparsecli.load(path))
-    with np.load(path) as old, np.load(tmp_path / "again") as new:
+def assert_same_contents(first, second):
+    """Not the same bytes, since Pythons differ in how they lay out a zip file."""
+    with np.load(first) as old, np.load(second) as new:
         assert old.files == new.files
         for name in old:
             assert_array_equal(old[name], new[name], strict=True)
+
+
+@pytest.mark.parametrize("path", sorted(RELEASED.glob("*/*.npz")), ids=lambda path: path.stem)
+def test_released_files_open_whole(path, tmp_path):
+    sparsecli.save(tmp_path / "again", sparsecli.load(path))
+    assert_same_contents(path, tmp_path / "again")
 
 
 def test_version_1_files_mean_what_they_meant(cli, gray):
@@ -106,13 +111,13 @@ def test_nothing_is_unpickled(cli):
 
 @given(st.sampled_from(list(USES)), st.floats(0, 0.999), st.integers(0, 255))
 def test_cut_or_flipped_bytes_are_noticed(tmp_path, name, place, flip):
-    data = bytearray(whole := (RELEASED / f"v1/{name}.npz").read_bytes())
+    data = bytearray((whole := RELEASED / f"v1/{name}.npz").read_bytes())
     at = int(place * len(data))
     data[at] ^= flip
     (path := tmp_path / "damaged.npz").write_bytes(data if flip else data[:at])
     with suppress(SparsecliError):  # Some bytes of a zip file, such as its dates, mean nothing.
         sparsecli.save(path, sparsecli.load(path))
-        assert path.read_bytes() == whole
+        assert_same_contents(whole, path)
 
 
 def assert_handled(cli, name, arrays):

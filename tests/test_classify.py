@@ -6,10 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 from sklearn.datasets import load_digits
 
 import sparsecli
 from helpers import SAMPLES, json_lines, noisy, read, write
+from sparsecli.recognition import ridge
 
 TEXTURES = SAMPLES / "textures"
 both_methods = pytest.mark.parametrize("method", ["pooled", "residual"])
@@ -26,6 +28,29 @@ def test_textures_are_told_apart(cli, method):
     Path("wrong/brick/1.png").rename("wrong/grass/3.png")
     table = cli("classify evaluate wrong -m model.npz").decode().splitlines()
     assert "5 of 6" in table[0] and table[4].split() == ["grass", "1", "2", "0"]
+
+
+@pytest.fixture
+def examples():
+    """In the order of their classes, as folders give them, so no batch is like the whole."""
+    classes = np.arange(60) // 20
+    return noisy(5 + np.eye(3, 12)[classes], 0.5), classes
+
+
+@pytest.mark.parametrize("batches", [1, 4])
+def test_the_regression_follows_its_formula(examples, batches, monkeypatch):
+    monkeypatch.setattr(ridge, "_FEATURES_PER_TASK", 5)
+    found = ridge.fit(iter(np.split(examples[0], batches)), examples[1], 3.0)
+    for part, expected in zip(found, ridge.reference(*examples, 3.0), strict=True):
+        assert_allclose(part, expected, atol=1e-4)
+
+
+def test_leaving_one_out_equals_fitting_without_it(examples):
+    features, classes = examples
+    scores, amount = list(ridge.leaving_one_out(features, classes))[7]
+    for out in (0, 31, 59):
+        weights, biases = ridge.reference(*(np.delete(x, out, axis=0) for x in examples), amount)
+        assert_allclose(scores[out], features[out] @ weights + biases, atol=0.005)
 
 
 def test_tiny_glyphs_are_read():

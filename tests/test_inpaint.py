@@ -12,6 +12,10 @@ from scipy.ndimage import binary_dilation, gaussian_filter
 
 import sparsecli
 from helpers import noisy, psnr, read, write
+from sparsecli.api.files import shipped
+from sparsecli.imaging.filling import smooth_fill
+from sparsecli.models.unrolled import Network
+from sparsecli.restoration.inpainting import patch, unrolled
 
 every_method = pytest.mark.parametrize("method", ["patch", "unrolled"])
 
@@ -36,6 +40,36 @@ def test_repairs_beat_interpolation_and_known_pixels_stay(method, gray):
     )
     assert_array_equal(found[~holes], gray[~holes])
     assert psnr(found[holes], gray[holes]) > psnr(smooth[holes], gray[holes]) + 1.5
+
+
+@pytest.mark.parametrize(
+    ("method", "scores"), [("patch", (28.41, 29.01, 32.62)), ("unrolled", (29.58, 30.23, 34.09))]
+)
+def test_the_shipped_models_score_what_they_did(method, scores, coins, tissue, gray):
+    stripes = np.indices(gray.shape).sum(axis=0) % 24 < 5
+    cases = (coins, scattered(coins.shape, 0.5)), (tissue, scattered(tissue.shape, 0.8))
+    found = [
+        psnr(sparsecli.inpaint(image, holes, method=method), image)
+        for image, holes in (*cases, (gray, stripes))
+    ]
+    assert found == pytest.approx(scores, abs=0.05)
+
+
+@pytest.fixture
+def tile(coins):
+    holes = scattered((20, 23), 0.4)
+    return smooth_fill(coins[None, 10:30, 15:38] / np.float32(255) - 0.5, holes), holes
+
+
+def test_the_patch_method_follows_its_formula(tile, dictionary):
+    found, expected = patch.PatchFiller(dictionary)(*tile), patch.reference(*tile, dictionary)
+    # Nearly equal atoms may be chosen in another order.
+    assert np.linalg.norm(found - expected) < 0.03 * np.linalg.norm(expected - tile[0])
+
+
+def test_the_unrolled_method_follows_its_formula(tile):
+    model = shipped("inpaint")
+    assert_allclose(Network(model).inpaint(*tile), unrolled.reference(*tile, model), atol=1e-4)
 
 
 @given(

@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -36,3 +39,45 @@ def test_omp_num_threads_is_the_default(monkeypatch):
     assert job_count() == 5
     with threads(2):
         assert job_count() == 2
+
+
+def test_ctrl_c_costs_no_thread():
+    """The main thread is interrupted in a part of the task that the only helper has."""
+    meeting = threading.Barrier(2, timeout=10)
+
+    def part(_):
+        meeting.wait()
+        if threading.current_thread() is threading.main_thread():
+            raise KeyboardInterrupt
+
+    def whole(_):
+        meeting.wait()
+        if threading.current_thread() is not threading.main_thread():
+            list(ordered_map(part, "ab"))
+
+    with threads(2):
+        with pytest.raises(KeyboardInterrupt):
+            list(ordered_map(whole, "ab"))
+        assert sorted(ordered_map(lambda _: meeting.wait(), "ab")) == [0, 1]
+
+
+BLAS_THREADS = """
+from threadpoolctl import threadpool_info
+from sparsecli.runtime.parallel import threads
+
+def show():
+    print(max(each["num_threads"] for each in threadpool_info()))
+
+with threads(2):
+    import scipy.linalg
+    with threads(None):
+        show()
+show()
+"""
+
+
+@pytest.mark.skipif(job_count() < 2 or sys.platform != "linux", reason="needs OpenBLAS on 2 cores")
+def test_every_blas_is_held_to_one_thread_and_then_let_go():
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "2"}
+    printed = subprocess.check_output([sys.executable, "-c", BLAS_THREADS], env=environment)
+    assert printed.split() == [b"1", b"2"]

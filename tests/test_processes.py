@@ -209,3 +209,10 @@ def test_the_shell_completes_commands_and_options():
         asking = {"_SPARSECLI_COMPLETE": "bash_complete", "COMP_WORDS": words}
         asking["COMP_CWORD"] = str(words.count(" "))
         assert expected in process(env=os.environ | asking).stdout
+
+
+def test_the_program_limits_each_kind_of_blas_before_loading_it():
+    script = "import os; from sparsecli.cli.process import take_over; "
+    script += "take_over(lambda: os.system('env'))"
+    printed = subprocess.run([sys.executable, "-c", script], capture_output=True).stdout.split()
+    assert {b"MKL_NUM_THREADS=1", b"VECLIB_MAXIMUM_THREADS=1"} <= set(printed)

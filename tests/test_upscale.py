@@ -7,7 +7,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 import sparsecli
-from helpers import SAMPLES, noisy, psnr, read, write
+from helpers import SAMPLES, noisy, psnr, read, unit_rows, write
+from sparsecli.api.files import shipped
+from sparsecli.learners import coupled as learner
+from sparsecli.restoration.upscaling.coupled import Upscaler, reference
 
 
 def bicubic(image, like):
@@ -18,6 +21,32 @@ def bicubic(image, like):
 def test_it_is_sharper_than_bicubic(scale, photo):
     small = sparsecli.degrade(photo, downscale=scale)
     assert psnr(sparsecli.upscale(small, scale), photo) > psnr(bicubic(small, photo), photo) + 0.6
+
+
+@pytest.mark.parametrize(
+    ("scale", "scores"), [(2, (28.25, 35.08)), (3, (25.75, 30.37)), (4, (24.18, 27.65))]
+)
+def test_the_shipped_models_score_what_they_did(scale, scores, coins, tissue):
+    found = [
+        psnr(sparsecli.upscale(sparsecli.degrade(image, downscale=scale), scale), image)
+        for image in (coins, tissue)
+    ]
+    assert found == pytest.approx(scores, abs=0.05)
+
+
+@pytest.mark.parametrize("scale", [2, 3, 4])
+def test_the_kernels_follow_the_formula(scale, coins):
+    grey, model = noisy(coins[None, 10:34, 15:42], 1), shipped(f"upscale-{scale}")
+    errors = np.abs(Upscaler(model, scale)(grey) - reference(grey, model, scale))
+    # The kernel may take an atom whose score is within 0.2% of the best.
+    assert np.median(errors) < 1e-3 and errors.mean() < 0.15
+
+
+def test_the_streamed_regressions_follow_the_formula():
+    patches, details, atoms = unit_rows(600, 49), unit_rows(600, 36, 1), unit_rows(4, 25, 2)
+    moments = sum(learner._moments(patches[x::2], details[x::2], atoms) for x in range(2))
+    expected = learner.reference(patches, details, atoms)
+    assert_allclose(learner._regressions(moments), expected, atol=1e-4)
 
 
 @given(st.integers(1, 12), st.integers(1, 12), st.integers(1, 5), st.integers(2, 4))

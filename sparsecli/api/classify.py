@@ -1,21 +1,13 @@
-from collections.abc import Callable, Iterable
-from functools import lru_cache
-from typing import Any
+from collections.abc import Iterable
 
-import numpy as np
 from numpy.typing import NDArray
 
 from sparsecli.errors import SparsecliError
 from sparsecli.imaging.pixels import as_image
-from sparsecli.recognition import pooled, residual
+from sparsecli.recognition import likeliest, train_on
 from sparsecli.recognition.examples import Example
-from sparsecli.recognition.validation import probabilities
 from sparsecli.records.kinds import Classifier
-from sparsecli.records.validation import require
-from sparsecli.runtime.options import choose
 from sparsecli.runtime.parallel import threads
-
-METHODS: dict[str, Any] = {"pooled": pooled, "residual": residual}
 
 
 def train_classifier(
@@ -26,28 +18,34 @@ def train_classifier(
     seed: int = 0,
     jobs: int | None = None,
 ) -> Classifier:
-    """Learn to tell grey or RGB images of any size apart. Labels are kept as text.
+    """Learn to tell classes of images apart. Settings are chosen by validation.
 
-    `method` is pooled, the default, or residual. Its settings are chosen by validation.
+    Parameters
+    ----------
+    images : iterable of (height, width) or (height, width, 3) arrays
+        Grey or RGB, of any sizes. Integers are divided by their type's range.
+    labels : iterable
+        One for each image, of at least two kinds. They are kept as text.
+    method : "pooled" or "residual", optional
+        "pooled", the default, suits shapes and textures, and "residual" textures.
+    seed : int
+        For the choice of patches and of the examples that are held out.
+    jobs : int, optional
+        The number of threads. It never changes the result.
+
+    Returns
+    -------
+    Classifier
+        For `classify` and `save`.
+
+    Examples
+    --------
+    >>> stripes = np.tile([0.0, 1.0], (8, 4))
+    >>> sparsecli.train_classifier([stripes, stripes.T], ["upright", "level"]).labels
+    ('level', 'upright')
     """
     with threads(jobs):
         return train_on([Example.of(as_image(image)) for image in images], labels, method, seed)
-
-
-def train_on(
-    examples: list[Example], labels: Iterable[object], method: str | None, seed: int
-) -> Classifier:
-    module = choose(METHODS, method := method or "pooled")
-    names, classes = np.unique([str(label) for label in labels], return_inverse=True)
-    if len(classes) != len(examples):
-        raise SparsecliError(f"there are {len(examples)} images but {len(classes)} labels")
-    if len(names) < 2:
-        raise SparsecliError("telling classes apart takes at least two of them")
-    atoms, options, extras = module.train(examples, classes, np.random.default_rng(seed))
-    return Classifier(
-        atoms, tuple(names.tolist()), options={"method": method, "seed": seed, **options},
-        color_space="gray" if options["view"]["channels"] == 1 else "rgb", extras=extras,
-    )  # fmt: skip
 
 
 def as_classifier(model: object) -> Classifier:
@@ -57,16 +55,31 @@ def as_classifier(model: object) -> Classifier:
     return model
 
 
-@lru_cache(maxsize=1)
-def scorer_of(model: Classifier) -> Callable[[Example], NDArray]:
-    method, sharpness = model.options.get("method"), model.options.get("sharpness")
-    require(method in tuple(METHODS) and isinstance(sharpness, float) and model.labels, "options")
-    return METHODS[str(method)].scorer(model)
-
-
 def classify(image: NDArray, model: Classifier, *, jobs: int | None = None) -> tuple[str, float]:
-    """The likeliest label of an image, and its estimated probability."""
+    """Tell which of a model's classes an image is in.
+
+    Parameters
+    ----------
+    image : (height, width) or (height, width, 3) array
+        Of any size, in the units that the model was trained on.
+    model : Classifier
+        From `train_classifier`, or from `load`.
+    jobs : int, optional
+        The number of threads. It never changes the result.
+
+    Returns
+    -------
+    label : str
+        The likeliest one.
+    probability : float
+        Its estimated probability, from 0 to 1.
+
+    Examples
+    --------
+    >>> stripes = np.tile([0.0, 1.0], (8, 4))
+    >>> model = sparsecli.train_classifier([stripes, stripes.T] * 2, ["upright", "level"] * 2)
+    >>> sparsecli.classify(0.9 * stripes.T, model)
+    ('level', 0.9...)
+    """
     with threads(jobs):
-        scores = scorer_of(as_classifier(model))(Example.of(as_image(image)))
-    chances = probabilities(scores, model.options["sharpness"])
-    return model.labels[chances.argmax()], float(chances.max())
+        return likeliest(as_classifier(model), Example.of(as_image(image)))

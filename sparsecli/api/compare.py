@@ -1,30 +1,39 @@
-import math
-from typing import NamedTuple
-
-import numpy as np
 from numpy.typing import NDArray
-from skimage.metrics import structural_similarity
 
 from sparsecli.errors import MismatchError
-from sparsecli.imaging.pixels import as_image, data_range_of, size_of, type_range
+from sparsecli.imaging.pixels import as_image, data_range_of, size_of
+from sparsecli.imaging.quality import Scores, scores
 from sparsecli.patches.cutting import require_patches
-from sparsecli.runtime.parallel import ordered_map, spans, threads
-
-_WINDOW, _BAND_ROWS = 7, 256
-
-
-class Scores(NamedTuple):
-    psnr: float
-    ssim: float
+from sparsecli.runtime.parallel import threads
 
 
 def compare(
     reference: NDArray, image: NDArray, *, data_range: float | None = None, jobs: int | None = None
 ) -> Scores:
-    """The PSNR in dB, infinite for equal images, and the mean SSIM over windows of 7×7.
+    """Measure how close an image is to a reference.
 
-    The range is `data_range`, else that of the integer type. An integer image of another depth
-    than an integer reference is rescaled to it.
+    Parameters
+    ----------
+    reference, image : (height, width) or (height, width, channels) arrays
+        Of one shape. If both are integers but of different depths, `image` is rescaled.
+    data_range : float, optional
+        The value of white. Left out, it is the range of the integer type.
+    jobs : int, optional
+        The number of threads. It never changes the result.
+
+    Returns
+    -------
+    psnr : float
+        In dB, and infinite for equal images.
+    ssim : float
+        The mean over windows of 7×7 (Wang, Bovik, Sheikh and Simoncelli, 2004); at most 1.
+
+    Examples
+    --------
+    >>> grey = np.full((16, 16), 0.5)
+    >>> psnr, ssim = sparsecli.compare(grey, grey + 0.1, data_range=1)
+    >>> round(psnr, 1), round(ssim, 2)
+    (20.0, 0.98)
     """
     first, second = as_image(reference), as_image(image)
     if first.shape != second.shape:
@@ -32,28 +41,8 @@ def compare(
     for each in (first, second):
         require_patches(each, (1, 1))
     span = data_range_of(second if first.dtype.kind == "f" else first, data_range, "comparing")
-    floats = "f" in (first.dtype.kind, second.dtype.kind)
-    white, other_white = (1, 1) if floats else (type_range(first.dtype), type_range(second.dtype))
-    window = (min(_WINDOW, *first.shape[:2]) - 1) | 1
-
-    def pair(rows: slice) -> tuple[NDArray, NDArray]:
-        return first[rows].astype(float), second[rows].astype(float) * white / other_white
-
-    def squared_error(rows: slice) -> float:
-        return float(np.square(np.subtract(*pair(rows))).sum())
-
-    def similarity(tops: slice) -> float:
-        mean = structural_similarity(
-            *pair(slice(tops.start, tops.stop + window - 1)),
-            win_size=window, data_range=span, channel_axis=2, use_sample_covariance=window > 1,
-        )  # fmt: skip
-        return float(mean) * (tops.stop - tops.start)
-
     with threads(jobs):
-        error = sum(ordered_map(squared_error, spans(len(first), _BAND_ROWS))) / first.size
-        count = len(first) - window + 1
-        ssim = sum(ordered_map(similarity, spans(count, _BAND_ROWS))) / count
-    return Scores(10 * math.log10(span**2 / error) if error else math.inf, ssim)
+        return scores(first, second, span)
 
 
 def _layout(image: NDArray) -> str:

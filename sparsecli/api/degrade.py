@@ -1,13 +1,9 @@
-import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli.errors import OptionError, SparsecliError, require_at_least
-from sparsecli.imaging.pixels import as_image, in_units, parse_amount, shaped_like, size_of, to_type
-from sparsecli.imaging.resampling import shrink
+from sparsecli.errors import OptionError, require_at_least
+from sparsecli.imaging.degrading import add_noise, missing_pixels, shrunk
+from sparsecli.imaging.pixels import as_image, in_units, parse_amount, shaped_like
 from sparsecli.runtime.options import given
-from sparsecli.runtime.parallel import spans
-
-_BAND_ROWS = 256
 
 
 def degrade(
@@ -21,17 +17,37 @@ def degrade(
 ) -> NDArray:
     """Shrink an image, add white noise, and set a share of its pixels to 0, in that order.
 
-    `noise` is a σ in the image's units, or like "10%" of `data_range`, and is clipped only in an
-    integer image. The missing pixels are `default_rng(seed).random((height, width)) < missing`.
+    Parameters
+    ----------
+    image : (height, width) or (height, width, channels) array
+    noise : float or str, optional
+        A σ in the image's units, or like "10%" of `data_range`. Only integers are clipped.
+    missing : float, optional
+        From 0 to 1. The pixels are `default_rng(seed).random((height, width)) < missing`.
+    downscale : int, optional
+        Crop to a multiple of this, and divide the size by it, with bicubic weights.
+    data_range : float, optional
+        The value of white. A float image needs it for a percentage.
+    seed : int
+        For the noise and the missing pixels.
+
+    Returns
+    -------
+    array
+        In the image's type and units.
+
+    Examples
+    --------
+    >>> noisy = sparsecli.degrade(np.zeros((200, 400)), noise=5, downscale=2)
+    >>> noisy.shape, round(noisy.std())
+    ((100, 200), 5)
     """
     check_options(noise, missing, downscale)
     pixels = as_image(image)
     sigma = in_units("noise", noise or 0, pixels, data_range)
     out = shrunk(pixels, downscale or 1)
     if sigma:
-        rng = np.random.default_rng(seed)
-        for band in spans(len(out), _BAND_ROWS):
-            out[band] = to_type(out[band] + sigma * rng.standard_normal(out[band].shape), out.dtype)
+        add_noise(out, sigma, seed)
     if missing:
         out[missing_pixels(out.shape, missing, seed)] = 0
     return shaped_like(out, image)
@@ -46,17 +62,3 @@ def check_options(
     require_at_least(1, downscale=downscale)
     if missing is not None and not 0 <= missing <= 1:
         raise OptionError(f"`missing` must be from 0 to 1, not {missing}")
-
-
-def shrunk(image: NDArray, factor: int) -> NDArray:
-    if min(image.shape[:2]) < factor:
-        raise SparsecliError(f"the image is {size_of(image)}, too small for `downscale={factor}`")
-    if factor == 1:
-        return image.copy()
-    planes = (plane[None].astype(np.float32) for plane in np.moveaxis(image, -1, 0))
-    return np.dstack([to_type(shrink(plane, factor)[0], image.dtype) for plane in planes])
-
-
-def missing_pixels(size: tuple[int, ...], share: float, seed: int) -> NDArray[np.bool_]:
-    rng, bands = np.random.default_rng(seed), spans(size[0], _BAND_ROWS)
-    return np.vstack([rng.random((band.stop - band.start, size[1])) < share for band in bands])

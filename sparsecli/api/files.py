@@ -13,7 +13,24 @@ from sparsecli.records.validation import validate
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Read `Patches`, a `Dictionary`, `Codes` or a `Classifier`; or an array from `.npy`."""
+    """Read a file that `save` or a command wrote, in this or any earlier release.
+
+    Parameters
+    ----------
+    path : str or path
+        An `.npz` file of ours, or an `.npy` array. Nothing in it is ever unpickled.
+
+    Returns
+    -------
+    Patches, Dictionary, Codes, Classifier or array
+        Whichever the file holds.
+
+    Examples
+    --------
+    >>> np.savez("atoms.npz", atoms=np.eye(4))
+    >>> sparsecli.load("atoms.npz").atoms.shape
+    (4, 4)
+    """
     try:
         return read_data(read_file(Path(path)))
     except SparsecliError as error:
@@ -21,7 +38,20 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 
 def save(path: str | os.PathLike[str], item: Patches | Dictionary | Codes | Classifier) -> None:
-    """Write exactly this name, whole or not at all. The same content gives the same bytes."""
+    """Write an `.npz` file, whole or not at all. The same content gives the same bytes.
+
+    Parameters
+    ----------
+    path : str or path
+        Exactly this name is written, and replaced if it exists.
+    item : Patches, Dictionary, Codes or Classifier
+
+    Examples
+    --------
+    >>> sparsecli.save("patches.npz", sparsecli.extract(np.zeros((9, 9))))
+    >>> np.load("patches.npz")["patches"].shape
+    (4, 64)
+    """
     if not isinstance(item, Patches | Dictionary | Codes | Classifier):
         raise SparsecliError(
             f"save takes Patches, a Dictionary, Codes or a Classifier, not {type(item).__name__}"

@@ -1,5 +1,3 @@
-from collections.abc import Callable
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,7 +7,8 @@ from sparsecli.imaging.pixels import as_image, data_range_of, in_units, shaped_l
 from sparsecli.patches import dictionaries
 from sparsecli.records.kinds import Dictionary
 from sparsecli.restoration import masks
-from sparsecli.restoration.inpainting import METHODS, Filler, fill_holes
+from sparsecli.restoration.inpainting import METHODS
+from sparsecli.restoration.inpainting.holes import repair
 from sparsecli.runtime.feedback import listener
 from sparsecli.runtime.options import choose, given, refuse
 from sparsecli.runtime.parallel import threads
@@ -32,9 +31,45 @@ def inpaint(
 ) -> NDArray:
     """Repair pixels from those around them. All other pixels stay bit for bit.
 
-    Repaired are: where `mask` is above half of its maximum; NaN; `mask_color` ("#rrggbb") to
-    within `color_tolerance`; `hot_pixels`; and with `mask_alpha`, where the image's last channel
-    is less than half opaque. `dilate` grows all of these. `method` is patch or unrolled.
+    The selections add up, and NaN pixels are always repaired.
+
+    Parameters
+    ----------
+    image : (height, width) or (height, width, channels) array
+    mask : (height, width) or (height, width, channels) array, optional
+        Selects where its largest colour, times any alpha, is above half of its maximum.
+    invert_mask : bool
+        Select the other pixels of `mask`.
+    mask_color : str, optional
+        Select the pixels of this colour, given as "#rrggbb".
+    color_tolerance : float or str, optional
+        How far each channel may be from `mask_color`, in the image's units or like "10%".
+    mask_alpha : bool
+        The last channel is alpha: select where it is under half, and make that opaque.
+    hot_pixels : bool
+        Select lone pixels that are far brighter or darker than their neighbours.
+    dilate : int
+        Grow the selection by this many rows and columns.
+    method : "unrolled" or "patch", optional
+        Left out, it is the one that suits `dictionary`, or else "unrolled".
+    dictionary : Dictionary or (n_atoms, n_features) array, optional
+        In place of the shipped one.
+    data_range : float, optional
+        The value of white. A float image needs it for `mask_color`.
+    jobs : int, optional
+        The number of threads. It never changes the result.
+
+    Returns
+    -------
+    array
+        Of the image's shape, type and units.
+
+    Examples
+    --------
+    >>> ramp = np.tile(np.arange(32.0), (32, 1))
+    >>> ramp[10, 20] = np.nan
+    >>> round(sparsecli.inpaint(ramp)[10, 20])
+    20
     """
     require_at_least(0, dilate=dilate)
     if mask is None:
@@ -47,9 +82,9 @@ def inpaint(
     pixels = out[..., :-1] if mask_alpha else out
     own = None if dictionary is None else dictionaries.as_dictionary(dictionary)
     method = method or ("unrolled" if own is None or own.method == "unrolled" else "patch")
-    make_filler = choose(METHODS, method)
+    filler = choose(METHODS, method)
     if own is not None:
-        own = dictionaries.for_task(own, "inpaint", method == "unrolled", pixels.shape[2])
+        own = dictionaries.for_task(own, "inpaint", filler.is_unrolled, pixels.shape[2])
     with threads(jobs):
         holes = np.zeros(out.shape[:2], bool) if mask is None else _drawn(mask, out) ^ invert_mask
         if mask_color is not None:
@@ -61,12 +96,7 @@ def inpaint(
             holes |= out[..., -1] < opaque / 2
         if hot_pixels:
             holes |= masks.hot(pixels)
-        holes = _repair(
-            pixels,
-            holes,
-            dilate,
-            lambda: make_filler(own or shipped("inpaint" if method == "unrolled" else "patches")),
-        )
+        holes = repair(pixels, holes, dilate, lambda: filler(own or shipped(filler.shipped)))
     if mask_alpha:
         out[holes, -1] = opaque
     listener().found(method=method, repaired=int(np.count_nonzero(holes)))
@@ -78,27 +108,3 @@ def _drawn(mask: NDArray, image: NDArray) -> masks.Mask:
     if mask.shape[:2] != image.shape[:2]:
         raise SparsecliError(f"the mask is {size_of(mask)}, but the image is {size_of(image)}")
     return masks.drawn(mask)
-
-
-def _repair(
-    pixels: NDArray, holes: masks.Mask, dilate: int, filler: Callable[[], Filler]
-) -> masks.Mask:
-    """Fill in place, and give the pixels that changed."""
-    unusable = None
-    if pixels.dtype.kind == "f" and not np.isfinite([pixels.min(), pixels.max()]).all():
-        unusable, missing = ~np.isfinite(pixels).all(axis=2), np.isnan(pixels).any(axis=2)
-    if dilate:
-        holes = masks.dilated(holes if unusable is None else holes | missing, dilate)
-    unknown = holes if unusable is None else holes | unusable
-    if unknown.all():
-        raise SparsecliError("every pixel is to be repaired, so none is known; check the mask")
-    if unusable is None:
-        if holes.any():
-            fill_holes(pixels, holes, filler())
-        return holes
-    # Infinite values, and the other channels of a NaN, are no help, but they are not damage.
-    spared = unusable & ~holes
-    before = pixels[spared]
-    fill_holes(pixels, unknown, filler())
-    pixels[spared] = np.where(np.isnan(before), pixels[spared], before)
-    return holes | missing

@@ -18,9 +18,29 @@ def upscale(
     dictionary: Dictionary | None = None,
     jobs: int | None = None,
 ) -> NDArray:
-    """Enlarge an image 2, 3 or 4 times, in its own type and units.
+    """Enlarge an image, with sharper detail than interpolation gives.
 
-    `scale` left out is that of `dictionary`, which comes from `learn(method="coupled")`, or 2.
+    Parameters
+    ----------
+    image : (height, width) or (height, width, channels) array
+        NaN and infinite pixels stay so, and do not spread.
+    scale : 2, 3 or 4, optional
+        Left out, it is that of `dictionary`, or else 2.
+    dictionary : Dictionary, optional
+        From `learn(method="coupled")`, in place of the shipped one.
+    jobs : int, optional
+        The number of threads. It never changes the result.
+
+    Returns
+    -------
+    (scale · height, scale · width) or (scale · height, scale · width, channels) array
+        In the image's type and units.
+
+    Examples
+    --------
+    >>> large = sparsecli.upscale(np.full((10, 20, 3), 1000, np.uint16), scale=3)
+    >>> large.shape, large[0, 0]
+    ((30, 60, 3), array([1000, 1000, 1000], dtype=uint16))
     """
     pixels = as_image(image)
     if scale is not None:

@@ -12,6 +12,11 @@ from contextlib import contextmanager, suppress
 from importlib import import_module
 from typing import Any, NoReturn
 
+# OpenBLAS, MKL, BLIS and Apple's Accelerate. The last can be limited only before it is loaded.
+_BLAS_THREADS = (
+    "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "BLIS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS",
+)  # fmt: skip
+
 
 @contextmanager
 def quick_imports() -> Iterator[None]:
@@ -37,7 +42,7 @@ def _leave(status: int) -> NoReturn:
 
 def take_over(program: Callable[[], object]) -> NoReturn:
     # We thread over chunks ourselves, and starting BLAS's own threads takes time.
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    os.environ.update(dict.fromkeys(_BLAS_THREADS, "1"))
     # Libraries remark on files that are fine. What matters is raised.
     warnings.simplefilter("ignore")
     logging.disable()

@@ -1,5 +1,6 @@
 """Learning a coupled model from sharp images and shrunken copies of them."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from itertools import product
@@ -20,6 +21,7 @@ from sparsecli.runtime.parallel import ordered_map, spans
 from sparsecli.solvers import Coder
 from sparsecli.solvers.omp import Omp
 
+# Each image is seen at these sizes, since detail looks much the same at every scale.
 _ZOOMS = (1.0, 0.85, 0.7, 0.6, 0.5, 0.4)
 _PAIRS_PER_VIEW = 8000
 _FEATURES_FOR_ATOMS = 100_000
@@ -28,7 +30,27 @@ _NEAREST = 2
 _RIDGE = 0.02
 # Pairs are divided by this power of their contrast, so that hard edges do not decide alone.
 _LEVELLING = 0.3
+# Added to the contrast, so that flat patches are not magnified without bound.
 _FLAT = 2e-3
+# So many rows of scores stay in cache.
+_CHUNK = 128
+
+
+def reference(patches: Matrix, details: Matrix, atoms: Matrix) -> NDArray:
+    """Each atom's regression, from pairs of rows. The tests hold the streamed sums to this.
+
+    A+ (Timofte, De Smet and Van Gool, 2014): R = (XᵀX + ridge · I)⁻¹ XᵀY, where X holds the small
+    patches that are nearest to the atom, each turned to match it, and Y their details.
+    """
+    small = patches[:, turns(SIDE)].astype(float)
+    large = details[:, turns(math.isqrt(details.shape[1]))]
+    scores = np.abs(small @ FEATURES @ atoms.T)  # (pairs, turns, atoms)
+    least = np.sort(scores.reshape(len(scores), -1))[:, -_NEAREST]
+    regressions = []
+    for near in np.moveaxis(scores >= least[:, None, None], 2, 0):
+        x, y = small[near], large[near]
+        regressions.append(np.linalg.solve(x.T @ x + _RIDGE * np.eye(SIDE**2), x.T @ y))
+    return np.array(regressions)
 
 
 @dataclass(frozen=True)
@@ -69,12 +91,10 @@ class Coupled:
         for done, part in enumerate(parts, 1):
             moments = moments + part
             listener().progress(done, len(views))
-        second, cross = np.split(moments, [SIDE**2], axis=2)
-        regressions = np.linalg.solve(second + _RIDGE * np.eye(SIDE**2), cross)
         return Dictionary(
             atoms, objective, patch_shape=(FEATURE_SIDE, FEATURE_SIDE),
             options={"method": "coupled", **asdict(self), "seed": seed},
-            extras={"regressions": regressions.astype(np.float16)},
+            extras={"regressions": _regressions(moments).astype(np.float16)},
         )  # fmt: skip
 
     def _atoms(self, features: Matrix, rng: np.random.Generator) -> tuple[Matrix, Matrix]:
@@ -113,7 +133,7 @@ def _pairs(
 
 
 def _nearest(features: Matrix, atoms: Matrix) -> Iterator[NDArray]:
-    for span in spans(len(features), 128):
+    for span in spans(len(features), _CHUNK):
         scores = np.abs(features[span] @ atoms.T)
         chosen = np.empty((len(scores), _NEAREST), np.int64)
         for best in chosen.T:
@@ -126,7 +146,7 @@ def _moments(patches: Matrix, details: Matrix, atoms: Matrix) -> NDArray:
     """For each atom, `patches.T @ [patches, details]` over the pairs near it, turned upright."""
     choices = np.concatenate(list(_nearest(patches @ FEATURES, coupled.oriented(atoms)))).ravel()
     order = np.argsort(choices, kind="stable")
-    both = np.hstack([turns(SIDE), SIDE**2 + turns(round(details.shape[1] ** 0.5))])
+    both = np.hstack([turns(SIDE), SIDE**2 + turns(math.isqrt(details.shape[1]))])
     pairs = np.hstack([patches, details])[
         (order // _NEAREST)[:, None], both[choices[order] % ORIENTATIONS]
     ]
@@ -134,3 +154,8 @@ def _moments(patches: Matrix, details: Matrix, atoms: Matrix) -> NDArray:
     return np.array(
         [each[:, : SIDE**2].T @ each for each in np.split(pairs, ends[:-1])], np.float64
     )
+
+
+def _regressions(moments: NDArray) -> NDArray:
+    second, cross = np.split(moments, [SIDE**2], axis=2)
+    return np.linalg.solve(second + _RIDGE * np.eye(SIDE**2), cross)

@@ -17,7 +17,11 @@ from sparsecli.records.kinds import Classifier, Matrix
 from sparsecli.records.validation import require
 
 _CENTRE, _THUMBNAIL = 192, 32
+# A large image is thinned to about this side before it is shrunk to a thumbnail.
+_THINNED = 512
 _MOST_PATCHES = 1600
+# Keeps a flat image's patches from being divided by zero.
+_LEAST_NORM = 1e-4
 
 
 class Example(NamedTuple):
@@ -32,7 +36,7 @@ class Example(NamedTuple):
         if image.shape[2] not in (1, 3):
             raise SparsecliError(f"the image has {image.shape[2]} channels, not grey or RGB")
         top, left = (max(0, side - _CENTRE) // 2 for side in image.shape[:2])
-        step = max(1, min(image.shape[:2]) // 512)
+        step = max(1, min(image.shape[:2]) // _THINNED)
         small = unit_planes(image[::step, ::step])
         if max(small.shape[1:]) > _THUMBNAIL:
             small = resize(small, _THUMBNAIL, _THUMBNAIL)
@@ -80,7 +84,8 @@ class View:
         means = patches.mean(axis=2)
         patches = (patches - means[..., None]).reshape(len(grid), -1)
         norms = np.linalg.norm(patches, axis=1, keepdims=True)
-        return Seen(patches / np.maximum(norms, ETA_FACTOR * norms.mean() + 1e-4), means, grid)
+        floor = ETA_FACTOR * norms.mean() + _LEAST_NORM
+        return Seen(patches / np.maximum(norms, floor), means, grid)
 
 
 def view_in(model: Classifier) -> View:

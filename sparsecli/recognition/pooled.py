@@ -1,9 +1,8 @@
 """Thresholded codes, pooled over a grid, and a ridge regression on them (Coates and Ng, 2011)."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
-from functools import cache
-from itertools import chain
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -20,23 +19,24 @@ from sparsecli.recognition.examples import (
     view_in,
     views_of,
 )
+from sparsecli.recognition.ridge import fit, leaving_one_out
 from sparsecli.recognition.validation import Merit, merit_of
 from sparsecli.records.kinds import Classifier, Matrix
 from sparsecli.records.validation import require, require_array
-from sparsecli.runtime.feedback import listener
-from sparsecli.runtime.parallel import ordered_map, run_all, spans
+from sparsecli.runtime.parallel import ordered_map, spans
 from sparsecli.solvers.omp import Omp
 
-_SIDE, _ATOMS, _THRESHOLD = 6, 256, 0.15
+_SIDE, _ATOMS, _ROUNDS, _THRESHOLD = 6, 256, 60, 0.15
 # Patches reach this far past the edge, so that marks there are seen as often as any.
 _BORDER = 3
 # Whitening adds this share of the mean variance, so that it does not amplify noise.
 _DAMPING = 0.5
+# The grids that are tried, in cells a side, and the σ of a cell as a share of its width.
 _GRIDS, _CELL_WIDTH = (1, 2, 3), 0.4
 _PATCHES_FOR_ATOMS = 60_000
+# The most examples that settings are chosen on.
 _VALIDATED = 1500
-_RIDGES = np.geomspace(1e-4, 3, 10)
-_BATCH = 1024
+_BATCH, _EXAMPLES_PER_TASK = 1024, 32
 
 
 @cache
@@ -70,7 +70,8 @@ class _Encoder:
         def of_some(span: slice) -> list[list[Matrix]]:
             return [self(example, grids) for example in examples[span]]
 
-        rows = [row for part in ordered_map(of_some, spans(len(examples), 32)) for row in part]
+        parts = ordered_map(of_some, spans(len(examples), _EXAMPLES_PER_TASK))
+        rows = [row for part in parts for row in part]
         return [np.stack(each) for each in zip(*rows, strict=True)]
 
 
@@ -85,55 +86,13 @@ def _learn_encoder(view: View, examples: list[Example], rng: np.random.Generator
     patches = patches @ whitening
     atoms = from_patches(patches, _ATOMS, rng)
     if patches.any():
-        atoms = Online(iterations=60)(patches, atoms, Omp(nonzeros=1), rng).atoms
+        atoms = Online(iterations=_ROUNDS)(patches, atoms, Omp(nonzeros=1), rng).atoms
     return _Encoder(view, atoms, whitening)
 
 
-def _leaving_one_out(features: Matrix, classes: NDArray) -> Iterator[tuple[Merit, float]]:
-    """Each ridge's merit, in closed form from one eigendecomposition."""
-    centred = features - features.mean(axis=0)
-    kernel = (centred @ centred.T).astype(np.float64)
-    energy = np.trace(kernel) / len(kernel) or 1.0
-    # The constant is the intercept.
-    values, vectors = np.linalg.eigh(kernel + energy)
-    targets = np.eye(classes.max() + 1)[classes]
-    projected = vectors.T @ targets
-    for ridge in _RIDGES * energy:
-        inverse = 1 / (values.clip(0) + ridge)
-        scores = (
-            targets - vectors @ (projected * inverse[:, None]) / (vectors**2 @ inverse)[:, None]
-        )
-        yield merit_of(scores, classes), float(ridge)
-
-
-def _regress(batches: Iterator[Matrix], classes: NDArray, ridge: float) -> tuple[NDArray, NDArray]:
-    """Weights and biases, with memory that does not grow with the number of examples."""
-    from scipy.linalg import solve
-
-    targets, first = np.eye(classes.max() + 1, dtype=np.float32)[classes], next(batches)
-    origin, prior = first.mean(axis=0), targets.mean(axis=0)
-    if len(first) == len(targets):
-        centred = (first - origin).astype(np.float64)
-        weights = centred.T @ solve(
-            centred @ centred.T + ridge * np.eye(len(first)), targets - prior, assume_a="pos"
-        )
-        return weights, prior - origin @ weights
-    width = first.shape[1]
-    second, cross, mean = np.zeros((width, width)), np.zeros((width, len(prior))), np.zeros(width)
-    for span, batch in zip(spans(len(targets), _BATCH), chain([first], batches), strict=True):
-        rows = batch - origin
-
-        def add(band: slice, rows: Matrix = rows) -> None:
-            second[band, band.start :] += rows[:, band].T @ rows[:, band.start :]
-
-        run_all(add, spans(width, 512))
-        cross += rows.T @ (targets[span] - prior)
-        mean += rows.sum(axis=0) / len(targets)
-        listener().progress(span.stop, len(targets))
-    second -= np.outer(len(targets) * mean, mean)
-    second[np.diag_indices(width)] += ridge + 1e-6 * second.diagonal().max()
-    weights = solve(second.T, cross, lower=True, assume_a="pos", overwrite_a=True)
-    return weights, prior - (origin + mean) @ weights
+def _best_ridge(classes: NDArray, features: Matrix) -> tuple[Merit, float]:
+    trials = leaving_one_out(features, classes)
+    return min((merit_of(scores, classes), ridge) for scores, ridge in trials)
 
 
 def train(
@@ -143,16 +102,13 @@ def train(
     some, trials = [examples[index] for index in chosen], []
     for view in views_of(examples, _SIDE):
         encoder = _learn_encoder(view, some, rng)
-        judged = ordered_map(
-            lambda rows: min(_leaving_one_out(rows, classes[chosen])),
-            encoder.features(some, _GRIDS),
-        )
+        judged = ordered_map(partial(_best_ridge, classes[chosen]), encoder.features(some, _GRIDS))
         trials += [(*best, cells, encoder) for cells, best in zip(_GRIDS, judged, strict=True)]
     merit, ridge, cells, encoder = min(trials, key=lambda trial: trial[0])
     batches = (
         encoder.features(examples[span], (cells,))[0] for span in spans(len(examples), _BATCH)
     )
-    weights, biases = _regress(batches, classes, ridge)
+    weights, biases = fit(batches, classes, ridge)
     options = {
         "view": asdict(encoder.view),
         "grid": cells,

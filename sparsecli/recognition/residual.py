@@ -26,9 +26,10 @@ from sparsecli.solvers import Coder
 from sparsecli.solvers.omp import Omp
 
 _SIDE, _ATOMS, _ROUNDS = 8, 128, 12
-_NONZEROS = (1, 2, 4, 8)
+_NONZEROS_TO_LEARN, _NONZEROS_TO_TRY = 3, (1, 2, 4, 8)
 _PATCHES_PER_CLASS = 12_000
-_VALIDATED = 400
+# Settings are chosen on one example in so many, and on no more than this.
+_HELD_ONE_IN, _VALIDATED = 3, 400
 # Colour counts for something, and the constant beside it makes each dictionary's span affine.
 _MEAN_WEIGHT, _CONSTANT = 0.2, 0.2
 
@@ -45,7 +46,7 @@ def _learn(view: View, members: list[Example], seed: int) -> Matrix:
     atoms = from_patches(rows, _ATOMS, rng)
     if len(rows) <= _ATOMS:  # The examples are their own dictionary.
         return atoms * (np.arange(_ATOMS) < len(rows))[:, None]
-    return Ksvd(iterations=_ROUNDS)(rows, atoms, Omp(nonzeros=3), rng).atoms
+    return Ksvd(iterations=_ROUNDS)(rows, atoms, Omp(nonzeros=_NONZEROS_TO_LEARN), rng).atoms
 
 
 def _scorer(view: View, dictionaries: list[Matrix], nonzeros: int) -> Callable[[Example], NDArray]:
@@ -77,13 +78,14 @@ def train(
         return list(ordered_map(lambda members: _learn(view, members, seed), groups))
 
     fewest = np.bincount(classes).min()
-    held = some_of_each(classes, min(_VALIDATED, max(1, fewest // 3) * (classes.max() + 1)), rng)
+    per_class = max(1, fewest // _HELD_ONE_IN)
+    held = some_of_each(classes, min(_VALIDATED, per_class * (classes.max() + 1)), rng)
     everything = np.ones(len(classes), bool)
     rest = ~np.isin(np.arange(len(classes)), held) if fewest > 1 else everything
     trials = []
     for done, view in enumerate(views if fewest > 1 else views[:1], 1):
         learned = dictionaries(view, rest)
-        for nonzeros in _NONZEROS:
+        for nonzeros in _NONZEROS_TO_TRY:
             scores = ordered_map(
                 _scorer(view, learned, nonzeros), (examples[index] for index in held)
             )

@@ -5,6 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+# Those that are tried, for scores that span 1.
+_SHARPNESSES = np.geomspace(0.1, 300, 30)
+
 
 class Merit(NamedTuple):
     """Lower is better. `sharpness` turns scores into probabilities."""
@@ -29,4 +32,4 @@ def merit_of(scores: NDArray, classes: NDArray) -> Merit:
         logs = np.log(probabilities(scores, sharpness) + 1e-12)
         return Merit(float(-(truth * logs).sum(axis=1).mean()), float(sharpness))
 
-    return min(map(at, np.geomspace(0.1, 300, 30) / unit))
+    return min(map(at, _SHARPNESSES / unit))

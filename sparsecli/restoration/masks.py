@@ -15,6 +15,10 @@ Mask = NDArray[np.bool_]
 _TILE_SIDE = 512
 # A hot pixel stands out from its neighbours by this many σ, and this share of the image's range.
 _HOT_SIGMAS, _HOT_SHARE = 5, 0.1
+# That range leaves out the extremes, and in an integer image a step of rounding is never enough.
+_RANGE_PERCENTILES, _LEAST_STEPS = (2, 98), 2
+# Half a step of the 8-bit values that a colour is given in.
+_COLOR_ROUNDING = 1 / 512
 
 
 def drawn(mask: NDArray) -> Mask:
@@ -38,7 +42,7 @@ def parse_color(text: str) -> NDArray:
 def of_color(image: NDArray, color: NDArray, white: float, tolerance: float) -> Mask:
     if image.shape[2] != 3 and (image.shape[2] > 1 or np.ptp(color)):
         raise SparsecliError("`mask_color` needs an RGB image, or a grey colour for a grey one")
-    reach = tolerance + white / 512
+    reach = tolerance + white * _COLOR_ROUNDING
     chosen = np.ones(image.shape[:2], bool)
     for plane, value in zip(np.moveaxis(image, -1, 0), color * white, strict=False):
         chosen &= (plane >= value - reach) & (plane <= value + reach)
@@ -47,6 +51,7 @@ def of_color(image: NDArray, color: NDArray, white: float, tolerance: float) -> 
 
 def _stands_out(plane: NDArray, floor: float) -> Mask:
     """Judged against the second most extreme neighbours, so that pairs are found too."""
+    # SciPy's `rank_filter` takes seven times as long.
     wide = np.pad(plane.astype(np.float32), 1, "reflect")
     highest = high = np.full(plane.shape, -np.inf, np.float32)
     lowest = low = -high
@@ -66,10 +71,11 @@ def hot(image: NDArray) -> Mask:
         plane = image[..., channel : channel + 1]
         sample = plane[::step, ::step].astype(np.float64)
         sample = sample[np.isfinite(sample)]
-        span = np.ptp(np.percentile(sample, [2, 98])) if sample.size else 0
+        span = np.ptp(np.percentile(sample, _RANGE_PERCENTILES)) if sample.size else 0
         bounds = finite_bounds(plane)
         sigma = estimate_noise(plane, bounds).sigma if span else 0
-        floors.append(max(_HOT_SIGMAS * sigma, _HOT_SHARE * span, 2 * (image.dtype.kind != "f")))
+        rounding = 0 if image.dtype.kind == "f" else _LEAST_STEPS
+        floors.append(max(_HOT_SIGMAS * sigma, _HOT_SHARE * span, rounding))
 
     def find(tile: tiling.Tile) -> Mask:
         planes = np.moveaxis(tile.read(image), -1, 0)
@@ -81,7 +87,7 @@ def hot(image: NDArray) -> Mask:
 
 
 def dilated(mask: Mask, distance: int) -> Mask:
-    """Grown by `distance` rows and columns."""
+    """Grown by `distance` rows and columns. SciPy's `maximum_filter` takes six times as long."""
     mask = mask.copy()
     for view in (mask, mask.T):
         grown = 0

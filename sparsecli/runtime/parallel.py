@@ -1,10 +1,11 @@
 """One thread pool for files, tiles and chunks. Results never depend on the number of threads."""
 
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from functools import cache, partial
 from typing import Any, Generic, TypeVar
@@ -31,8 +32,9 @@ def job_count() -> int:
 
 
 @cache
-def _blas() -> Any:
-    import numpy  # noqa: F401  (the controller sees only the libraries already loaded)
+def _blas(with_scipy: bool) -> Any:
+    """A controller sees only the libraries already loaded, and SciPy brings one of its own."""
+    import numpy  # noqa: F401
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas")
@@ -43,12 +45,14 @@ class _SerialBlas:
 
     def __init__(self) -> None:
         self._lock, self._users, self._limit = threading.Lock(), 0, ExitStack()
+        self._held: object = None
 
     def __enter__(self) -> None:
         with self._lock:
-            if not self._users:
-                self._limit.enter_context(_blas().limit(limits=1))
-            self._users += 1
+            libraries = _blas("scipy.linalg" in sys.modules)
+            if not self._users or libraries is not self._held:
+                self._limit.enter_context(libraries.limit(limits=1))
+            self._users, self._held = self._users + 1, libraries
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
@@ -78,12 +82,12 @@ class _Task(Generic[R]):
     def __init__(self, work: Callable[[], R]) -> None:
         self._work, self._context = work, copy_context()
         self.depth, self.done = _depth.get(), False
-        self._error: BaseException | None = None
+        self._error: BaseException | None = KeyboardInterrupt()  # unless it runs to an end
 
     def run(self) -> None:
         self._context.run(_depth.set, self.depth + 1)
         try:
-            self._result = self._context.run(self._work)
+            self._result, self._error = self._context.run(self._work), None
         except BaseException as error:
             self._error = error
             if not isinstance(error, Exception):
@@ -115,35 +119,37 @@ class _Pool:
         with self._lock:
             self._offered = [task for task in self._offered if task not in tasks]
 
-    def _take(self, wakes: threading.Condition, awaited: _Task | None) -> _Task | None:
+    def _first_for(self, awaited: _Task | None) -> _Task | None:
         """Who waits for a tile takes on other tiles, but never a whole file."""
-        with self._lock:
-            while not (awaited and awaited.done):
-                for task in self._offered:
-                    if awaited is None or task.depth >= awaited.depth:
-                        self._offered.remove(task)
-                        return task
-                wakes.wait()
-        return None
+        depth = awaited.depth if awaited else 0
+        return next((task for task in self._offered if task.depth >= depth), None)
 
-    def _run(self, task: _Task | None) -> bool:
-        if task is None:
-            return False
+    def _run_one(self, wakes: threading.Condition, awaited: _Task | None = None) -> None:
+        """A task that was taken ends as done, wherever Ctrl-C strikes, or others would hang."""
+        task = None
         try:
+            with self._lock:
+                while not (awaited and awaited.done) and not (task := self._first_for(awaited)):
+                    wakes.wait()
+                if task is None:
+                    return
+                self._offered.remove(task)
             task.run()
         finally:
-            with self._lock:
-                task.done = True
-                self._waiters.notify_all()
-        return True
+            if task is not None:
+                with self._lock:
+                    task.done = True
+                    self._waiters.notify_all()
 
     def _help(self) -> None:
-        while self._run(self._take(self._helpers, None)):
-            pass
+        while True:
+            # Ctrl-C comes here through a part that the main thread ran. The task passes it on.
+            with suppress(BaseException):
+                self._run_one(self._helpers)
 
     def result_of(self, task: _Task[R]) -> R:
-        while self._run(self._take(self._waiters, task)):
-            pass
+        while not task.done:
+            self._run_one(self._waiters, task)
         return task.result()
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import sparsecli
-from sparsecli.api.classify import METHODS, as_classifier, scorer_of, train_on
+from sparsecli.api.classify import as_classifier
 from sparsecli.cli import options
 from sparsecli.cli.batch import Batch
 from sparsecli.cli.console import printable
@@ -22,6 +22,7 @@ from sparsecli.cli.tasks import Request, notes
 from sparsecli.errors import OptionError, SparsecliError, verbatim
 from sparsecli.io.archives import read_data, write_archive
 from sparsecli.io.conversions import flattened, to_rgb
+from sparsecli.recognition import METHODS, scorer_of, train_on
 from sparsecli.recognition.examples import Example
 
 Prediction = tuple[Input, str, float]

@@ -6,7 +6,7 @@ import click
 import numpy as np
 
 import sparsecli
-from sparsecli.api.degrade import check_options, missing_pixels, shrunk
+from sparsecli.api.degrade import check_options
 from sparsecli.cli import options
 from sparsecli.cli.batch import Batch
 from sparsecli.cli.contents import image_in
@@ -15,6 +15,7 @@ from sparsecli.cli.outputs import IMAGE, PICTURE
 from sparsecli.cli.settings import Settings
 from sparsecli.cli.tasks import MAIN, Files, Request
 from sparsecli.errors import OptionError
+from sparsecli.imaging.degrading import missing_pixels, shrunk
 from sparsecli.io.exif import resampled
 from sparsecli.io.image import Page
 from sparsecli.io.images import write_image

@@ -1,12 +1,9 @@
-"""Upscaling: interpolate, then add the detail that a coupled model predicts for the brightness."""
+"""Interpolate, then add the detail that a coupled model predicts for the brightness."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli.imaging import tiling
 from sparsecli.imaging.color import from_rgb
-from sparsecli.imaging.filling import bridged
-from sparsecli.imaging.pixels import to_type
 from sparsecli.imaging.resampling import resize, shrink
 from sparsecli.kernels import regressions as kernels
 from sparsecli.kernels.blocks import PATCH_AREA, padded, round_up, zeros
@@ -16,7 +13,36 @@ from sparsecli.models.coupled import FEATURE_SIDE, FEATURES, ORIENTATIONS, OVERL
 from sparsecli.records.kinds import Dictionary, Matrix
 from sparsecli.records.validation import require, require_array
 
-_TILE_SIDE, _MARGIN = 352, 10
+# Flattens the Hann window that blends neighbouring blocks of detail.
+_TAPER_POWER = 0.3
+
+
+def _taper(scale: int) -> NDArray:
+    """Weights for a block of detail, such that overlapping blocks add up to one."""
+    taper = np.convolve(np.ones(scale), np.hanning(2 * OVERLAP + 3)[1:-1] ** _TAPER_POWER)
+    taper *= scale / taper.sum()
+    return np.kron(taper, taper)
+
+
+def reference(grey: Matrix, model: Dictionary, scale: int) -> Matrix:
+    """The method on a (1, height, width) plane. The tests hold `Upscaler` to this.
+
+    A+ (Timofte, De Smet and Van Gool, 2014). Each centred patch x, in whichever of its eight
+    turns matches an atom k best, adds the detail x Rₖ to the bicubic enlargement y. One step of
+    back-projection follows: y ← y + enlarge(input − shrink(y)).
+    """
+    side, size = scale + 2 * OVERLAP, (grey.shape[1] * scale, grey.shape[2] * scale)
+    large = resize(grey, *size)
+    for row, column in np.ndindex(grey.shape[1] - SIDE + 1, grey.shape[2] - SIDE + 1):
+        patch = grey[0, row : row + SIDE, column : column + SIDE].ravel()
+        turned = (patch - patch.mean())[turns(SIDE)]
+        scores = np.abs(turned @ FEATURES @ model.atoms.T)
+        turn, atom = np.unravel_index(scores.argmax(), scores.shape)
+        detail = np.empty(side**2)
+        detail[turns(side)[turn]] = turned[turn] @ model.extras["regressions"][atom] * _taper(scale)
+        top, left = ((each + SIDE // 2) * scale - OVERLAP for each in (row, column))
+        large[0, top : top + side, left : left + side] += detail.reshape(side, side)
+    return large + resize(grey - shrink(large, scale), *size)
 
 
 def _even_and_odd(rows: Matrix) -> Matrix:
@@ -45,11 +71,8 @@ class Upscaler:
         shape = (len(model.atoms), SIDE**2, self._side**2)
         regressions = require_array(model.extras.get("regressions"), shape, "regressions")
         require(model.atoms.shape[1] == FEATURE_SIDE**2 and shape[0] <= coupled.MOST_ATOMS, "atoms")
-        # Tapered so that overlapping blocks add up to one.
-        taper = np.convolve(np.ones(scale), np.hanning(2 * OVERLAP + 3)[1:-1] ** 0.3)
-        taper *= scale / taper.sum()
         regressions = regressions - regressions.mean(axis=1, keepdims=True, dtype=np.float32)
-        regressions *= np.kron(taper, taper)
+        regressions *= _taper(scale)
         self._regressions = padded(regressions, *shape[:2], PATCH_AREA)
         # Turn k + 2 is the half turn of turn k. Repeats fill the last group.
         upright = np.flatnonzero(np.arange(len(model.atoms) * ORIENTATIONS) % 4 < 2)
@@ -82,22 +105,3 @@ class Upscaler:
         large += np.stack([self._detail(grey) for grey in greys])
         # Shrinking the result should give the input back.
         return large + resize(planes - shrink(large, self._scale), height, width)
-
-
-def enlarge(image: NDArray, model: Dictionary, scale: int) -> NDArray:
-    upscaler = Upscaler(model, scale)
-
-    def make(tile: tiling.Tile) -> NDArray:
-        values = np.moveaxis(tile.read(image, "symmetric"), -1, 0)
-        unknown = ~np.isfinite(values)
-        filled = bridged(values.astype(np.float64), unknown)
-        origin = filled.mean(axis=(1, 2), keepdims=True)
-        large = to_type(upscaler((filled - origin).astype(np.float32)) + origin, image.dtype)
-        if unknown.any():
-            unknown, values = (each.repeat(scale, 1).repeat(scale, 2) for each in (unknown, values))
-            large[unknown] = values[unknown]
-        return np.moveaxis(large, 0, -1)
-
-    out = np.empty((image.shape[0] * scale, image.shape[1] * scale, image.shape[2]), image.dtype)
-    tiling.fill(out, tiling.tiles(image.shape, _TILE_SIDE, _MARGIN, _MARGIN), make, scale)
-    return out
