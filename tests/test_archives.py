@@ -30,14 +30,18 @@ USES = {
 
 
 def assert_same_contents(first, second):
-    """Not the same bytes, since Pythons differ in how they lay out a zip file."""
+    """Pythons differ in how they lay out a zip file, and saving raises the format's version."""
     with np.load(first) as old, np.load(second) as new:
         assert old.files == new.files
-        for name in old:
+        before, after = (json.loads(file["meta"].item()) | {"version": 0} for file in (old, new))
+        assert before == after
+        for name in set(old) - {"meta"}:
             assert_array_equal(old[name], new[name], strict=True)
 
 
-@pytest.mark.parametrize("path", sorted(RELEASED.glob("*/*.npz")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path", sorted(RELEASED.glob("*/*.npz")), ids=lambda path: f"{path.parent.name}-{path.stem}"
+)
 def test_released_files_open_whole(path, tmp_path):
     sparsecli.save(tmp_path / "again", sparsecli.load(path))
     assert_same_contents(path, tmp_path / "again")

@@ -27,7 +27,7 @@ from sparsecli.records.kinds import (
 from sparsecli.records.validation import require, validate
 from sparsecli.runtime.limits import check_size
 
-VERSION = 1
+VERSION = 2
 _KINDS: dict[str, Any] = {
     "patches": Patches, "codes": Codes, "dictionary": Dictionary, "classifier": Classifier,
 }  # fmt: skip
