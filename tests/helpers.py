@@ -3,6 +3,8 @@
 import json
 import subprocess
 import sys
+import zlib
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +12,7 @@ from PIL import Image
 
 ROOT = Path(__file__).parents[1]
 SAMPLES = ROOT / "sample_images"
+CASES = ROOT / "tests/cases"
 COMMAND = [sys.executable, "-m", "sparsecli"]
 
 
@@ -55,3 +58,31 @@ def process(*words, **settings):
 def files_in(folder):
     paths = (path for path in Path(folder).rglob("*") if path.is_file())
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+
+
+def png_chunks(data):
+    start = 8 if data.startswith(b"\x89PNG") else len(data)
+    while start < len(data):
+        end = start + 8 + int.from_bytes(data[start : start + 4])
+        yield data[start + 4 : start + 8].decode(), data[start + 8 : end]
+        start = end + 4
+
+
+def with_chunks(png, *chunks):
+    """Each is a name and a body. They go after the header."""
+    packed = (
+        len(body).to_bytes(4) + name + body + zlib.crc32(name + body).to_bytes(4)
+        for name, body in chunks
+    )
+    return png[:33] + b"".join(packed) + png[33:]
+
+
+def with_segments(jpeg, *segments):
+    """Each is the number of an APP marker and a body."""
+    packed = (bytes([255, 224 + at]) + (len(x) + 2).to_bytes(2) + x for at, x in segments)
+    return jpeg[:2] + b"".join(packed) + jpeg[2:]
+
+
+def as_file(array, format, **settings):
+    Image.fromarray(array).save(file := BytesIO(), format, **settings)
+    return file.getvalue()

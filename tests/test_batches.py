@@ -121,3 +121,15 @@ def test_names_cannot_command_a_terminal(cli):
 def test_verbose_tells_what_was_found_and_where_it_failed(cli):
     assert "sigma 7" in cli.run("denoise gray.png --sigma 7 -v -o out.png").stderr
     assert "Traceback" in cli.run("denoise absent.png -v -o out.png").stderr
+
+
+def test_bytes_reach_the_disk_before_the_name_does(cli, monkeypatch):
+    old, flushed = Path("gray.png").read_bytes(), []
+
+    def fsync(descriptor):
+        flushed.append((os.fstat(descriptor), Path("gray.png").read_bytes()))
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    cli("degrade gray.png --noise 5 --in-place")
+    [(draft, named_then)], new = flushed, Path("gray.png").stat()
+    assert named_then == old and (draft.st_ino, draft.st_size) == (new.st_ino, new.st_size)

@@ -4,9 +4,12 @@ import json
 import socket
 import subprocess
 import sys
+import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from helpers import COMMAND, as_bytes, files_in, noisy, process, write
@@ -26,7 +29,8 @@ class Cluster:
 
     def start(self, *words):
         """In a folder of its own, so that no relative name of the batch means anything."""
-        line = [sys.executable, "-m", "dask", *words, *LOCAL]
+        local = LOCAL[2:] if "--listen-address" in words else LOCAL
+        line = [sys.executable, "-m", "dask", *words, *local]
         self.processes.append(subprocess.Popen(line, cwd=self.home, stderr=subprocess.DEVNULL))
 
     def add_workers(self, count, *options):
@@ -62,6 +66,74 @@ def test_outputs_equal_a_local_run_though_a_worker_is_killed(cli, cluster, gray)
     assert files_in("remote") == files_in("local") and child.returncode == 1
     for line in ("extract gray.png photo.png --count 99", "denoise photo.png --sigma 9"):
         assert process(*line.split(), "--scheduler", cluster.address).stdout == cli(line)
+
+
+class Relay:
+    """A slow network: it passes 100 KB a second each way, over all of its connections together."""
+
+    def __init__(self, port):
+        self.port, self.answered, self.broken = port, 0, False
+        self.server = socket.create_server(("127.0.0.1", 0))
+        self.address = f"tcp://127.0.0.1:{self.server.getsockname()[1]}"
+        threading.Thread(target=self.serve, daemon=True).start()
+
+    def serve(self):
+        up, down = threading.Lock(), threading.Lock()
+        while self.server.fileno() >= 0:
+            with suppress(OSError):
+                near = self.server.accept()[0]
+                far = socket.create_connection(("127.0.0.1", self.port))
+                for ends in ((near, far, up, False), (far, near, down, True)):
+                    threading.Thread(target=self.carry, args=ends, daemon=True).start()
+
+    def carry(self, source, sink, wire, answers):
+        with suppress(OSError):
+            while (block := source.recv(5000)) and not self.broken:
+                with wire:
+                    time.sleep(len(block) / 100_000)
+                    self.answered += answers * len(block)
+                time.sleep(0.001)  # Lets another connection have the wire.
+                sink.sendall(block)
+        self.cut(sink)
+
+    def cut(self, end):
+        with suppress(OSError), end:
+            end.shutdown(socket.SHUT_RDWR)
+
+
+@pytest.fixture
+def relay():
+    made = []
+    yield lambda port: made.append(Relay(port)) or made[-1]
+    for each in made:
+        each.cut(each.server)
+
+
+def test_results_come_through_a_slow_network_though_a_worker_is_lost(cli, cluster, relay):
+    """The client is far from the scheduler, and so is the worker that dies while it sends."""
+    for number in range(2):
+        write(f"in/{number}.png", as_bytes(noisy(np.full((80, 80, 3), 128), 60, number)))
+    line = "upscale in --scale 4 --format npy --out-dir"
+    cli(f"{line} local")
+    assert Path("local/0.npy").stat().st_size > 300_000
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        to_worker = relay(spare.getsockname()[1])
+    far = ["--listen-address", f"tcp://127.0.0.1:{to_worker.port}"]
+    cluster.add_workers(1, *far, "--contact-address", to_worker.address)
+    to_scheduler = relay(int(cluster.address.rpartition(":")[2]))
+    remote = [*COMMAND, *line.split(), "remote", "--scheduler", to_scheduler.address]
+    with subprocess.Popen(remote, stderr=subprocess.PIPE) as child:
+        try:
+            while to_worker.answered < 50_000 and child.poll() is None:
+                time.sleep(0.01)
+            cluster.processes[1].kill()
+            to_worker.broken = True
+            assert not Path("remote").exists()
+            cluster.add_workers(1)
+            assert (child.communicate(timeout=90)[1], child.returncode) == (b"", 0)
+        finally:
+            child.kill()
+    assert files_in("remote") == files_in("local")
 
 
 def test_no_workers_and_workers_of_another_version(cli, cluster, monkeypatch):

@@ -1,10 +1,12 @@
 """Files as people save them go through unharmed."""
 
+import re
 import struct
 import zlib
 from io import BytesIO
 from pathlib import Path
 
+import exifread
 import imagecodecs
 import numpy as np
 import pytest
@@ -17,7 +19,7 @@ from PIL.ExifTags import IFD, Base
 from scipy.fft import dctn
 
 import sparsecli
-from helpers import noisy, process, psnr, read, write
+from helpers import noisy, png_chunks, process, psnr, read, write
 from sparsecli.io.images import read_image
 
 COPY = "denoise --sigma 0"
@@ -31,9 +33,43 @@ def listed(folder, pattern, count):
 
 
 def through_inpaint(cli, source, suffix):
+    """Gives the copy, in which each tag or chunk is kept unless the one warning names it."""
     write("empty.png", np.zeros(read_image(source.read_bytes()).pages[0].pixels.shape[:2], bool))
-    cli(f"inpaint {source} --mask empty.png -o out{suffix}", warns="nothing was selected")
+    result = cli.run(f"inpaint {source} --mask empty.png -o out{suffix}")
+    said = [line for line in result.stderr.splitlines() if "nothing was selected" not in line]
+    assert result.exit_code == 0 and len(said) <= 1, result.stderr
+    before, after = (labels_in(path.read_bytes()) for path in (source, Path(f"out{suffix}")))
+    for key, value in before.items():
+        rewritten = key in after and any(name in str(said) for name in REWRITTEN.get(key[1], ()))
+        assert after.get(key) == value or rewritten or f" {key[1]}" in str(said), (source, key)
     return Path(f"out{suffix}")
+
+
+# These say how pixels are stored, or which way up. A palette is applied to them.
+STORAGE = {"IHDR", "PLTE", "tRNS", "IDAT", "IEND", 256, 257, 258, 259, 262, 266, 273, 274, 277,
+           278, 279, 284, 317, 320, 322, 323, 324, 325, 339, 513, 514}  # fmt: skip
+REWRITTEN = {700: ["XMP"]}
+
+
+def labels_in(data):
+    """By page and name, as tifffile and exifread see them."""
+    found = {}
+    if data.startswith((b"II", b"MM")):
+        for page in tifffile.TiffFile(BytesIO(data)).pages:
+            found |= {(page.index, tag.code): plain(tag) for tag in page.tags}
+    else:
+        tags = exifread.process_file(BytesIO(data), details=False, extract_thumbnail=False)
+        found |= {(name, tag.tag): str(tag) for name, tag in tags.items() if tag.tag != 34665}
+    for name, body in png_chunks(data):
+        found[0, name] = found.get((0, name), b"") + (b"" if name == "eXIf" else body)
+    return {key: value for key, value in found.items() if key[1] not in STORAGE}
+
+
+def plain(tag):
+    """Less the name of the file, and the way up."""
+    if tag.code in (282, 283):
+        return tag.value[0] / tag.value[1]
+    return re.sub(r'<UUID.*?</UUID>| UUID="[^"]*"|(?<=tiff:Orientation>)\d', "", str(tag.value))
 
 
 def test_the_png_suite(cli, public_data):
@@ -76,7 +112,6 @@ def test_tiffs_from_many_writers(cli, public_data):
             for before, after in zip(old.pages, new.pages, strict=True):
                 expected, found = (np.atleast_3d(displayed(page)) for page in (before, after))
                 assert_array_equal(np.broadcast_to(found, expected.shape), expected, source.name)
-            assert old.ome_metadata == new.ome_metadata
 
 
 def test_valid_files_print_nothing(public_data):

@@ -1,9 +1,9 @@
+import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli.errors import MismatchError
+from sparsecli.errors import MismatchError, SparsecliError
 from sparsecli.imaging.pixels import as_image, data_range_of, size_of
 from sparsecli.imaging.quality import Scores, scores
-from sparsecli.patches.cutting import require_patches
 from sparsecli.runtime.parallel import threads
 
 
@@ -16,6 +16,7 @@ def compare(
     ----------
     reference, image : (height, width) or (height, width, channels) arrays
         Of one shape. If both are integers but of different depths, `image` is rescaled.
+        Pixels that are NaN in either are left out.
     data_range : float, optional
         The value of white. Left out, it is the range of the integer type.
     jobs : int, optional
@@ -38,8 +39,8 @@ def compare(
     first, second = as_image(reference), as_image(image)
     if first.shape != second.shape:
         raise MismatchError(f"the image is {_layout(second)}, but the reference {_layout(first)}")
-    for each in (first, second):
-        require_patches(each, (1, 1))
+    if any(each.dtype.kind == "f" and np.isinf(each).any() for each in (first, second)):
+        raise SparsecliError("an image holds infinite pixels; make them NaN, to leave them out")
     span = data_range_of(second if first.dtype.kind == "f" else first, data_range, "comparing")
     with threads(jobs):
         return scores(first, second, span)

@@ -124,7 +124,7 @@ class Batch:
     def _request(self, targets_of: TargetsOf, index: int, source: Input) -> Request:
         data, partner = source.read(), self.partners.of(source) if self.partners else None
         paired = None if partner is None else (partner, partner.read())
-        return Request(source, index, data, targets_of(source), paired)
+        return Request(source, index, data, targets_of(source), paired, self.settings.nodata)
 
     def _outcomes(
         self, task: Task, inputs: list[tuple[int, Input]], targets_of: TargetsOf

@@ -5,6 +5,7 @@ import pkgutil
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import ThreadPoolExecutor, wait
 from importlib.util import find_spec
 from typing import Any
 
@@ -15,7 +16,7 @@ from sparsecli.errors import ClusterError, SparsecliError
 from sparsecli.runtime.limits import limited_to
 from sparsecli.runtime.parallel import threads
 
-_SECONDS_TO_CONNECT, _SECONDS_WITHOUT_WORKERS = 5, 30
+_SECONDS_TO_CONNECT, _SECONDS_WITHOUT_WORKERS, _SECONDS_BETWEEN_CHECKS = 5, 30, 1
 _TASKS_PER_THREAD = 2
 
 
@@ -35,6 +36,7 @@ def _other_version(worker: str, theirs: object) -> ClusterError:
 class _Cluster:
     def __init__(self, client: Any, address: str) -> None:
         self._client, self._address = client, address
+        self._fetcher = ThreadPoolExecutor(1)
 
     def capacity(self) -> int:
         """The workers' threads. Waits a while if there are none."""
@@ -56,17 +58,19 @@ class _Cluster:
                 raise _other_version(f"this is sparsecli {__version__}, but {worker}", theirs)
 
     def outcome(self, sent: Any) -> Outcome:
+        """Dask's own timeout would cut a slow transfer short, so another thread waits for it."""
         from distributed import KilledWorker
 
-        while not isinstance(sent, Outcome):
-            try:
-                return sent.result(timeout=1)
-            except TimeoutError:
-                self.capacity()
-            except KilledWorker:
-                cause = "workers died on this file; give them more memory, or run it locally"
-                return Outcome(error=SparsecliError(cause))
-        return sent
+        if isinstance(sent, Outcome):
+            return sent
+        fetched = self._fetcher.submit(sent.result)
+        while not wait([fetched], _SECONDS_BETWEEN_CHECKS).done:
+            self.capacity()
+        try:
+            return fetched.result()
+        except KilledWorker:
+            cause = "workers died on this file; give them more memory, or run it locally"
+            return Outcome(error=SparsecliError(cause))
 
 
 def on_cluster(

@@ -14,22 +14,43 @@ from sparsecli.cli.tasks import Request
 from sparsecli.io.archives import read_data, write_archive
 from sparsecli.io.conversions import to_rgb
 from sparsecli.io.formats.npy import write_array
-from sparsecli.io.image import Image
+from sparsecli.io.image import NODATA, Image, Page
 from sparsecli.io.images import read_image
 from sparsecli.io.names import format_in
+from sparsecli.io.nodata import has_marks
 from sparsecli.patches.cutting import PATCH_SIZE, patch_shape_of, require_patches
 from sparsecli.patches.dictionaries import as_dictionary
 from sparsecli.patches.sampling import parts_in
 from sparsecli.records.kinds import Dictionary, Patches
 from sparsecli.records.validation import validate
+from sparsecli.runtime.feedback import listener
 
 
 def image_in(request: Request) -> Image:
-    return read_image(request.data, request.source.name)
+    return with_nodata(read_image(request.data, request.source.name), request.nodata)
+
+
+def with_nodata(image: Image, value: float | None) -> Image:
+    """`value` takes the place of the file's own."""
+
+    def told(page: Page) -> Page:
+        hints = {} if NODATA in page.metadata else {"nodata_given": True}
+        return replace(
+            page, metadata={**page.metadata, NODATA: value}, hints={**page.hints, **hints}
+        )
+
+    return image if value is None else replace(image, pages=list(map(told, image.pages)))
+
+
+def warn_of_nodata(image: Image) -> None:
+    """For the commands that need whole patches."""
+    if any(map(has_marks, image.pages)):
+        listener().warn("no-data pixels count as values here; fill them with inpaint first")
 
 
 def colours_of(image: Image) -> list[NDArray]:
     """Each page's pixels, with inks as RGB."""
+    warn_of_nodata(image)
     return [to_rgb(page).pixels for page in image.pages]
 
 

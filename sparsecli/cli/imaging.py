@@ -2,29 +2,34 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from pathlib import PurePath
+from typing import Any, Literal
 
 import numpy as np
 
 from sparsecli.cli.outputs import Target
 from sparsecli.cli.settings import Settings
 from sparsecli.cli.tasks import MAIN, Notes, Request
+from sparsecli.io import gaps
 from sparsecli.io.conversions import to_depth, white_of
-from sparsecli.io.image import Image, Page
+from sparsecli.io.image import AXES, Image, Page
 from sparsecli.io.images import check_fits, lossless_format, write_image
 from sparsecli.runtime.feedback import listener, listening
 from sparsecli.runtime.parallel import ordered_map
 
 # Takes a page, its number, and its range if that is known.
 Process = Callable[[Page, int, float | None], Page]
+# What a process does, which decides how it meets no-data values and hidden colour.
+Effect = Literal["filters", "resamples", "repairs", "fills gaps"]
 
 
 def format_for(image: Image, target: Target) -> str:
     return target.format or (lossless_format(image) if target.piped else image.format)
 
 
-def encoded(image: Image, target: Target) -> bytes:
-    return write_image(image.pages, format_for(image, target))
+def encoded(image: Image, target: Target, same_name: bool = False) -> bytes:
+    return write_image(image.pages, format_for(image, target), same_name)
 
 
 def range_of(page: Page, settings: Settings) -> float | None:
@@ -72,6 +77,15 @@ def _over_pages(facts: list[dict[str, Any]]) -> dict[str, Any]:
     return overall | {"pages": facts} if overall else {}
 
 
+def _around_gaps(page: Page, work: gaps.Work, effect: Effect) -> Page:
+    if effect == "filters":
+        return gaps.around_nodata(page, partial(gaps.around_transparency, work=work))
+    if effect == "resamples":
+        return gaps.around_nodata(page, lambda whole: work(gaps.with_colour_spread(whole)))
+    # Inpainting fills NaN. It learns nothing from infinity, but leaves it unless it is selected.
+    return gaps.around_nodata(page, work, np.inf if effect == "repairs" else np.nan)
+
+
 @dataclass(frozen=True)
 class Conversion:
     """One input, before and after. Both keep its units."""
@@ -83,8 +97,9 @@ class Conversion:
 
     @classmethod
     def of(
-        cls, request: Request, settings: Settings, process: Process, image: Image
-    ) -> "Conversion":
+        cls, request: Request, settings: Settings, process: Process, image: Image,
+        effect: Effect = "filters",
+    ) -> "Conversion":  # fmt: skip
         # What cannot be written is refused before the work, not after it.
         sketch = at_depth(replace(image, pages=list(map(_corner, image.pages))), settings)
         check_fits(sketch.pages, format_for(sketch, request.targets[MAIN]))
@@ -92,7 +107,8 @@ class Conversion:
         def work(page: Page, number: int) -> Page:
             finer = settings.depth == "float" or (settings.depth, page.pixels.dtype) == ("16", "u1")
             unrounded = to_depth(page, "float") if finer else page
-            return process(unrounded, number, range_of(page, settings))
+            white = range_of(page, settings)
+            return _around_gaps(unrounded, lambda whole: process(whole, number, white), effect)
 
         return cls(request, settings, image, each_page(image, work))
 
@@ -113,6 +129,8 @@ class Conversion:
         ]  # fmt: skip
         result = replace(self.after, pages=pages)
         same_form = not settings.depth and format_for(result, target) == result.format
-        if result.lossy and same_form and self.unchanged:
+        # A description of axes may name the file that it is in.
+        if result.lossy and same_form and AXES not in pages[0].metadata and self.unchanged:
             return self.request.data  # Compressing it again could only lose more.
-        return encoded(result, target)
+        names = {PurePath(each.name).name for each in (self.request.source, target)}
+        return encoded(result, target, same_name=len(names) == 1 and not target.piped)

@@ -121,6 +121,8 @@ def _shared_options(images: bool) -> list[click.Option]:
                 help="Default: the input's."),
         _Shared("--data-range", type=float, metavar="X", hidden=not images,
                 help="The value of white in a float image."),
+        _Shared("--nodata", type=float, metavar="V", hidden=not images,
+                help="The value that marks missing pixels. Default: the file's own."),
         _Shared("--report", type=FILE, metavar="FILE", help="Write a JSON line for each input."),
         _Shared("--seed", type=click.IntRange(min=0), default=0, metavar="N", help="Default: 0."),
         _Shared("-j", "--jobs", type=POSITIVE, metavar="N",

@@ -27,6 +27,7 @@ class Settings:
     format: str | None
     depth: str | None
     data_range: float | None
+    nodata: float | None
     report: str | None
     seed: int
     jobs: int | None

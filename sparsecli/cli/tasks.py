@@ -23,6 +23,7 @@ class Request:
     data: bytes
     targets: Mapping[str, Target]
     partner: tuple[Input, bytes] | None = None
+    nodata: float | None = None
 
 
 Task = Callable[[Request], Any]

@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.ndimage import maximum_filter
 from skimage.metrics import structural_similarity
 
+from sparsecli.errors import SparsecliError
 from sparsecli.imaging.pixels import type_range
 from sparsecli.runtime.parallel import ordered_map, spans
 
@@ -27,17 +29,29 @@ def scores(first: NDArray, second: NDArray, span: float) -> Scores:
     def pair(rows: slice) -> tuple[NDArray, NDArray]:
         return first[rows].astype(float), second[rows].astype(float) * white / other_white
 
-    def squared_error(rows: slice) -> float:
-        return float(np.square(np.subtract(*pair(rows))).sum())
+    def squared_error(rows: slice) -> NDArray:
+        """Its sum, and the number of terms."""
+        squares = np.square(np.subtract(*pair(rows)))
+        return np.array([np.nansum(squares), squares.size - np.isnan(squares).sum()])
 
-    def similarity(tops: slice) -> float:
-        mean = structural_similarity(
-            *pair(slice(tops.start, tops.stop + window - 1)),
-            win_size=window, data_range=span, channel_axis=2, use_sample_covariance=window > 1,
+    def similarity(tops: slice) -> NDArray:
+        """Its sum over the windows that hold no NaN, and their number."""
+        both = pair(slice(tops.start, tops.stop + window - 1))
+        gaps = np.isnan(both[0]) | np.isnan(both[1])
+        for each in both:
+            each[gaps] = 0
+        _, values = structural_similarity(
+            *both, win_size=window, data_range=span, channel_axis=2, full=True,
+            use_sample_covariance=window > 1,
         )  # fmt: skip
-        return float(mean) * (tops.stop - tops.start)
+        inner = tuple(slice(window // 2, side - window // 2) for side in gaps.shape[:2])
+        whole = ~(maximum_filter(gaps, (window, window, 1)) if gaps.any() else gaps)[inner]
+        return np.array([values[inner].sum(where=whole), whole.sum()])
 
-    error = sum(ordered_map(squared_error, spans(len(first), _BAND_ROWS))) / first.size
-    count = len(first) - window + 1
-    ssim = sum(ordered_map(similarity, spans(count, _BAND_ROWS))) / count
+    errors = np.sum(list(ordered_map(squared_error, spans(len(first), _BAND_ROWS))), axis=0)
+    tops = spans(len(first) - window + 1, _BAND_ROWS)
+    similarities = np.sum(list(ordered_map(similarity, tops)), axis=0)
+    if not similarities[1]:
+        raise SparsecliError("too few pixels are known in both images to compare them")
+    error, ssim = (float(total / count) for total, count in (errors, similarities))
     return Scores(10 * math.log10(span**2 / error) if error else math.inf, ssim)

@@ -1,6 +1,7 @@
 """Bicubic resizing, exactly as Pillow does it, on float planes."""
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
 from sparsecli.records.kinds import Matrix
@@ -23,3 +24,12 @@ def shrink(planes: Matrix, scale: int) -> Matrix:
     """Crop to a multiple of `scale`, then divide the size by it."""
     height, width = planes.shape[1] // scale, planes.shape[2] // scale
     return resize(planes[:, : height * scale, : width * scale], height, width)
+
+
+def nearest(image: NDArray, size: tuple[int, ...], factor: float) -> NDArray:
+    """For (height, width, ...) labels, which must not be blended."""
+    rows, columns = (
+        np.minimum((np.arange(new) + 0.5) / factor, old - 1).astype(int)
+        for new, old in zip(size, image.shape, strict=False)
+    )
+    return image[rows][:, columns]

@@ -1,22 +1,27 @@
 """An image file's contents: pixels the right way up, and all that must survive beside them."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from sparsecli.errors import SparsecliError
+from sparsecli.io.metadata.tags import name_of
 from sparsecli.runtime.limits import check_size
 
 # What a page's `metadata` may hold. The names appear in warnings.
 ICC, EXIF, XMP = "ICC profile", "EXIF", "XMP"  # bytes
+IPTC, PHOTOSHOP = "IPTC", "Photoshop resources"  # bytes
 RESOLUTION = "resolution"  # x, y, and "inch", "cm" or "none"
 TEXT = "text"  # a dict of strings
-AXES = "axes"  # an ImageJ or OME description
+AXES = "axes"  # an ImageJ, OME or tifffile description
 GAMMA = "gamma"  # PNG's colour chunks
-TAGS = "TIFF tags"
+NODATA = "no-data value"
+INTERPRETATION = "photometric interpretation"  # TIFF's number, where it is not applied to pixels
+TAGS = "TIFF tags"  # a list of `Tag`
+CHUNKS, SEGMENTS = "PNG chunks", "JPEG segments"  # lists of names with their bytes
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,13 +30,20 @@ class Page:
 
     Losing `metadata` is worth a warning. `hints` only say how the page was stored: among them are
     `white` for fewer bits than the type has, `duration` for a frame of an animation, and `inks`
-    for "cmyk" or "lab".
+    for "cmyk" or "lab". `lost` names what the file held that cannot be kept, for that warning.
     """
 
     pixels: NDArray
     alpha: NDArray | None = None
     metadata: Mapping[str, Any] = field(default_factory=dict)
     hints: Mapping[str, Any] = field(default_factory=dict)
+    lost: tuple[str, ...] = ()
+
+    def without(self, *hints: str) -> "Page":
+        return replace(self, hints={key: x for key, x in self.hints.items() if key not in hints})
+
+    def losing(self, *names: str) -> "Page":
+        return replace(self, lost=(*self.lost, *names))
 
     def samples(self) -> NDArray:
         """Alpha as the last channel, and no channel axis for plain grey."""
@@ -49,10 +61,13 @@ class Image:
 
 @dataclass(frozen=True)
 class Format:
-    """A file format, and what it can hold. None means anything."""
+    """A file format, and what it can hold. None means anything.
+
+    `write` adds to its second argument the names of whatever else it has to leave out.
+    """
 
     read: Callable[[bytes], Image]
-    write: Callable[[list[Page]], bytes]
+    write: Callable[[list[Page], list[str]], bytes]
     types: tuple[str, ...] | None = ("uint8",)
     channels: tuple[int, ...] | None = (1, 3)
     inks: tuple[str, ...] = ()
@@ -68,6 +83,16 @@ def split_alpha(samples: NDArray, has_alpha: bool) -> tuple[NDArray, NDArray | N
     return (samples[..., :-1], samples[..., -1]) if has_alpha else (samples, None)
 
 
+def names_in(metadata: Mapping[str, Any]) -> list[str]:
+    """For a warning, with the lists spelled out."""
+    return [
+        *(key for key in metadata if key not in (TAGS, CHUNKS, SEGMENTS)),
+        *(name_of(tag.code) for tag in metadata.get(TAGS, ())),
+        *(f"PNG chunk {name}" for name, _ in metadata.get(CHUNKS, ())),
+        *(f"JPEG segment {name}" for name, _ in metadata.get(SEGMENTS, ())),
+    ]
+
+
 def joined_text(page: Page) -> str:
     """For formats that have one comment."""
     entries = page.metadata.get(TEXT, {}).items()
@@ -78,9 +103,16 @@ def raw_file() -> SparsecliError:
     return SparsecliError("camera RAW cannot be read; develop it to a 16-bit TIFF first")
 
 
-def gray_if_neutral(pixels: NDArray) -> NDArray:
-    """For what came out of a palette."""
-    return pixels[..., :1] if (pixels == pixels[..., :1]).all() else pixels
+def profile_space(metadata: Mapping[str, Any]) -> bytes | None:
+    """The kind of pixels that the ICC profile is for, such as b"GRAY"."""
+    profile = metadata.get(ICC, b"")
+    return profile[16:20] if profile[36:40] == b"acsp" else None
+
+
+def gray_if_neutral(pixels: NDArray, metadata: Mapping[str, Any]) -> NDArray:
+    """For what came out of a palette. An RGB profile needs all three channels."""
+    neutral = profile_space(metadata) != b"RGB " and (pixels == pixels[..., :1]).all()
+    return pixels[..., :1] if neutral else pixels
 
 
 def check_header(

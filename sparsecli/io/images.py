@@ -1,14 +1,28 @@
 """Reading any image, and writing one without losing anything unannounced."""
 
 from dataclasses import replace
+from functools import partial
 from importlib import import_module
 
 import numpy as np
 
-from sparsecli.errors import SparsecliError, explaining
+from sparsecli.errors import SparsecliError, explaining, verbatim
 from sparsecli.io import conversions, names
-from sparsecli.io.image import Format, Image, Page, raw_file
+from sparsecli.io.image import (
+    ICC,
+    INTERPRETATION,
+    NODATA,
+    Format,
+    Image,
+    Page,
+    names_in,
+    profile_space,
+    raw_file,
+)
+from sparsecli.io.metadata.changes import refreshed
 from sparsecli.runtime.feedback import listener
+
+_PROFILE_SPACES = {"cmyk": b"CMYK", "lab": b"Lab "}
 
 
 def format_named(name: str) -> Format:
@@ -41,7 +55,7 @@ def _loss(pages: list[Page], name: str) -> str | None:
     if len(pages) > 1 and not (target.pages or animation):
         return f"{len(pages)} pages; write TIFF"
     for page in pages:
-        channels = 3 if page.hints.get("inks") else page.pixels.shape[2]
+        channels = page.pixels.shape[2] - (page.hints.get("inks") == "cmyk")
         if target.channels and channels not in target.channels:
             return f"{channels} channels; write TIFF"
         if page.alpha is not None and not target.alpha:
@@ -65,22 +79,42 @@ def check_fits(pages: list[Page], name: str) -> None:
         raise SparsecliError(f"{name.upper()} cannot hold {loss}")
 
 
-def write_image(pages: list[Page], name: str) -> bytes:
+def _with_fitting_profile(page: Page, name: str) -> Page:
+    grey = name != "webp" and (page.pixels.shape[2] < 3 or page.hints.get("not_rgb"))
+    fitting = _PROFILE_SPACES.get(page.hints.get("inks", ""), b"GRAY" if grey else b"RGB ")
+    if profile_space(page.metadata) in (None, fitting) or INTERPRETATION in page.metadata:
+        return page
+    metadata = {key: value for key, value in page.metadata.items() if key != ICC}
+    return replace(page, metadata=metadata).losing(f"{ICC}, which is for other colours")
+
+
+def _fitted(page: Page, name: str, homeless: set[str]) -> Page:
+    """Only what the format can hold. `homeless` gets the names of the other metadata."""
+    target = format_named(name)
+    if "white" in page.hints:
+        page = replace(page, pixels=np.minimum(page.pixels, page.hints["white"]))
+    if name != "tiff":
+        page = conversions.straight_alpha(page)
+    if page.hints.get("inks") not in target.inks:
+        page = conversions.to_rgb(page)
+    others = {key: value for key, value in page.metadata.items() if key not in target.metadata}
+    homeless.update(set(names_in(others)) - ({NODATA} if "nodata_given" in page.hints else set()))
+    kept = {key: value for key, value in page.metadata.items() if key not in others}
+    return _with_fitting_profile(replace(page, metadata=kept), name)
+
+
+def write_image(pages: list[Page], name: str, same_name: bool = False) -> bytes:
+    """`same_name` is whether the file will be called what its input was."""
     check_fits(pages, name)
-    target, fitted, dropped = format_named(name), [], set()
+    dtypes, homeless, ready = {page.pixels.dtype.name for page in pages}, set[str](), []
     for page in pages:
-        if "white" in page.hints:
-            page = replace(page, pixels=np.minimum(page.pixels, page.hints["white"]))
-        if name != "tiff":
-            page = conversions.straight_alpha(page)
-        if (inks := page.hints.get("inks")) and inks not in target.inks:
-            dropped.add(f"{inks.upper()} colours (now RGB)")
-            page = conversions.to_rgb(page)
-        dropped |= page.metadata.keys() - set(target.metadata)
-        kept = {key: value for key, value in page.metadata.items() if key in target.metadata}
-        fitted.append(replace(page, metadata=kept))
+        page = _fitted(page, name, homeless)
+        thumbnail = None if name == "tiff" else partial(conversions.thumbnail, page)
+        ready.append(refreshed(page, thumbnail, dtypes, same_name))
+    lost = [each for page in ready for each in page.lost]
     with explaining(f"cannot write this image as {name.upper()}"):
-        data = target.write(fitted)
-    if dropped:
-        listener().warn(f"{name.upper()} has no place for the {', '.join(sorted(dropped))}")
+        data = format_named(name).write(ready, lost)
+    parts = {f"{name.upper()} has no place for the": homeless, "left out the": set(lost)}
+    if said := [f"{start} {', '.join(sorted(names))}" for start, names in parts.items() if names]:
+        listener().warn(verbatim("; ".join(said)))
     return data

@@ -14,7 +14,7 @@ class Entry(NamedTuple):
 FORMATS = {
     "png": Entry("png", rb"\x89PNG\r\n\x1a\n", (".png", ".apng")),
     "tiff": Entry("tiff", rb"II[*+]\0|MM\0[*+]", (".tif", ".tiff", ".btf")),
-    "jpeg": Entry("pillow", rb"\xff\xd8\xff", (".jpg", ".jpeg", ".jpe", ".jfif")),
+    "jpeg": Entry("jpeg", rb"\xff\xd8\xff", (".jpg", ".jpeg", ".jpe", ".jfif", ".mpo")),
     "webp": Entry("pillow", rb"RIFF....WEBP", (".webp",)),
     "gif": Entry("pillow", rb"GIF8[79]a", (".gif",)),
     "bmp": Entry("pillow", rb"BM.{12}.\0\0\0", (".bmp",)),

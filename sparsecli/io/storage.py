@@ -58,9 +58,12 @@ def _replace(target: Path, data: bytes) -> None:
             _unfinished.add(draft)
             stream = draft.open("xb")
         with stream:
+            with suppress(FileNotFoundError):
+                draft.chmod(stat.S_IMODE(target.stat().st_mode))
             stream.write(data)
-        with suppress(FileNotFoundError):
-            draft.chmod(stat.S_IMODE(target.stat().st_mode))
+            stream.flush()
+            # Else a power cut could leave the name on a file whose bytes never reached the disk.
+            os.fsync(stream.fileno())
         draft.replace(target)
     except BaseException:
         with suppress(OSError):

@@ -14,7 +14,7 @@ from sparsecli.api.classify import as_classifier
 from sparsecli.cli import options
 from sparsecli.cli.batch import Batch
 from sparsecli.cli.console import printable
-from sparsecli.cli.contents import image_in
+from sparsecli.cli.contents import image_in, warn_of_nodata
 from sparsecli.cli.inputs import Input, in_folder, is_folder, visible
 from sparsecli.cli.outputs import ARCHIVED, Target, text_in
 from sparsecli.cli.report import json_line
@@ -101,7 +101,8 @@ def _class_of(source: Input) -> str:
 
 
 def _pixels(request: Request) -> NDArray:
-    first, *others = image_in(request).pages
+    warn_of_nodata(image := image_in(request))
+    first, *others = image.pages
     if others:
         notes().warn("only the first page was looked at")
     return flattened(to_rgb(first))

@@ -9,7 +9,7 @@ import sparsecli
 from sparsecli.cli import options
 from sparsecli.cli.batch import Batch
 from sparsecli.cli.console import printable
-from sparsecli.cli.contents import image_in
+from sparsecli.cli.contents import image_in, with_nodata
 from sparsecli.cli.inputs import STREAM, Input, Partners, blaming, is_folder
 from sparsecli.cli.outputs import PICTURE, Target, text_in
 from sparsecli.cli.report import json_line
@@ -17,9 +17,12 @@ from sparsecli.cli.settings import Settings
 from sparsecli.cli.tasks import MAIN, Files, Request, notes
 from sparsecli.errors import MismatchError
 from sparsecli.imaging import pictures
+from sparsecli.imaging.pixels import type_range
+from sparsecli.imaging.quality import Scores
 from sparsecli.io.conversions import to_depth, to_rgb, white_of
 from sparsecli.io.image import Image, Page
 from sparsecli.io.images import read_image, write_image
+from sparsecli.io.nodata import has_marks, with_nan
 
 Rows = list[dict[str, Any]]
 
@@ -65,6 +68,7 @@ def _compare(settings: Settings, original: Image | None, request: Request) -> Fi
         with blaming(request.partner[0]):
             original = read_image(request.partner[1], request.partner[0].name)
     assert original is not None
+    original = with_nodata(original, settings.nodata)
     if len(image.pages) != len(original.pages):
         raise MismatchError(
             f"the image has {len(image.pages)} pages, but the reference {len(original.pages)}"
@@ -72,12 +76,7 @@ def _compare(settings: Settings, original: Image | None, request: Request) -> Fi
     pairs = [
         (to_rgb(old), to_rgb(new)) for old, new in zip(original.pages, image.pages, strict=True)
     ]
-    scores = [
-        sparsecli.compare(
-            old.pixels, new.pixels, data_range=settings.data_range or old.hints.get("white")
-        )
-        for old, new in pairs
-    ]
+    scores = [_scores(*pair, settings) for pair in pairs]
     sizes = [old.pixels.size for old, _ in pairs]
     error = fmean([10 ** (-each.psnr / 10) for each in scores], sizes)
     ssim = fmean([each.ssim for each in scores], sizes)
@@ -86,6 +85,18 @@ def _compare(settings: Settings, original: Image | None, request: Request) -> Fi
         return {}
     pages = [_side_by_side(pair, settings) for pair in pairs]
     return {MAIN: write_image(pages, request.targets[MAIN].format or "png")}
+
+
+def _scores(old: Page, new: Page, settings: Settings) -> Scores:
+    span = settings.data_range or old.hints.get("white")
+    if not (has_marks(old) or has_marks(new)):
+        return sparsecli.compare(old.pixels, new.pixels, data_range=span)
+    # As floats, the two no longer tell their ranges.
+    first, second = with_nan(old), with_nan(new)
+    ranges = [type_range(x.pixels.dtype) for x in (old, new) if x.pixels.dtype.kind != "f"]
+    if ranges:
+        second, span = second * ranges[0] / ranges[-1], span or ranges[0]
+    return sparsecli.compare(first, second, data_range=span)
 
 
 def _side_by_side(pair: tuple[Page, Page], settings: Settings) -> Page:

@@ -10,15 +10,15 @@ from sparsecli.api.degrade import check_options
 from sparsecli.cli import options
 from sparsecli.cli.batch import Batch
 from sparsecli.cli.contents import image_in
-from sparsecli.cli.imaging import Conversion
+from sparsecli.cli.imaging import Conversion, Effect
 from sparsecli.cli.outputs import IMAGE, PICTURE
 from sparsecli.cli.settings import Settings
 from sparsecli.cli.tasks import MAIN, Files, Request
 from sparsecli.errors import OptionError
 from sparsecli.imaging.degrading import missing_pixels, shrunk
-from sparsecli.io.exif import resampled
 from sparsecli.io.image import Page
 from sparsecli.io.images import write_image
+from sparsecli.io.metadata.changes import resampled
 from sparsecli.runtime.options import given
 
 # Keeps the seeds of pages apart from those of other files.
@@ -65,11 +65,12 @@ def _degrade(settings: Settings, chosen: dict[str, Any], request: Request) -> Fi
             page.pixels, noise=chosen.get("noise", 0), data_range=white,
             seed=seed + number * _SEEDS_PER_PAGE,
         )  # fmt: skip
-        if "missing" in chosen:
-            pixels[holes_in(page)] = 0
         return replace(page, pixels=pixels)
 
-    conversion = Conversion.of(request, settings, process, image_in(request))
+    effect: Effect = "resamples" if factor > 1 else "filters"
+    conversion = Conversion.of(request, settings, process, image_in(request), effect)
+    for page in conversion.after.pages if "missing" in chosen else ():
+        page.pixels[holes_in(page)] = 0
     files: Files = {MAIN: conversion.encoded()}
     if target := request.targets.get("save_mask"):
         pages = conversion.after.pages

@@ -16,9 +16,9 @@ from sparsecli.cli.masks import MaskFile
 from sparsecli.cli.outputs import IMAGE
 from sparsecli.cli.settings import Settings
 from sparsecli.cli.tasks import MAIN, Files, Request, notes
-from sparsecli.errors import OptionError, SparsecliError
+from sparsecli.errors import OptionError, SparsecliError, verbatim
 from sparsecli.io.conversions import straight_alpha
-from sparsecli.io.image import Image, Page, split_alpha
+from sparsecli.io.image import NODATA, Image, Page, split_alpha
 from sparsecli.io.images import format_named
 from sparsecli.restoration.inpainting import METHODS
 from sparsecli.restoration.masks import parse_color
@@ -26,6 +26,7 @@ from sparsecli.runtime.options import given
 
 # Compression smears a marker's colour by about this much.
 _LOSSY_TOLERANCE = "15%"
+_SELECTIONS = {"mask_color", "mask_alpha", "hot_pixels"}
 
 
 @options.command(
@@ -47,7 +48,10 @@ _LOSSY_TOLERANCE = "15%"
 @options.choice("method", METHODS, "Default: unrolled, or the method that suits -d.")
 @options.file("-d", "--dictionary", help="A dictionary or an unrolled model of your own.")
 def inpaint(batch: Batch, mask: str | None, dictionary: str | None, **chosen: Any) -> None:
-    """Repair scratches, dust, text and gaps. NaN pixels are always repaired."""
+    """Repair scratches, dust, text and gaps. NaN pixels are always repaired.
+
+    With nothing else selected, so are no-data pixels.
+    """
     chosen = given(**chosen)
     if "mask_color" in chosen:
         parse_color(chosen["mask_color"])
@@ -72,11 +76,12 @@ def _inpaint(
     if request.partner:
         with blaming(request.partner[0]):
             drawn = MaskFile.read(request.partner[0].name, request.partner[1])
-    if drawn is None:
-        _require_damage(image, chosen)
-    elif drawn.may_be_inverted and "invert_mask" not in chosen:
+    selects = drawn is not None or bool(chosen.keys() & _SELECTIONS)
+    if not selects:
+        _require_gaps(image)
+    elif drawn and drawn.may_be_inverted and "invert_mask" not in chosen:
         notes().warn(
-            f"the mask {drawn.name} stores white as 0, and so selects most of the image; "
+            f"the mask {verbatim(drawn.name)} stores white as 0, and so selects most of the image; "
             "if its ones mark the damage, give --invert-mask"
         )
     masks = drawn.for_pages(image.pages) if drawn else [None] * len(image.pages)
@@ -86,7 +91,9 @@ def _inpaint(
     def process(page: Page, number: int, white: float | None) -> Page:
         return _repaired(page, masks[number], chosen | {"data_range": white})
 
-    conversion = Conversion.of(request, settings, process, image)
+    conversion = Conversion.of(
+        request, settings, process, image, "repairs" if selects else "fills gaps"
+    )
     data = conversion.encoded()
     if not notes().facts["repaired"]:
         notes().warn("nothing was selected for repair, so this is a copy")
@@ -95,9 +102,8 @@ def _inpaint(
     return {MAIN: data}
 
 
-def _require_damage(image: Image, chosen: dict[str, Any]) -> None:
-    floats = any(page.pixels.dtype.kind == "f" for page in image.pages)
-    if not (floats or chosen.keys() & {"mask_color", "mask_alpha", "hot_pixels"}):
+def _require_gaps(image: Image) -> None:
+    if not any(page.pixels.dtype.kind == "f" or NODATA in page.metadata for page in image.pages):
         raise OptionError("say what to repair: --mask, --mask-color, --mask-alpha or --hot-pixels")
 
 

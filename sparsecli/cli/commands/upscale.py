@@ -11,8 +11,8 @@ from sparsecli.cli.imaging import Conversion
 from sparsecli.cli.outputs import IMAGE
 from sparsecli.cli.settings import Settings
 from sparsecli.cli.tasks import MAIN, Files, Request
-from sparsecli.io.exif import resampled
 from sparsecli.io.image import Page
+from sparsecli.io.metadata.changes import resampled
 
 
 @options.command("sparsecli upscale photo.png --scale 3 -o large.png", images=True)
@@ -31,4 +31,5 @@ def _upscale(settings: Settings, chosen: dict[str, Any], request: Request) -> Fi
     def process(page: Page, *_: object) -> Page:
         return resampled(page, partial(sparsecli.upscale, **chosen), chosen["scale"])
 
-    return {MAIN: Conversion.of(request, settings, process, image_in(request)).encoded()}
+    conversion = Conversion.of(request, settings, process, image_in(request), "resamples")
+    return {MAIN: conversion.encoded()}

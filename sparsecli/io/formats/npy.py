@@ -47,7 +47,7 @@ def _read(data: bytes) -> Image:
     return Image([Page(np.atleast_3d(page), hints=hints) for page in pages], "npy")
 
 
-def _write(pages: list[Page]) -> bytes:
+def _write(pages: list[Page], _: list[str]) -> bytes:
     if len({(page.pixels.shape, page.pixels.dtype, page.alpha is None) for page in pages}) > 1:
         raise SparsecliError("NPY cannot hold pages that differ in size or type; write TIFF")
     stack = len(pages) > 1 or pages[0].hints.get("stack")

@@ -1,17 +1,19 @@
 """PNG. Pillow cuts 16-bit colour to 8 bits, so pixels go through libpng and chunks through here."""
 
+import re
 import struct
 import zlib
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import starmap
 from typing import Any
 
 import imagecodecs
 import numpy as np
 
 from sparsecli.errors import SparsecliError
-from sparsecli.io import exif
 from sparsecli.io.image import (
+    CHUNKS,
     EXIF,
     GAMMA,
     ICC,
@@ -25,12 +27,23 @@ from sparsecli.io.image import (
     gray_if_neutral,
     split_alpha,
 )
+from sparsecli.io.metadata import exif
+from sparsecli.io.metadata.changes import upright
 
 _SIGNATURE_SIZE, _HEADER_END = 8, 33
 _PIXEL_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"IEND")
+_FORM = slice(24, 26)  # the header's depth and colour type
+_ANIMATION_CHUNKS, _APPLE_INDEX = (b"acTL", b"fcTL", b"fdAT"), b"iDOT"
+# A small last letter says that a chunk stays true when pixels change. These others do too.
+_SAFE_TO_COPY = re.compile(rb"[a-z][A-Za-z][A-Z][a-z]")
+_TIED_TO_THE_FORM = (b"bKGD", b"sBIT")
+_STILL_TRUE = (*_TIED_TO_THE_FORM, b"tIME", b"sPLT", b"sCAL", b"pCAL", b"mDCV", b"cLLI")
 _COLOUR_CHUNKS = (b"gAMA", b"cHRM", b"sRGB", b"cICP")
 _USUAL_GAMMA = range(45_000, 46_000)
 _XMP_KEY = "XML:com.adobe.xmp"
+# ImageMagick keeps blocks as text: a name, a length, and then hexadecimal digits.
+_HEX_KEY = "Raw profile type "
+_HEX_BLOCKS = {_HEX_KEY + "exif": EXIF, _HEX_KEY + "APP1": EXIF, _HEX_KEY + "xmp": XMP}
 _PALETTE = 3
 _SAMPLES = {0: 1, 2: 3, _PALETTE: 1, 4: 2, 6: 4}
 _DEFLATE_RATIO = 1032
@@ -53,42 +66,75 @@ def _chunks(data: bytes) -> Iterator[tuple[bytes, memoryview]]:
         start = end
 
 
-def _inflate(data: bytes) -> bytes:
-    return zlib.decompressobj().decompress(data, _MOST_METADATA)
+class _Description:
+    """What the chunks beside the pixels say."""
+
+    def __init__(self, chunks: list[tuple[bytes, bytes]]) -> None:
+        self.metadata: dict[str, Any] = {}
+        self.hints: dict[str, Any] = {}
+        self.lost: list[str] = []
+        self._allowance, self._text_chunks = _MOST_METADATA, list[bytes]()
+        for kind, body in chunks:
+            try:
+                self._take(kind, body)
+            except (ValueError, IndexError, struct.error, zlib.error):
+                self.lost.append(f"damaged {_name_of(kind)}")
+        named = dict(chunks)
+        colour = b"".join(_chunk(*chunk) for chunk in chunks if chunk[0] in _COLOUR_CHUNKS)
+        gamma = int.from_bytes(named.get(b"gAMA", b"")[:4]) or _USUAL_GAMMA[0]
+        usual = gamma in _USUAL_GAMMA and b"cICP" not in named  # As every other format assumes.
+        (self.hints if usual else self.metadata)[GAMMA] = colour
+        self.hints["text_chunks"] = b"".join(self._text_chunks)
+
+    def _inflate(self, data: bytes) -> bytes:
+        inflater = zlib.decompressobj()
+        self._allowance -= len(content := inflater.decompress(data, max(self._allowance, 1)))
+        if not inflater.eof:
+            raise ValueError("it is cut off, or too long")
+        return content
+
+    def _take(self, kind: bytes, body: bytes) -> None:
+        if kind in (b"tEXt", b"zTXt", b"iTXt"):
+            self._take_text(kind, body)
+        elif kind == b"iCCP":
+            self.metadata[ICC] = self._inflate(body.partition(b"\0")[2][1:])
+        elif kind == b"eXIf":
+            self.metadata[EXIF] = exif.HEADER + body.removeprefix(exif.HEADER)
+        elif kind == b"pHYs":
+            x, y, metric = struct.unpack(">IIB", body)
+            self.metadata[RESOLUTION] = (x / 100, y / 100, "cm") if metric else (x, y, "none")
+        elif kind in _COLOUR_CHUNKS:
+            pass
+        elif kind in _STILL_TRUE or _SAFE_TO_COPY.fullmatch(kind):
+            self.metadata.setdefault(CHUNKS, []).append((kind.decode(), body))
+        else:
+            self.lost.append(_name_of(kind))
+
+    def _take_text(self, kind: bytes, body: bytes) -> None:
+        name, _, value = body.partition(b"\0")
+        if kind == b"iTXt":
+            packed = value[2:].split(b"\0", 2)[-1]
+            value = self._inflate(packed) if value[0] else packed
+        elif kind == b"zTXt":
+            value = self._inflate(value[1:])
+        key = name.decode("latin-1")
+        if key == _XMP_KEY:
+            self.metadata[XMP] = value
+        elif key in _HEX_BLOCKS:
+            self.metadata.setdefault(
+                _HEX_BLOCKS[key], bytes.fromhex(value.split(None, 2)[2].decode())
+            )
+        elif key.startswith(_HEX_KEY) and b"ffd8ff" in value.replace(b"\n", b""):
+            self.lost.append(f"preview in the {key}")
+        else:
+            text = value.decode("utf-8" if kind == b"iTXt" else "latin-1", "surrogateescape")
+            texts = self.metadata.setdefault(TEXT, {})
+            texts[key] = f"{texts[key]}\n{text}" if key in texts else text
+            self._text_chunks.append(_chunk(kind, body))
 
 
-def _text(kind: bytes, body: bytes) -> tuple[str, str]:
-    key, _, value = body.partition(b"\0")
-    if kind == b"iTXt":
-        text = value[2:].split(b"\0", 2)[-1]
-        return key.decode("latin-1"), (_inflate(text) if value[0] else text).decode(
-            errors="replace"
-        )
-    return key.decode("latin-1"), (_inflate(value[1:]) if kind == b"zTXt" else value).decode(
-        "latin-1"
-    )
-
-
-def _describe(chunks: list[tuple[bytes, bytes]]) -> tuple[dict[str, Any], dict[str, Any]]:
-    named = dict(chunks)
-    metadata: dict[str, Any] = {}
-    text = dict(_text(*chunk) for chunk in chunks if chunk[0] in (b"tEXt", b"zTXt", b"iTXt"))
-    if _XMP_KEY in text:
-        metadata[XMP] = text.pop(_XMP_KEY).encode()
-    if text:
-        metadata[TEXT] = text
-    if b"iCCP" in named:
-        metadata[ICC] = _inflate(named[b"iCCP"].partition(b"\0")[2][1:])
-    if b"eXIf" in named:
-        metadata[EXIF] = exif.HEADER + named[b"eXIf"].removeprefix(exif.HEADER)
-    if b"pHYs" in named:
-        x, y, metric = struct.unpack(">IIB", named[b"pHYs"])
-        metadata[RESOLUTION] = (x / 100, y / 100, "cm") if metric else (x, y, "none")
-    colour = b"".join(_chunk(*chunk) for chunk in chunks if chunk[0] in _COLOUR_CHUNKS)
-    gamma = int.from_bytes(named.get(b"gAMA", b"")) or _USUAL_GAMMA[0]
-    if gamma in _USUAL_GAMMA and b"cICP" not in named:
-        return metadata, {GAMMA: colour}  # What every other format assumes anyway.
-    return metadata | {GAMMA: colour}, {}
+def _name_of(kind: bytes) -> str:
+    return f"PNG chunk {kind.decode('latin-1')}"
 
 
 def _read(data: bytes) -> Image:
@@ -96,24 +142,36 @@ def _read(data: bytes) -> Image:
     width, height, bits, kind = struct.unpack_from(">IIBB", chunks[0][1], 8)
     stored = len(data) * _DEFLATE_RATIO * 8 / (bits * _SAMPLES[kind])
     check_header((height, width, _SAMPLES[kind]), f"u{-(-bits // 8)}", stored=stored)
-    metadata, hints = _describe(
-        [(name, bytes(each[8:-4])) for name, each in chunks if name != b"IDAT"]
-    )
-    if any(name == b"acTL" for name, _ in chunks):
+    storage = {*_PIXEL_CHUNKS, *_ANIMATION_CHUNKS, _APPLE_INDEX}
+    if kind != _PALETTE:  # There a palette is only a suggestion.
+        storage.remove(b"PLTE")
+    told = _Description([(name, bytes(x[8:-4])) for name, x in chunks if name not in storage])
+    # Without the other chunks, a decoder has nothing to warn of or to stumble on.
+    animated = any(name == b"acTL" for name, _ in chunks)
+    wanted = _PIXEL_CHUNKS + _ANIMATION_CHUNKS * animated
+    bare = b"".join([data[:_SIGNATURE_SIZE], *(each for name, each in chunks if name in wanted)])
+    if animated:
         from sparsecli.io.formats.pillow import read_animated_png
 
-        return Image(
-            [replace(page, metadata=metadata) for page in read_animated_png(data, bits)], "png"
-        )
-    # Without the other chunks, libpng has nothing to warn of.
-    bare = [each for name, each in chunks if name in _PIXEL_CHUNKS]
-    samples = np.atleast_3d(imagecodecs.png_decode(b"".join([data[:_SIGNATURE_SIZE], *bare])))
-    pixels, alpha = split_alpha(samples, samples.shape[2] in (2, 4))
-    pixels = gray_if_neutral(pixels) if kind == _PALETTE else pixels
-    return Image([exif.upright(Page(pixels, alpha, metadata, hints))], "png")
+        pages = read_animated_png(bare, bits, told.metadata)
+    else:
+        samples = np.atleast_3d(imagecodecs.png_decode(bare))
+        pixels, alpha = split_alpha(samples, samples.shape[2] in (2, 4))
+        pixels = gray_if_neutral(pixels, told.metadata) if kind == _PALETTE else pixels
+        pages = [Page(pixels, alpha, told.metadata)]
+    hints, lost = told.hints | {"png_form": data[_FORM]}, tuple(told.lost)
+    return Image([upright(replace(x, hints={**x.hints, **hints}, lost=lost)) for x in pages], "png")
 
 
-def _metadata_chunks(page: Page) -> Iterator[bytes]:
+def _text_chunk(key: str, text: str) -> bytes:
+    """Bytes that are not UTF-8 are most likely Latin-1, which is what tEXt holds."""
+    content = text.encode(errors="surrogateescape")
+    plain = text.isascii() or content.decode(errors="replace") != text
+    kind, gap = (b"tEXt", 1) if plain else (b"iTXt", 5)
+    return _chunk(kind, key.encode("latin-1") + bytes(gap) + content)
+
+
+def _metadata_chunks(page: Page, form: bytes, lost: list[str]) -> Iterator[bytes]:
     metadata = page.metadata
     yield metadata.get(GAMMA, page.hints.get(GAMMA, b""))
     if ICC in metadata:
@@ -125,14 +183,20 @@ def _metadata_chunks(page: Page) -> Iterator[bytes]:
         scale = {"inch": 100 / 2.54, "cm": 100, "none": 1}[unit]
         density = (min(max(round(each * scale), 1), 2**31 - 1) for each in (x, y))
         yield _chunk(b"pHYs", struct.pack(">IIB", *density, unit != "none"))
-    for key, value in metadata.get(TEXT, {}).items():
-        kind, gap = (b"tEXt", 1) if value.isascii() else (b"iTXt", 5)
-        yield _chunk(kind, key.encode("latin-1") + bytes(gap) + value.encode())
+    if TEXT in metadata:
+        yield page.hints.get("text_chunks") or b"".join(
+            starmap(_text_chunk, metadata[TEXT].items())
+        )
+    for name, body in metadata.get(CHUNKS, ()):
+        if name.encode() in _TIED_TO_THE_FORM and page.hints.get("png_form") != form:
+            lost.append(_name_of(name.encode()))
+        else:
+            yield _chunk(name.encode(), body)
     if XMP in metadata:
         yield _chunk(b"iTXt", _XMP_KEY.encode() + bytes(5) + metadata[XMP])
 
 
-def _write(pages: list[Page]) -> bytes:
+def _write(pages: list[Page], lost: list[str]) -> bytes:
     if len(pages) > 1:
         from sparsecli.io.formats.pillow import write_animation
 
@@ -144,12 +208,11 @@ def _write(pages: list[Page]) -> bytes:
             "filter": imagecodecs.PNG.FILTER.PAETH,
         }
         data = imagecodecs.png_encode(np.ascontiguousarray(pages[0].samples()), **settings)
-    return b"".join(
-        [data[:_HEADER_END], *_metadata_chunks(pages[0]), memoryview(data)[_HEADER_END:]]
-    )
+    chunks = _metadata_chunks(pages[0], data[_FORM], lost)
+    return b"".join([data[:_HEADER_END], *chunks, memoryview(data)[_HEADER_END:]])
 
 
 PNG = Format(
     _read, _write, types=("uint8", "uint16"), alpha=True, animation=True,
-    metadata=(ICC, EXIF, XMP, RESOLUTION, TEXT, GAMMA),
+    metadata=(ICC, EXIF, XMP, RESOLUTION, TEXT, GAMMA, CHUNKS),
 )  # fmt: skip

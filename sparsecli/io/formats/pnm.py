@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from sparsecli.errors import SparsecliError
 from sparsecli.imaging.pixels import to_type, type_range
-from sparsecli.io.image import Format, Image, Page, check_header
+from sparsecli.io.image import TEXT, Format, Image, Page, check_header, joined_text
 from sparsecli.runtime.limits import check_size
 
 _NUMBER = rb"(?:\s|#[^\r\n]*+)++(\d{1,10})"
@@ -43,22 +43,26 @@ def _read(data: bytes) -> Image:
         if not 0 < white < 2**16:
             raise SparsecliError(f"the PNM file is damaged: its maximum value is {white}")
         samples, start = _samples(data, header.end(), kind, shape, white)
+        comment = b"\n".join(re.findall(rb"# ?([^\r\n]*)", header[0]))
+        metadata = {TEXT: {"Comment": comment.decode(errors="surrogateescape")}} if comment else {}
         if white > 255:
-            pages.append(Page(samples.astype(np.uint16), hints={"white": white}))
+            pages.append(Page(samples.astype(np.uint16), None, metadata, {"white": white}))
         else:
             samples = 1 - samples if kind in (1, 4) else samples
-            pages.append(Page(to_type(samples * np.float32(255 / white), np.uint8)))
+            pages.append(Page(to_type(samples * np.float32(255 / white), np.uint8), None, metadata))
     if not pages:
         raise SparsecliError("the PNM header is truncated or damaged")
     return Image(pages, "pnm")
 
 
-def _write(pages: list[Page]) -> bytes:
+def _write(pages: list[Page], _: list[str]) -> bytes:
     [page] = pages
     height, width, channels = page.pixels.shape
     white = int(page.hints.get("white", type_range(page.pixels.dtype)))
-    header = f"P{5 if channels == 1 else 6}\n{width} {height}\n{white}\n"
-    return header.encode() + page.pixels.astype(page.pixels.dtype.newbyteorder(">")).tobytes()
+    comments = "".join(f"# {line}\n" for line in joined_text(page).splitlines())
+    header = f"P{5 if channels == 1 else 6}\n{comments}{width} {height}\n{white}\n"
+    samples = page.pixels.astype(page.pixels.dtype.newbyteorder(">"))
+    return header.encode(errors="surrogateescape") + samples.tobytes()
 
 
-PNM = Format(_read, _write, types=("uint8", "uint16"))
+PNM = Format(_read, _write, types=("uint8", "uint16"), metadata=(TEXT,))

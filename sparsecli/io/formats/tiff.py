@@ -1,10 +1,13 @@
 """TIFF, page by page, so that three grey pages are never taken for colours."""
 
 import math
+import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from io import BytesIO
-from typing import Any
+from itertools import groupby
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,12 +17,16 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage, 
 
 from sparsecli.errors import SparsecliError
 from sparsecli.imaging.pixels import to_type, type_range
-from sparsecli.io import exif
-from sparsecli.io.formats.tiff_tags import attach_exif, read_tags, write_settings
+from sparsecli.io.conversions import opacity, white_of
+from sparsecli.io.formats.tiff_tags import later_plane, read_tags, tags_of
 from sparsecli.io.image import (
     AXES,
     EXIF,
     ICC,
+    INTERPRETATION,
+    IPTC,
+    NODATA,
+    PHOTOSHOP,
     RESOLUTION,
     TAGS,
     TEXT,
@@ -29,10 +36,13 @@ from sparsecli.io.image import (
     Page,
     check_header,
     gray_if_neutral,
+    names_in,
     raw_file,
     split_alpha,
 )
-from sparsecli.runtime.feedback import listener
+from sparsecli.io.metadata import exif, ome
+from sparsecli.io.metadata.changes import upright
+from sparsecli.io.metadata.tags import SHORT, Structure, Tag, name_of
 from sparsecli.runtime.limits import check_size
 from sparsecli.runtime.parallel import job_count
 
@@ -43,7 +53,12 @@ _RATIOS = {
     COMPRESSION.LZMA: 8192, COMPRESSION.ZSTD: 2**16,
 }  # fmt: skip
 _JPEGS = (COMPRESSION.JPEG, COMPRESSION.OJPEG, COMPRESSION.JPEG_LOSSY, COMPRESSION.ALT_JPEG)
-_INKS = {PHOTOMETRIC.SEPARATED: "cmyk", PHOTOMETRIC.CIELAB: "lab"}
+_INKS = {
+    PHOTOMETRIC.SEPARATED: ("cmyk", 4), PHOTOMETRIC.CIELAB: ("lab", 3),
+    PHOTOMETRIC.ICCLAB: ("lab", 3),
+}  # fmt: skip
+_GREYS = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
+_IS_MASK, _IMAGEJ_TABLE_SIZE = 4, 256
 _ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
 _CLASSIC_LIMIT = 2**32 - 2**26
 _TRUNCATED = "the TIFF file is truncated; copy or save it again"
@@ -67,10 +82,11 @@ def _check_page(page: TiffPage, size: int) -> None:
         raise SparsecliError(_TRUNCATED)
 
 
-def _planes(page: TiffPage, data: bytes, whole: NDArray | None) -> NDArray:
+def _planes(page: TiffPage, stream: BinaryIO, whole: NDArray | None) -> NDArray:
     """(planes, height, width, samples)."""
     if page.photometric == PHOTOMETRIC.YCBCR and page.compression not in _JPEGS:
-        file = TiffImageFile(BytesIO(data))
+        stream.seek(0)
+        file = TiffImageFile(BytesIO(stream.read()))
         file.seek(page.index)
         return np.asarray(file.convert("RGB"))[None]
     array = page.asarray(maxworkers=job_count()) if whole is None else whole
@@ -81,51 +97,106 @@ def _planes(page: TiffPage, data: bytes, whole: NDArray | None) -> NDArray:
 
 def _flip_signs(pixels: NDArray) -> NDArray:
     """Between Lab's signed a and b and offset ones, in which neutral colours are neighbours."""
-    middle = (int(type_range(pixels.dtype)) + 1) // 2
-    return pixels ^ np.array([0, middle, middle], pixels.dtype)
+    flips = np.zeros(pixels.shape[2], pixels.dtype)
+    flips[1:3] = (int(type_range(pixels.dtype)) + 1) // 2
+    return pixels ^ flips
 
 
 def _inverted(pixels: NDArray, white: float | None) -> NDArray:
     return pixels.dtype.type(white) - pixels if white else ~pixels
 
 
-def _pages(page: TiffPage, data: bytes, whole: NDArray | None) -> Iterator[Page]:
-    metadata, hints = read_tags(page, data)
-    bits, kind = int(np.max(page.bitspersample)), page.photometric
-    has_alpha = bool(page.extrasamples) and page.extrasamples[-1] in _ALPHAS
-    grey = kind in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
+def _storage_hints(page: TiffPage) -> dict[str, Any]:
+    bits, samples = int(np.max(page.bitspersample)), page.samplesperpixel
+    extras = list(map(int, page.extrasamples))[: samples - 1]
+    alphas = [at for at, kind in enumerate(extras, samples - len(extras)) if kind in _ALPHAS]
     compression = page.compression if page.compression in _RATIOS else COMPRESSION.ADOBE_DEFLATE
-    hints |= {
-        "order": page.parent.byteorder,
+    hints = {
         "reduced": page.is_reduced,
         "planar": page.planarconfig == 2,
         "compression": int(compression),
-        "premultiplied": has_alpha and page.extrasamples[-1] == EXTRASAMPLE.ASSOCALPHA,
-        "not_rgb": grey and page.samplesperpixel > 1,
-        "inverted": kind == PHOTOMETRIC.MINISWHITE and bits >= 8 and page.dtype.kind != "f",
-        "black_bits": kind == PHOTOMETRIC.MINISWHITE and bits == 1,
+        "not_rgb": page.photometric in _GREYS and samples > 1,
+        "black_bits": page.photometric == PHOTOMETRIC.MINISWHITE and bits == 1,
+        "described": [page.imagelength, page.imagewidth, samples],
+        "extras": extras,
     }
+    if alphas:
+        hints["premultiplied"] = extras[alphas[0] - samples] == EXTRASAMPLE.ASSOCALPHA
+        hints |= {"alpha_at": alphas[0], "further_alphas": [at - 1 for at in alphas[1:]]}
     if 8 < bits < 8 * page.dtype.itemsize and page.dtype.kind == "u":
         hints["white"] = 2**bits - 1
-    for samples in _planes(page, data, whole):
-        if bits < 8 and kind != PHOTOMETRIC.PALETTE and np.ndim(page.bitspersample) == 0:
+    return hints
+
+
+def _is_bilevel(plane: Page) -> bool:
+    lone = plane.alpha is None and plane.pixels.shape[2] == 1 and plane.pixels.dtype == np.uint8
+    return lone and bool(np.isin(plane.pixels, (0, 255)).all())
+
+
+def _as_shown(plane: Page, page: TiffPage, measured: bool) -> Page:
+    """Apply the photometric interpretation, unless it is only a way to show `measured` values."""
+    kind, pixels, hints = page.photometric, plane.pixels, dict(plane.hints)
+    bits, metadata = int(np.max(page.bitspersample)), dict(plane.metadata)
+    colours = page.samplesperpixel - len(hints["extras"])
+    if kind == PHOTOMETRIC.PALETTE and not measured:
+        # Some writers fill the 16-bit palette with 8-bit values.
+        palette = (page.colormap >> 8 * int(page.colormap.max() > 255)).astype(np.uint8)
+        colour = gray_if_neutral(palette.T[pixels[..., 0].astype(np.uint16)], metadata)
+        pixels = np.dstack([colour, to_type(pixels[..., 1:], np.uint8)])
+        if tags := [tag for tag in metadata.pop(TAGS, ()) if tag.code != Base.ColorMap]:
+            metadata[TAGS] = tags
+        plane = plane.without("white").losing(*[NODATA] * (metadata.pop(NODATA, None) is not None))
+        hints = dict(plane.hints)
+    elif kind == PHOTOMETRIC.PALETTE:
+        hints["palette"] = True
+    elif kind == PHOTOMETRIC.MINISWHITE and pixels.dtype.kind != "f" and not measured:
+        pixels, hints["inverted"] = _inverted(pixels, hints.get("white")), bits >= 8
+        if NODATA in metadata and pixels.dtype.kind == "u":
+            metadata[NODATA] = white_of(plane) - metadata[NODATA]
+    elif _INKS.get(kind, (None, 0))[1] == colours and pixels.dtype.kind == "u":
+        hints |= {"inks": _INKS[kind][0], "offset_lab": kind == PHOTOMETRIC.ICCLAB}
+        pixels = _flip_signs(pixels) if kind == PHOTOMETRIC.CIELAB else pixels
+    elif (kind == PHOTOMETRIC.MASK or page.is_mask) and _is_bilevel(plane):
+        hints["mask"] = True
+    elif kind not in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR):
+        metadata[INTERPRETATION] = int(kind)
+    return replace(plane, pixels=pixels, metadata=metadata, hints=hints)
+
+
+def _pages(
+    page: TiffPage, file: Structure, measured: bool, whole: NDArray | None
+) -> Iterator[Page]:
+    metadata, hints, lost = read_tags(file, page.offset)
+    hints |= _storage_hints(page)
+    bits = int(np.max(page.bitspersample))
+    levels = page.photometric != PHOTOMETRIC.PALETTE and np.ndim(page.bitspersample) == 0
+    orientation = page.tags.valueof(Base.Orientation)
+    for number, samples in enumerate(_planes(page, file.stream, whole)):
+        if bits < 8 and levels:
             samples = to_type(samples * np.float32(255 / (2**bits - 1)), np.uint8)
-        pixels, alpha = split_alpha(samples, has_alpha)
-        if kind == PHOTOMETRIC.PALETTE:
-            # Some writers fill the 16-bit palette with 8-bit values.
-            palette = (page.colormap >> 8 * int(page.colormap.max() > 255)).astype(np.uint8)
-            pixels = gray_if_neutral(palette.T[pixels[..., 0].astype(np.uint16)])
-        elif kind == PHOTOMETRIC.MINISWHITE and pixels.dtype.kind != "f":
-            pixels = _inverted(pixels, hints.get("white"))
-        elif (_INKS.get(kind), pixels.shape[2]) in (
-            ("cmyk", 4),
-            ("lab", 3),
-        ) and pixels.dtype.kind == "u":
-            hints["inks"] = _INKS[kind]
-            pixels = _flip_signs(pixels) if kind == PHOTOMETRIC.CIELAB else pixels
-        yield exif.upright(
-            Page(pixels, alpha, metadata, hints), page.tags.valueof(Base.Orientation)
-        )
+        pixels, alpha = split_alpha(samples, "alpha_at" in hints)
+        if (at := hints.get("alpha_at")) not in (None, pixels.shape[2]):
+            pixels, alpha = np.delete(samples, at, axis=2), samples[..., at]
+        plane = _as_shown(Page(pixels, alpha, metadata, hints, tuple(lost)), page, measured)
+        plane = upright(plane, orientation if isinstance(orientation, int) else 1)
+        yield later_plane(plane) if number else plane
+
+
+def _with_masks_as_alpha(pages: Iterable[Page]) -> list[Page]:
+    """A mask page says which pixels of an earlier page of its size are valid."""
+    joined: list[Page] = []
+    unmasked: dict[tuple[int, ...], int] = {}
+    for page in pages:
+        size, is_mask = page.pixels.shape[:2], page.hints.get("mask")
+        if is_mask and size in unmasked:
+            owner = joined[at := unmasked.pop(size)].losing(*page.lost, *names_in(page.metadata))
+            alpha = (page.pixels[..., 0] > 0) * owner.pixels.dtype.type(opacity(owner))
+            joined[at] = replace(owner, alpha=alpha, hints={**owner.hints, "alpha_is_mask": True})
+            continue
+        if page.alpha is None and not is_mask:
+            unmasked[size] = len(joined)
+        joined.append(page)
+    return joined
 
 
 def _read(data: bytes) -> Image:
@@ -145,17 +216,25 @@ def _read(data: bytes) -> Image:
         layout, whole = file.tiff, None
         if struct.unpack_from(layout.offsetformat, data, file.pages.next_page_offset)[0]:
             raise SparsecliError(_TRUNCATED)
-        if len(stored) == 1 and (file.is_imagej or file.is_stk or file.is_shaped):
+        if len(stored) == 1:
             whole = _unlisted_planes(file, len(data))
-        if any(page.subifds for page in stored):
-            listener().warn("dropped the reduced copies in the TIFF's pyramid")
-        pages = [each for page in stored for each in _pages(page, data, whole)]
+        tags, measured = (
+            Structure(BytesIO(data)),
+            file.is_imagej or ome.describes(stored[0].description),
+        )
+        planes = (each for page in stored for each in _pages(page, tags, measured, whole))
+        pages = _with_masks_as_alpha(planes)
     return Image(pages, "tiff", lossy=any(page.compression in _JPEGS for page in stored))
 
 
 def _unlisted_planes(file: TiffFile, size: int) -> NDArray | None:
     """Large stacks may list only their first page."""
-    series, promised = file.series[0], (file.imagej_metadata or {}).get("images", 1)
+    description = file.pages.first.description
+    stated = re.search(r"\nimages=(\d{1,9})\b", description) if file.is_imagej else None
+    promised = int(stated[1]) if stated else 1
+    if not (promised > 1 or file.is_stk or (file.is_shaped and '"truncated"' in description)):
+        return None
+    series = file.series[0]
     count = series.size // file.pages.first.size
     if count < promised or (count > 1 and series.nbytes > size):
         raise SparsecliError(_TRUNCATED)
@@ -163,78 +242,134 @@ def _unlisted_planes(file: TiffFile, size: int) -> NDArray | None:
     return series.asarray() if count > 1 else None
 
 
-def _runs(pages: list[Page]) -> list[list[Page]]:
-    """Pages that can be written in one piece, as ImageJ expects of a stack."""
+def _with_masks_as_pages(pages: list[Page]) -> Iterator[Page]:
+    for page in pages:
+        if page.alpha is None or not page.hints.get("alpha_is_mask"):
+            yield replace(page, pixels=page.pixels > 127) if page.hints.get("mask") else page
+            continue
+        yield replace(page, alpha=None)
+        hints = {key: page.hints.get(key) for key in ("reduced", "compression")} | {"mask": True}
+        yield Page(page.alpha[..., None] > opacity(page) / 2, hints=hints)
 
-    def form(page: Page) -> tuple:
-        hints = (page.hints.get(key) for key in ("reduced", "inks", "inverted", "not_rgb", "white"))
-        return page.pixels.shape, page.pixels.dtype, page.alpha is None, *hints
 
-    runs = [[pages[0]]]
-    for page in pages[1:]:
-        first = runs[-1][0]
-        nothing_new = all(first.metadata.get(key) == value for key, value in page.metadata.items())
-        if (
-            form(page) == form(first)
-            and nothing_new
-            and page.hints.get("shaped") in (None, first.hints.get("shaped"))
-        ):
-            runs[-1].append(page)
-        else:
-            runs.append([page])
-    return runs
+def _interpretation(page: Page) -> tuple[int, list[int]]:
+    """The photometric interpretation, and what each further sample is."""
+    hints, channels = page.hints, page.pixels.shape[2]
+    stated = hints.get("extras", [])
+    kind, colours = PHOTOMETRIC.MINISWHITE if hints.get("inverted") else PHOTOMETRIC.MINISBLACK, 1
+    if hints.get("mask"):
+        kind = PHOTOMETRIC.MASK
+    elif hints.get("inks") == "cmyk":
+        kind, colours = PHOTOMETRIC.SEPARATED, 4
+    elif hints.get("inks") == "lab":
+        kind, colours = PHOTOMETRIC.ICCLAB if hints.get("offset_lab") else PHOTOMETRIC.CIELAB, 3
+    elif INTERPRETATION in page.metadata:
+        kind = page.metadata[INTERPRETATION]
+        colours = 1 if kind in _GREYS else channels + (page.alpha is not None) - len(stated)
+    elif hints.get("palette") and _table_size(page) == 256**page.pixels.itemsize:
+        kind = PHOTOMETRIC.PALETTE
+    elif channels >= 3 and not hints.get("not_rgb", channels > 3):
+        kind, colours = PHOTOMETRIC.RGB, 3
+    extras = [EXTRASAMPLE.UNSPECIFIED] * (channels - colours)
+    if page.alpha is None:
+        return kind, extras
+    if len(stated) == len(extras) + 1 and len(stated) > 1 and "alpha_at" in hints:
+        return kind, stated
+    return kind, [*extras, _ALPHAS[not hints.get("premultiplied")]]
+
+
+def _table_size(page: Page) -> int:
+    tables = (tag for tag in page.metadata.get(TAGS, ()) if tag.code == Base.ColorMap)
+    return next((len(tag.numbers) // 3 for tag in tables), 0)
 
 
 def _stored_samples(page: Page, planar: bool) -> NDArray:
-    pixels = page.pixels
-    if page.hints.get("inks") == "lab":
+    pixels, (kind, extras) = page.pixels, _interpretation(page)
+    if kind == PHOTOMETRIC.CIELAB and page.hints.get("inks"):
         pixels = _flip_signs(pixels)
     elif page.hints.get("inverted"):
         pixels = _inverted(pixels, page.hints.get("white"))
-    samples = Page(pixels, page.alpha).samples()
+    if page.alpha is None:
+        samples = Page(pixels).samples()
+    else:
+        after = next(len(extras) - 1 - at for at, each in enumerate(extras) if each in _ALPHAS)
+        samples = np.insert(pixels, pixels.shape[2] - after, page.alpha, axis=2)
     return np.moveaxis(samples, 2, 0) if planar else samples
 
 
-def _write_run(writer: TiffWriter, run: list[Page]) -> None:
-    first, hints, channels = run[0], run[0].hints, run[0].pixels.shape[2]
-    kind, colours = PHOTOMETRIC.MINISWHITE if hints.get("inverted") else PHOTOMETRIC.MINISBLACK, 1
-    if hints.get("inks"):
-        kind, colours = next(key for key in _INKS if _INKS[key] == hints["inks"]), channels
-    elif channels >= 3 and not hints.get("not_rgb", channels > 3):
-        kind, colours = PHOTOMETRIC.RGB, 3
-    extra = [EXTRASAMPLE.UNSPECIFIED] * (channels - colours)
-    if first.alpha is not None:
-        extra.append(_ALPHAS[not hints.get("premultiplied")])
-    several = colours + len(extra) > 1
-    planar = several and hints.get("planar", False)
+def _form(page: Page) -> tuple:
+    """Pages of one form are written in one piece, as ImageJ expects of a stack."""
+    hints = (page.hints.get(key) for key in ("reduced", "white"))
+    return page.pixels.shape, page.pixels.dtype, _interpretation(page), *hints
+
+
+def _write_pixels(writer: TiffWriter, run: list[Page]) -> None:
+    """As grey or RGB with further samples. `_label` says what they really are."""
+    first, hints, (kind, extras) = run[0], run[0].hints, _interpretation(run[0])
+    count = first.pixels.shape[2] + (first.alpha is not None)
+    if kind != PHOTOMETRIC.RGB:
+        kind, extras = PHOTOMETRIC.MINISBLACK, [0] * (count - 1 - len(extras)) + extras
+    planar = count > 1 and hints.get("planar", False)
     settings: dict[str, Any] = {"compression": hints.get("compression")}
     if "white" in hints and (bits := int(hints["white"]).bit_length()) < 8 * first.pixels.itemsize:
         settings = {"bitspersample": bits}  # tifffile packs bits only without compression.
     arrays = [_stored_samples(page, planar) for page in run]
     writer.write(
         np.stack(arrays) if len(run) > 1 else arrays[0],
-        photometric=kind, extrasamples=extra or None,
-        planarconfig=("separate" if planar else "contig") if several else None,
-        subfiletype=int(hints.get("reduced", 0)), metadata=None, maxworkers=job_count(),
-        **settings, **write_settings(first),
+        photometric=kind, extrasamples=extras or None,
+        planarconfig=("separate" if planar else "contig") if count > 1 else None,
+        subfiletype=int(hints.get("reduced") or 0) | _IS_MASK * bool(hints.get("mask")),
+        metadata=None, software=False, maxworkers=job_count(), **settings,
     )  # fmt: skip
 
 
-def _write(pages: list[Page]) -> bytes:
-    size = sum(
-        page.pixels.nbytes + (0 if page.alpha is None else page.alpha.nbytes) for page in pages
-    )
-    buffer = BytesIO()
-    order = pages[0].hints.get("order", "<")  # Raw tags are in the order that they came in.
-    with TiffWriter(buffer, bigtiff=size > _CLASSIC_LIMIT, byteorder=order) as writer:
-        for run in _runs(pages):
-            _write_run(writer, run)
-    if any(EXIF in page.metadata for page in pages):
-        attach_exif(buffer, pages)
+def _label(file: Structure, pages: list[Page], lost: list[str]) -> None:
+    """Give each page a new directory at the file's end, with its metadata.
+
+    tifffile would not write pointers, nor tags that differ between the pages of one piece.
+    """
+    directories = [file.read(file.first)]
+    while directories[-1].following:
+        directories.append(file.read(directories[-1].following))
+    following = 0
+    for page, written in reversed(list(zip(pages, directories, strict=True))):
+        kind, extras = _interpretation(page)
+        if page.hints.get("inverted") and NODATA in page.metadata and page.pixels.dtype.kind == "u":
+            mark = white_of(page) - page.metadata[NODATA]
+            page = replace(page, metadata={**page.metadata, NODATA: mark})
+        tags = tags_of(page, file, lost)
+        if kind != PHOTOMETRIC.PALETTE and _table_size(page) not in (0, _IMAGEJ_TABLE_SIZE):
+            tags = [tag for tag in tags if tag.code != Base.ColorMap]
+            lost.append(name_of(Base.ColorMap))
+        tags.append(Tag.of(Base.PhotometricInterpretation, SHORT, kind))
+        tags += [Tag.of(Base.ExtraSamples, SHORT, extras)] if extras else []
+        stated = {Base.ExtraSamples, *(tag.code for tag in tags)}
+        tags += [tag for tag in written.tags if tag.code not in stated]
+        unchanged = set(tags) == set(written.tags) and following == written.following
+        following = written.offset if unchanged else file.add(tags, following)
+    file.first = following
+
+
+def _byte_order(page: Page) -> str:
+    """That of the input, since some tags' bytes depend on it."""
+    big_exif = page.metadata.get(EXIF, b"").removeprefix(exif.HEADER).startswith(b"MM")
+    return page.hints.get("order", ">" if big_exif else "<")
+
+
+def _write(pages: list[Page], lost: list[str]) -> bytes:
+    pages, buffer = list(_with_masks_as_pages(pages)), BytesIO()
+    size = sum(x.pixels.nbytes + (0 if x.alpha is None else x.alpha.nbytes) for x in pages)
+    with TiffWriter(
+        buffer, bigtiff=size > _CLASSIC_LIMIT, byteorder=_byte_order(pages[0])
+    ) as writer:
+        for _, run in groupby(pages, _form):
+            _write_pixels(writer, list(run))
+    _label(Structure(buffer), pages, lost)
     return buffer.getvalue()
 
 
 TIFF = Format(
     _read, _write, types=None, channels=None, inks=("cmyk", "lab"), alpha=True, pages=True,
-    metadata=(ICC, EXIF, XMP, RESOLUTION, TEXT, AXES, TAGS),
+    metadata=(ICC, EXIF, XMP, IPTC, PHOTOSHOP, RESOLUTION, TEXT, AXES, NODATA, TAGS,
+              INTERPRETATION),
 )  # fmt: skip

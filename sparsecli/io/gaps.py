@@ -1,0 +1,87 @@
+"""Pixels that hold no measurement: no-data values, and the colour under full transparency.
+
+They are taken out before a page is worked on and put back after, so algorithms see only NaN.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsecli.imaging import tiling
+from sparsecli.imaging.filling import REACH, bridged
+from sparsecli.imaging.pixels import to_type
+from sparsecli.imaging.resampling import nearest
+from sparsecli.io.conversions import opacity
+from sparsecli.io.image import NODATA, Page
+from sparsecli.io.nodata import marked, marks_in
+
+_TILE_SIDE = 512
+
+Work = Callable[[Page], Page]
+
+
+def _as_floats(page: Page, gaps: NDArray, stand_in: float, work: Work) -> Page:
+    """Gives float pixels, and alpha in its own type."""
+    pixels = page.pixels.astype(np.promote_types(page.pixels.dtype, np.float32))
+    np.copyto(pixels, stand_in, where=gaps)
+    if page.alpha is None or page.alpha.dtype.kind == "f":
+        return work(replace(page, pixels=pixels))
+    alpha = (page.alpha / opacity(page)).astype(pixels.dtype)
+    done = work(replace(page, pixels=pixels, alpha=alpha).without("white"))
+    assert done.alpha is not None
+    white = {key: page.hints[key] for key in page.hints.keys() & {"white"}}
+    alpha = to_type(done.alpha * opacity(page), page.alpha.dtype)
+    return replace(done, alpha=alpha, hints={**done.hints, **white})
+
+
+def around_nodata(page: Page, work: Work, stand_in: float = np.nan) -> Page:
+    """The marks keep their places, and no other pixel gets their value."""
+    if (marks := marks_in(page)) is None or np.isnan(page.metadata[NODATA]):
+        return work(page)
+    if not marks.any():
+        return marked(work(page), np.False_)
+    done = _as_floats(page, marks, stand_in, work)
+    gaps = ~np.isfinite(done.pixels)
+    if not np.isfinite(page.pixels).all():  # The page's own NaN stays NaN.
+        gaps &= nearest(marks, gaps.shape[:2], len(gaps) / len(marks))
+    return marked(
+        replace(done, pixels=to_type(np.where(gaps, 0, done.pixels), page.pixels.dtype)), gaps
+    )
+
+
+def _hidden(page: Page) -> NDArray | None:
+    """Premultiplied colour is rightly black there."""
+    if page.alpha is None or page.hints.get("premultiplied") or page.alpha.all():
+        return None
+    return page.alpha[..., None] == 0
+
+
+def around_transparency(page: Page, work: Work) -> Page:
+    """For work that moves no pixel. Hidden colour has no effect, and stays as it is."""
+    if (hidden := _hidden(page)) is None:
+        done = work(page)
+    else:
+        done = _as_floats(page, hidden, np.nan, work)
+        pixels = to_type(np.where(hidden, page.pixels, done.pixels), page.pixels.dtype)
+        done = replace(done, pixels=pixels, alpha=page.alpha)
+    for channel in page.hints.get("further_alphas", ()):
+        done.pixels[..., channel] = page.pixels[..., channel]
+    return done
+
+
+def with_colour_spread(page: Page) -> Page:
+    """For resampling, which brings hidden pixels to light: they take the colours around them."""
+    if (hidden := _hidden(page)) is None:
+        return page
+
+    def spread(tile: tiling.Tile) -> NDArray:
+        planes = np.moveaxis(tile.read(page.pixels), -1, 0).astype(np.float64)
+        finite, unseen = np.isfinite(planes), tile.read(hidden)[..., 0]
+        filled = np.where(finite, bridged(planes.copy(), unseen | ~finite), planes)
+        return to_type(np.moveaxis(filled, 0, -1), page.pixels.dtype)
+
+    pixels = np.empty_like(page.pixels)
+    tiling.fill(pixels, tiling.tiles(pixels.shape, _TILE_SIDE, REACH), spread)
+    return replace(page, pixels=pixels)

@@ -1,0 +1,34 @@
+"""A change of where pixels lie."""
+
+from typing import NamedTuple, TypeVar
+
+T = TypeVar("T")
+
+
+class Move(NamedTuple):
+    """Transpose, step along rows and columns by `down` and `across`, and enlarge by `factor`."""
+
+    before: tuple[int, ...]  # height and width
+    after: tuple[int, ...]
+    factor: float = 1
+    transpose: bool = False
+    down: int = 1
+    across: int = 1
+
+    @property
+    def turns(self) -> bool:
+        return self.transpose or self.down < 0 or self.across < 0
+
+    def pair(self, x: T, y: T) -> tuple[T, T]:
+        """What was said of the old x and y, for the new x and y."""
+        return (y, x) if self.transpose else (x, y)
+
+    def point(self, x: float, y: float) -> tuple[float, float]:
+        x, y = self.pair(x * self.factor, y * self.factor)
+        height, width = self.after
+        return x if self.across > 0 else width - 1 - x, y if self.down > 0 else height - 1 - y
+
+    def length(self, old: int) -> int:
+        """Of a side of this page, or of another that is treated alike."""
+        known = dict(zip(self.pair(*self.before), self.after, strict=True))
+        return known.get(old) or int(round(old * self.factor, 6))

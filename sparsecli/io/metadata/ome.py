@@ -1,0 +1,67 @@
+"""The OME-XML that describes a microscope's TIFF file."""
+
+import re
+from collections.abc import Collection
+
+import numpy as np
+
+from sparsecli.io.metadata.markup import transposed, without
+from sparsecli.io.metadata.move import Move
+
+_PREFIX = r"(?:\w{1,20}:)?"
+_PIXELS = rf"<{_PREFIX}Pixels\s[^<>]*>"
+_TYPES = {"float32": "float", "float64": "double"}
+_ELSEWHERE = "OME description, which points to other files"
+
+
+def describes(text: str) -> bool:
+    return text.rstrip().endswith("OME>")
+
+
+def _attribute(names: str) -> str:
+    return rf"""(\s(?:{names})=["'])([^"'<>]*)"""
+
+
+def moved(text: str, move: Move, lost: list[str]) -> str:
+    """Every series is moved alike."""
+
+    def resized(pixels: re.Match[str]) -> str:
+        tag = re.sub(_attribute("Size[XY]"), lambda x: f"{x[1]}{move.length(int(x[2]))}", pixels[0])
+        tag = re.sub(
+            _attribute("PhysicalSize[XY]"), lambda x: f"{x[1]}{float(x[2]) / move.factor}", tag
+        )
+        return transposed(tag, "Size[XY]") if move.transpose else tag
+
+    if "BinaryOnly" in text:
+        lost.append(_ELSEWHERE)
+        return ""
+    return re.sub(_PIXELS, resized, without(text, f"{_PREFIX}ROI(?:Ref)?", "OME ROIs", lost))
+
+
+def retyped(text: str, dtypes: Collection[str]) -> str:
+    """`dtypes` are those of the file's pages. A series of another type has been converted."""
+    present = sorted(_TYPES.get(name, name) for name in dtypes)
+
+    def retype(pixels: re.Match[str]) -> str:
+        old = re.search(_attribute("Type"), pixels[0])
+        if old is None or old[2] in present:
+            return pixels[0]
+        # Only a conversion to floats, or from single bits, leaves pages of several types.
+        wide = "uint8" if old[2] == "bit" else _TYPES[np.promote_types(old[2], "f").name]
+        new = wide if present[1:] else present[0]
+        return without(pixels[0].replace(old[0], old[1] + new), "SignificantBits")
+
+    return re.sub(_PIXELS, retype, text)
+
+
+def refreshed(text: str, same_name: bool, lost: list[str]) -> str:
+    """A file that holds all of its planes needs no name. One of a set is found by its name."""
+    text = without(text, f"{_PREFIX}(?:HashSHA1|Thumbnail)", "OME checksums and thumbnails", lost)
+    files = {identifier.strip() for identifier in re.findall(r">(\s*urn:uuid:[^<>]*)<", text)}
+    files |= {identifier for _, identifier in re.findall(_attribute("UUID"), text)}
+    names = re.findall(rf"<{_PREFIX}UUID{_attribute('FileName')}", text)
+    if len(files) <= 1 and len(set(names)) <= 1 and "BinaryOnly" not in text:
+        return without(text, f"{_PREFIX}UUID")
+    if not same_name:
+        lost.append(_ELSEWHERE)
+    return text if same_name else ""

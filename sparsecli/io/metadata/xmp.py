@@ -1,0 +1,49 @@
+"""XMP, changed as text. A property may be an attribute or an element."""
+
+import re
+from fractions import Fraction
+
+from sparsecli.io.metadata.markup import transposed, without
+from sparsecli.io.metadata.move import Move
+
+# Pictures of the old pixels, and pointers to what followed the image in its file.
+_STALE = {
+    "XMP thumbnail": r"x[am]p:Thumbnails",
+    "images in the XMP": r"G(?:Image|Depth):(?:Data|Confidence)",
+    "XMP's list of attachments": r"xmpNote:HasExtendedXMP|Container:Directory|hdrgm:Version"
+    r"|G?Camera:(?:MotionPhoto|MicroVideo)\w{0,40}",
+}
+_IN_PIXELS = r"Iptc4xmpExt:ImageRegion|exif:Subject(?:Area|Location)"
+_IN_SHARES = r"mwg-rs:Regions|MP:RegionInfo"
+_WIDTHS, _HEIGHTS = "tiff:ImageWidth|exif:PixelXDimension", "tiff:ImageLength|exif:PixelYDimension"
+_DENSITIES = r"(?:tiff:|exif:FocalPlane)[XY]Resolution"
+_PANORAMA = r"GPano:(?:FullPano|CroppedArea)\w{0,20}Pixels"
+
+
+def _values(names: str) -> str:
+    return rf"""(?P<name>{names})(?P<gap>=["']|>)(?P<value>\d[\d./]*)"""
+
+
+def moved(packet: bytes, move: Move, lost: list[str]) -> bytes:
+    def density(found: re.Match[str]) -> str:
+        value = (Fraction(found["value"]) * Fraction(move.factor)).limit_denominator()
+        return f"{found['name']}{found['gap']}{value.numerator}/{value.denominator}"
+
+    def extent(found: re.Match[str]) -> str:
+        return f"{found['name']}{found['gap']}{int(float(found['value']) * move.factor)}"
+
+    regions = f"{_IN_PIXELS}|{_IN_SHARES}" if move.turns else _IN_PIXELS
+    text = without(packet.decode("latin-1"), regions, "XMP regions", lost)
+    fixed = {_HEIGHTS: move.after[0], _WIDTHS: move.after[1]}
+    for names, value in (fixed | ({"tiff:Orientation": 1} if move.turns else {})).items():
+        text = re.sub(_values(names), rf"\g<name>\g<gap>{value}", text)
+    text = re.sub(_values(_PANORAMA), extent, re.sub(_values(_DENSITIES), density, text))
+    text = transposed(text, _DENSITIES) if move.transpose else text
+    return text.encode("latin-1")
+
+
+def refreshed(packet: bytes, lost: list[str]) -> bytes:
+    text = packet.decode("latin-1")
+    for meaning, names in _STALE.items():
+        text = without(text, names, meaning, lost)
+    return text.encode("latin-1")
