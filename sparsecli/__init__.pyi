@@ -9,6 +9,7 @@ from .api.extract import extract as extract
 from .api.files import load as load
 from .api.files import save as save
 from .api.inpaint import inpaint as inpaint
+from .api.lasso_path import lasso_path as lasso_path
 from .api.learn import learn as learn
 from .api.preprocess import preprocess as preprocess
 from .api.show import show as show

@@ -10,6 +10,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+import sparsecli
+
 ROOT = Path(__file__).parents[1]
 SAMPLES = ROOT / "sample_images"
 CASES = ROOT / "tests/cases"
@@ -41,6 +43,10 @@ def as_bytes(image):
 def unit_rows(count, features, seed=0):
     rows = np.random.default_rng(seed).standard_normal((count, features))
     return (rows / np.linalg.norm(rows, axis=1, keepdims=True)).astype(np.float32)
+
+
+def coded(rows, atoms, **options):
+    return sparsecli.encode(rows, atoms, **options).toarray().astype(float)
 
 
 def json_lines(text):

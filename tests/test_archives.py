@@ -27,6 +27,12 @@ USES = {
     "pooled": "classify predict gray.png -m {}",
     "residual": "classify predict gray.png -m {}",
 }
+# The same for what version 2 added: cubes, float64 and penalties.
+NEW_USES = {
+    "v2/patches": f"encode {{}} -d {RELEASED}/v2/dictionary.npz",
+    "v2/dictionary": f"encode {RELEASED}/v2/patches.npz -d {{}}",
+    "v2/codes": f"decode {{}} -d {RELEASED}/v2/dictionary.npz",
+}
 
 
 def assert_same_contents(first, second):
@@ -68,6 +74,17 @@ def test_version_1_files_mean_what_they_meant(cli, gray):
             assert sparsecli.classify(texture, files[method])[0] == label
 
 
+def test_version_2_files_mean_what_they_meant():
+    patches, dictionary, codes = (sparsecli.load(RELEASED / f"{name}.npz") for name in NEW_USES)
+    stack = read(SAMPLES / "photos/cat.png")[100:104, 100:106].transpose(2, 0, 1)
+    assert_allclose(sparsecli.decode(codes, dictionary), stack, atol=1)
+    again = sparsecli.encode(patches, dictionary)
+    assert again.options["coding"]["tree"] == [4, 2] and len(dictionary.held_out) == 10
+    assert_allclose(sparsecli.decode(again, dictionary, image=True), stack, atol=3)
+    brick = read(SAMPLES / "textures/train/brick/1.png")[:12, :12]
+    assert sparsecli.classify(brick, sparsecli.load(RELEASED / "v2/residual.npz"))[0] == "brick"
+
+
 def test_meta_has_the_promised_fields_and_no_paths(cli):
     with np.load(
         BytesIO(cli(f"learn {Path('gray.png').resolve()} --init atoms.npz --iterations 1"))
@@ -84,7 +101,7 @@ def test_meta_has_the_promised_fields_and_no_paths(cli):
 
 
 def arrays_of(name):
-    with np.load(RELEASED / f"v1/{name}.npz") as file:
+    with np.load(RELEASED / ("." if name in NEW_USES else "v1") / f"{name}.npz") as file:
         return dict(file)
 
 
@@ -126,7 +143,7 @@ def test_cut_or_flipped_bytes_are_noticed(tmp_path, name, place, flip):
 
 def assert_handled(cli, name, arrays):
     np.savez("damaged.npz", **arrays)
-    for line in (USES[name], "info {}"):
+    for line in ((USES | NEW_USES)[name], "info {}", "show {}"):
         result = cli.run(line.format("damaged.npz"))
         assert "unexpected" not in result.stderr, result.stderr
         assert result.exit_code == 0 or result.stderr.count("\n") == 1
@@ -143,7 +160,7 @@ SPOILERS = {
 
 
 @settings(max_examples=150)
-@given(st.sampled_from(list(USES)), st.sampled_from([*SPOILERS, "missing"]), st.data())
+@given(st.sampled_from([*USES, *NEW_USES]), st.sampled_from([*SPOILERS, "missing"]), st.data())
 def test_damaged_arrays_never_crash(cli, name, spoiler, data):
     arrays = arrays_of(name)
     array = arrays.pop(key := data.draw(st.sampled_from(sorted(arrays))))
@@ -161,7 +178,9 @@ def places_in(node):
 
 @settings(max_examples=200)
 @given(
-    st.sampled_from(list(USES)), st.sampled_from([None, -1, 0, 2.5, 10**12, "x", [], {}]), st.data()
+    st.sampled_from([*USES, *NEW_USES]),
+    st.sampled_from([None, -1, 0, 2.5, 10**12, "x", [], {}]),
+    st.data(),
 )
 def test_damaged_meta_never_crashes(cli, name, value, data):
     arrays = arrays_of(name)

@@ -83,6 +83,36 @@ def test_bare_arrays_give_bare_arrays(patches, atoms):
     assert_allclose(sparsecli.decode(codes, atoms), codes.toarray() @ atoms, atol=1e-5)
 
 
+@pytest.mark.parametrize("form", ["csc", "coo", "lil", "dok", "bsr"])
+def test_codes_in_any_sparse_format_mean_the_same(form, patches, atoms, tmp_path):
+    matrix = sparsecli.encode(patches[:128], atoms, nonzeros=3)  # Square, to hide a transpose.
+    codes = sparsecli.Codes(matrix.asformat(form))
+    assert_allclose(sparsecli.decode(codes, atoms).patches, matrix @ atoms, atol=1e-5)
+    sparsecli.save(tmp_path / "codes.npz", codes)
+    assert_array_equal(sparsecli.load(tmp_path / "codes.npz").matrix.toarray(), matrix.toarray())
+
+
+@pytest.mark.parametrize(
+    ("indices", "starts"), [([9], [0, 1, 1]), ([-1], [0, 1, 1]), ([0], [0, 7, 1])]
+)
+def test_codes_that_point_outside_their_arrays_are_refused(indices, starts):
+    with pytest.raises(sparsecli.SparsecliError, match="codes"):
+        sparsecli.decode(scipy.sparse.csr_array(([1.0], indices, starts), (2, 3)), np.eye(3))
+
+
+def test_float64_goes_through_every_stage(cli):
+    np.save("rows.npy", rows := np.random.default_rng(0).normal(3, size=(300, 9)))
+    cli("preprocess rows.npy --center --normalize --whiten --dtype float64 -o ready.npz")
+    cli("learn ready.npz --atoms 12 --lambda auto --iterations 3 --dtype float64 -o own.npz")
+    cli("encode ready.npz -d own.npz --nonzeros 8 --dtype float64 -o codes.npz")
+    cli("decode codes.npz -d own.npz --dtype float64 -o back.npy")
+    assert_allclose(np.load("back.npy"), rows, atol=1e-11, rtol=0)
+    assert_allclose(np.linalg.norm(np.load("own.npz")["atoms"], axis=1), 1, atol=1e-14, rtol=0)
+    cli("decode codes.npz -d own.npz -o back.npy")
+    assert np.load("back.npy").dtype == np.float32
+    assert_allclose(np.load("back.npy"), rows, atol=1e-4)
+
+
 def test_what_does_not_go_together_is_refused(cli, atoms):
     np.savez("other.npz", atoms=atoms[::-1])
     cli("encode gray.png -d atoms.npz -o codes.npz")

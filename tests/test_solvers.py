@@ -6,11 +6,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.decomposition import sparse_encode
 
 import sparsecli
-from helpers import unit_rows
+from helpers import coded, unit_rows
 from sparsecli import SparsecliError, SparsecliWarning
+from sparsecli.solvers import admm, cd, fista, iht, ista, lars, mp, omp
+from sparsecli.solvers.penalties.l1 import soft_threshold
 
 L1 = ["ista", "fista", "cd", "lars"]
-EVERY = [{"solver": name, "lam": 0.1} for name in L1]
+EVERY = [{"solver": name, "lam": 0.1} for name in (*L1, "admm")]
 EVERY += [{"solver": name, "nonzeros": 4} for name in ("omp", "mp", "iht")]
 every_solver = pytest.mark.parametrize("options", EVERY, ids=lambda options: options["solver"])
 
@@ -18,10 +20,6 @@ every_solver = pytest.mark.parametrize("options", EVERY, ids=lambda options: opt
 @pytest.fixture
 def some(patches):
     return patches[::15]
-
-
-def coded(rows, atoms, **options):
-    return sparsecli.encode(rows, atoms, **options).toarray().astype(float)
 
 
 def squared_residuals(rows, codes, atoms):
@@ -48,42 +46,65 @@ def test_l1_objective_is_scikit_learns(solver, some, atoms):
     assert objective(ours) == pytest.approx(objective(theirs), rel=1e-5)
 
 
-def test_omp_takes_the_best_atom_at_each_step(some, atoms):
-    for row, code in zip(some[:8], coded(some[:8], atoms, nonzeros=4), strict=True):
-        chosen = []
-        for _ in range(4):
-            others = [atom for atom in range(len(atoms)) if atom not in chosen]
-            fits = [np.linalg.lstsq(np.float64(atoms[[*chosen, x]].T), row)[1][0] for x in others]
-            chosen.append(others[np.argmin(fits)])
-        assert set(np.flatnonzero(code)) == set(chosen)
-        assert_allclose(atoms[chosen] @ (row - code @ atoms), 0, atol=1e-5)
+@pytest.fixture(scope="module")
+def small():
+    """Rows and atoms, neither of unit length."""
+    return 3 * unit_rows(30, 20).astype(float), 2 * unit_rows(40, 20, seed=1).astype(float)
 
 
-def test_mp_is_its_definition(some, atoms):
-    codes, every = np.zeros((len(some), len(atoms))), np.arange(len(some))
-    for _ in range(2):
-        pull = (some - codes @ atoms) @ atoms.T
-        best = np.abs(pull).argmax(axis=1)
-        codes[every, best] += pull[every, best]
-    close = np.isclose(coded(some, atoms, solver="mp", nonzeros=2), codes, atol=1e-4).all(axis=1)
-    assert close.mean() > 0.98  # Near ties may go either way.
+def test_omp_is_its_reference(some, atoms):
+    expected = [omp.reference(np.float64([row]), np.float64(atoms), 4)[0] for row in some[:8]]
+    assert_allclose(coded(some[:8], atoms, nonzeros=4), expected, atol=1e-5)
+
+
+def test_joint_omp_is_its_reference(small):
+    rows, atoms = small
+    expected = np.vstack([omp.reference(rows[at : at + 7], atoms, 4) for at in range(0, 30, 7)])
+    assert_allclose(coded(rows, atoms, nonzeros=4, joint=7), expected, atol=1e-5)
+
+
+def test_mp_is_its_reference(small):
+    rows, atoms = small[0], small[1] / 2
+    expected = [mp.reference(row, atoms, 9) for row in rows]
+    assert_allclose(coded(rows, atoms, solver="mp", nonzeros=9), expected, atol=1e-5)
+
+
+def test_lars_and_cd_are_their_references(small):
+    rows, atoms = small
+    expected = [lars.reference(row, atoms, 0.1) for row in rows]
+    assert_allclose(coded(rows, atoms, solver="lars", lam=0.1), expected, atol=1e-4)
+    found = coded(rows, atoms, solver="cd", lam=0.5, tol=1e-6)
+    assert_allclose(found, cd.reference(rows, atoms, 0.5, sweeps=300), atol=1e-4)
+
+
+# A weight of 1 for each atom is the same penalty, but takes the path that serves any.
+@pytest.mark.parametrize("weights", [None, np.ones(40)], ids=["plain", "general"])
+def test_gradient_steps_are_their_references(small, weights):
+    rows, atoms = small
+    steps = {"lam": 0.5, "step": 0.04, "iterations": 25, "tol": 0, "weights": weights}
+    plain = ista.reference(rows, atoms, 0.5, soft_threshold, 0.04, 25)
+    assert_allclose(coded(rows, atoms, solver="ista", **steps), plain, atol=1e-5)
+    quick = [fista.reference(row, atoms, 0.5, soft_threshold, 0.04, 25) for row in rows]
+    assert_allclose(coded(rows, atoms, solver="fista", **steps), quick, atol=1e-5)
+    assert np.abs(quick - plain).max() > 0.05
+
+
+def test_admm_is_its_reference():
+    rows, atoms = unit_rows(30, 20), unit_rows(40, 20, seed=1)
+    expected = admm.reference(rows, atoms, 0.1, soft_threshold, admm.RHO_PER_LEVEL * 0.1, 9)
+    found = coded(rows, atoms, solver="admm", lam=0.1, iterations=9, tol=0)
+    assert_allclose(found, expected, atol=1e-5)
 
 
 @pytest.mark.parametrize(
-    ("options", "threshold"),
-    [
-        ({"solver": "ista", "lam": 0.2}, lambda x: np.sign(x) * np.maximum(abs(x) - 0.04, 0)),
-        ({"solver": "iht", "threshold": 0.07}, lambda x: x * (abs(x) >= 0.07)),
-        ({"solver": "iht", "lam": 0.025}, lambda x: x * (abs(x) >= 0.1)),
-        ({"solver": "iht", "nonzeros": 3}, lambda x: x * (abs(x) >= np.sort(abs(x))[:, -3:-2])),
-    ],
+    ("options", "threshold", "nonzeros"),
+    [({"threshold": 0.1}, 0.1, 40), ({"lam": 0.1}, 0.1, 40), ({"nonzeros": 3}, 0, 3)],
 )
-def test_fixed_steps_are_the_formulas(options, threshold):
-    rows, atoms, codes = unit_rows(30, 20), unit_rows(40, 20, seed=1), np.zeros((30, 40))
-    for _ in range(7):
-        codes = threshold(codes + 0.2 * (rows - codes @ atoms) @ atoms.T)
-    assert codes.any()
-    assert_allclose(coded(rows, atoms, **options, step=0.2, iterations=7, tol=0), codes, atol=1e-4)
+def test_iht_with_a_step_is_its_reference(small, options, threshold, nonzeros):
+    expected = iht.reference(*small, threshold, nonzeros, 0.05, 7)
+    assert expected.any() and not expected.all()
+    found = coded(*small, solver="iht", **options, step=0.05, iterations=7, tol=0)
+    assert_allclose(found, expected, atol=1e-4)
 
 
 def test_adaptive_iht_comes_near_omp(some, atoms):
@@ -148,6 +169,50 @@ def test_a_diverging_step_names_a_safe_one(solver, some, atoms):
     assert safe == pytest.approx(np.linalg.norm(atoms, 2) ** -2, rel=1e-3)
 
 
+def test_the_lasso_path_has_every_kink(small):
+    signal, atoms = small[0][0], small[1] * np.linspace(0.5, 2, 40)[:, None]
+    lams, weights = sparsecli.lasso_path(signal, atoms)
+    assert lams[0] == pytest.approx(np.abs(atoms @ signal).max()) and not weights[0].any()
+    assert (np.diff(lams) < 0).all() and lams[-1] == 0
+    assert_allclose(weights[-1] @ atoms, signal, atol=1e-9)
+    between = [lars.reference(signal, atoms, lam) for lam in (lams[1:] + lams[:-1]) / 2]
+    assert_allclose((weights[1:] + weights[:-1]) / 2, between, atol=1e-9)
+    assert (np.diff(np.count_nonzero(between, axis=1)) < 0).any()  # Some atom leaves.
+    lams, weights = sparsecli.lasso_path(signal, atoms, lam=0.3, positive=True)
+    assert lams[-1] == 0.3
+    assert_allclose(weights[-1:], coded(signal[None], atoms, lam=0.3, positive=True), atol=1e-5)
+    assert [each.tolist() for each in sparsecli.lasso_path([0, 0], np.eye(2))] == [[0], [[0, 0]]]
+
+
+def test_float64_is_optimal_to_its_own_precision(some, atoms):
+    rows, atoms = some * (1 + 1e-8), np.float64(atoms) * (1 - 1e-8)
+    codes = sparsecli.encode(rows, atoms, lam=0.15, dtype="float64").toarray()
+    pull = (rows - codes @ atoms) @ atoms.T
+    assert_allclose(pull[codes != 0], 0.15 * np.sign(codes[codes != 0]), atol=1e-12, rtol=0)
+    assert np.abs(pull).max() < 0.15 + 1e-12
+    assert sparsecli.encode(rows, atoms, lam=0.15).dtype == np.float32
+
+
+@pytest.mark.parametrize("solver", ["lars", "iht"])
+def test_an_automatic_lambda_follows_the_scale(solver, some, atoms):
+    codes = coded(some, atoms, solver=solver, lam="auto")
+    assert 3 < np.count_nonzero(codes, axis=1).mean() < 20
+    assert_allclose(
+        coded(some * 512, atoms / 8, solver=solver, lam="auto"), codes * 4096, rtol=1e-4
+    )
+
+
+def test_a_default_lambda_that_is_far_off_is_questioned(cli, some, atoms):
+    coded(some, atoms, solver="lars"), coded(some * 30, atoms, lam=0.15)
+    for scale, fault in ((30, "dense"), (0.03, "sparse")):
+        with pytest.warns(SparsecliWarning, match=f"too {fault}; `lam='auto'`"):
+            coded(some * scale, atoms, solver="lars")
+    white = "extract gray.png --count 999 | preprocess --center --whiten | learn --iterations 2"
+    cli(white, warns="--lambda auto")
+    cli(f"{white} --lambda auto -o white.npz")
+    assert 1 < sparsecli.load("white.npz").options["coding"]["lam"] < 4
+
+
 def test_stopping_short_is_said_once(patches, atoms):
     with pytest.warns(SparsecliWarning, match=r"[\d,]+ patches stopped short") as said:
         coded(patches, atoms, solver="ista", lam=0.1, iterations=3)
@@ -163,7 +228,8 @@ def test_threads_change_nothing(options, patches, atoms):
 @pytest.mark.parametrize(
     "options",
     ["--solver omp --lambda 0.1", "--solver cd --step 0.1", "--solver lars --threshold 1",
-     "--nonzeros 0", "--lambda -1", "--lambda nan", "--solver omp --nonzeros 3 --tol 0.1"],
+     "--nonzeros 0", "--lambda much", "--lambda -1", "--lambda nan",
+     "--solver omp --nonzeros 3 --tol 0.1"],
 )  # fmt: skip
 def test_ignored_or_impossible_options_are_usage_errors(cli, options):
     cli.fails(f"encode gray.png -d atoms.npz {options} -o out.npz", options.split()[-2], status=2)

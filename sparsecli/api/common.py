@@ -1,14 +1,18 @@
 """Checks of arguments that several functions share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
-from sparsecli.errors import SparsecliError
-from sparsecli.imaging.pixels import require_numbers
-from sparsecli.records.kinds import Layout, Patches
+from sparsecli.errors import OptionError, SparsecliError, verbatim
+from sparsecli.imaging.pixels import as_image, require_numbers
+from sparsecli.patches import stacks
+from sparsecli.patches.cutting import Shape, has_depth
+from sparsecli.patches.missing import Mask, known_entries, refuse_masked
+from sparsecli.records.kinds import DTYPES, Layout, Patches
 from sparsecli.records.validation import validate
 
 Images = NDArray | Iterable[NDArray]
@@ -18,19 +22,50 @@ def each_image(images: Any) -> Iterable[Any]:
     return [images] if isinstance(images, Layout) or hasattr(images, "__array__") else images
 
 
+def images_in(data: Any, axes: str | None, shape: Shape | None) -> Iterator[NDArray]:
+    """What patches of this shape are cut from. A masked array stays one."""
+    if axes is None and has_depth(shape):
+        raise OptionError("patches with a depth are cut from stacks; give `axes`, such as ZYX")
+    for each in each_image(data):
+        if axes is not None and not isinstance(each, Layout):
+            yield from stacks.split(np.asanyarray(each), axes, has_depth(shape))
+        else:
+            image = as_image(each)
+            yield each.reshape(image.shape) if np.ma.is_masked(each) else image
+
+
 def is_image(data: Any) -> bool:
     """Where patches are taken too, only an array with a channel axis is an image."""
     return not isinstance(data, Layout) and np.ndim(data) == 3
 
 
+def float_type(dtype: DTypeLike | None) -> np.dtype:
+    for name in DTYPES:
+        if dtype in (name, np.dtype(name).type) or (dtype is float and name == "float64"):
+            return np.dtype(name)
+    if dtype is not None:
+        raise OptionError(f"`dtype` must be float32 or float64, not {verbatim(repr(dtype))}")
+    return np.dtype(np.float32)
+
+
 def as_patches(data: Any) -> Patches:
-    """A bare array keeps its type, so that it is converted chunk by chunk and never copied."""
-    if isinstance(data, Patches):
-        return validate(data)
-    if isinstance(data, Layout):
+    refuse_masked(getattr(data, "patches", data))
+    return with_holes(data, None)[0]
+
+
+def with_holes(data: Any, mask: Mask | None) -> tuple[Patches, Mask | None]:
+    """The patches, with 0 for what is hidden, and which of their entries are known.
+
+    A bare array keeps its type, so that it is converted chunk by chunk and never copied.
+    """
+    if isinstance(data, Layout) and not isinstance(data, Patches):
         raise SparsecliError(f"patches or an image are wanted, not {data.kind}")
-    rows = np.asarray(data)
+    rows = np.asanyarray(data.patches if isinstance(data, Patches) else data)
     require_numbers(rows)
     if rows.ndim != 2 or not rows.shape[1]:
         raise SparsecliError(f"patches are (n_patches, n_features), not {rows.shape}")
-    return Patches(rows)
+    known, rows = known_entries(rows, mask), np.asarray(rows)
+    rows = rows if known is None else np.where(known, rows, 0)
+    return validate(replace(data, patches=rows)) if isinstance(data, Patches) else Patches(
+        rows
+    ), known

@@ -1,34 +1,19 @@
-from collections.abc import Callable, Iterator
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.sparse import csr_array
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from sparsecli.api.common import as_patches, is_image
-from sparsecli.imaging.pixels import as_image
-from sparsecli.kernels.codes import row_norms
+from sparsecli.api.common import float_type, images_in, is_image, with_holes
+from sparsecli.coding import encoding
+from sparsecli.errors import SparsecliError
 from sparsecli.patches import dictionaries
-from sparsecli.patches.cutting import Grid, require_patches, views
 from sparsecli.patches.matching import matched
-from sparsecli.patches.of_image import ImagePatches
-from sparsecli.patches.preprocessing import Processed, joined
-from sparsecli.records.kinds import (
-    Codes,
-    Dictionary,
-    Matrix,
-    Origin,
-    Patches,
-    Source,
-    shared_fields,
-)
-from sparsecli.runtime.feedback import listener
+from sparsecli.patches.missing import as_mask
+from sparsecli.records.kinds import Dictionary, Layout, Patches
 from sparsecli.runtime.options import given, refuse
-from sparsecli.runtime.parallel import ordered_map, spans, threads
-from sparsecli.solvers import Coder, choose_solver
-from sparsecli.solvers.sparse import Sparse, stack
+from sparsecli.runtime.parallel import threads
 
 
 def encode(
@@ -38,105 +23,113 @@ def encode(
     solver: str | None = None,
     nonzeros: int | None = None,
     max_error: float | None = None,
-    lam: float | None = None,
+    lam: float | Literal["auto"] | None = None,
     threshold: float | None = None,
     step: float | None = None,
     iterations: int | None = None,
     tol: float | None = None,
     positive: bool = False,
+    ridge: float | None = None,
+    weights: ArrayLike | None = None,
+    groups: int | ArrayLike | None = None,
+    tree: Sequence[int] | str | None = None,
+    grid: int | None = None,
+    joint: int | None = None,
+    mask: ArrayLike | None = None,
     stride: int | None = None,
+    axes: str | None = None,
+    dtype: DTypeLike | None = None,
     jobs: int | None = None,
 ) -> Any:
     """Find sparse codes with `patches ≈ codes @ atoms`.
 
-    `Patches`, a (height, width, channels) image and a list of such pages get the dictionary's
-    preprocessing, and give `Codes`. A bare 2-D array is coded as it is, and gives a `csr_array`.
-    With no options the codes are found as in learning. `solver` is omp, mp, iht, ista, fista, cd
-    or lars; left out, it is the fastest that takes the other options.
+    The objective is ½‖x − αD‖² + λ‖α‖₁, or another penalty in place of ‖α‖₁; or the number of atoms
+    is bounded instead. What is left out is as the dictionary was learned.
+
+    Parameters
+    ----------
+    data : Patches, (n_patches, n_features) array, (height, width, channels) image, or images
+        A bare 2-D array is coded as it is. All else gets the dictionary's preprocessing first.
+    dictionary : Dictionary or (n_atoms, n_features) array
+        Atoms may have any length.
+    solver : {'omp', 'lars', 'admm', 'fista', 'ista', 'iht', 'cd', 'mp'}, optional
+        Left out, it is the fastest that takes the other options.
+    nonzeros : int, optional
+        The most atoms for a patch.
+    max_error : float, optional
+        Stop when a preprocessed patch's residual has this norm, not its square.
+    lam : float or 'auto', optional
+        The penalty's weight λ; with iht, that of ‖α‖₀. 'auto' suits it to the data's scale.
+    threshold : float, optional
+        The least weight that iht keeps.
+    step : float, optional
+        The gradient step of ista, fista and iht.
+    iterations : int, optional
+        The most steps of an iterative solver.
+    tol : float, optional
+        When an iterative solver has converged. 0 runs all `iterations`.
+    positive : bool
+        Allow no negative weights.
+    ridge : float, optional
+        Adds ½·ridge·‖α‖², which with ℓ1 is the elastic net.
+    weights : (n_atoms,) or (n_patches, n_atoms) array, optional
+        The penalty is Σ wⱼ|αⱼ|. A weight of 0 leaves an atom free.
+    groups : int or (n_atoms,) array, optional
+        The penalty is the sum of the norms of runs of so many atoms, or of atoms with one label.
+    tree : tuple of int, optional
+        The children of a node at each level, as in (10, 2, 2), with atoms in depth-first order. The
+        penalty is the sum of the norms of all subtrees.
+    grid : int, optional
+        Atoms lie on a square torus. The penalty sums the norms of all squares of this side.
+    joint : int, optional
+        Runs of so many patches share their atoms, under `lam` or `nonzeros`.
+    mask : bool array, optional
+        True where an entry is missing, so that it does not count. It is shaped like the patches,
+        one patch or the image. A masked array's own mask counts too.
+    stride : int, optional
+        Pixels between an image's patches. The default is half a patch.
+    axes : str, optional
+        Makes `data` one stack with these axes, as in `extract`. A dictionary of cubes needs it.
+    dtype : {'float32', 'float64'}, optional
+        Of the work and of the codes. The default is float32.
+    jobs : int, optional
+        Threads. The result does not depend on them.
+
+    Returns
+    -------
+    Codes or csr_array
+        The (n_patches, n_atoms) matrix alone for a bare array, else with what `decode` needs.
+
+    Examples
+    --------
+    >>> signals = np.array([[3.0, 0.5, -2.0, 0.0]])
+    >>> sparsecli.encode(signals, np.eye(4), nonzeros=2).toarray().round(3).tolist()
+    [[3.0, 0.0, -2.0, 0.0]]
+    >>> sparsecli.encode(signals, np.eye(4), lam=1).toarray().round(3).tolist()
+    [[2.0, 0.0, -1.0, 0.0]]
+    >>> sparsecli.encode(signals, np.eye(4), lam=2.5, groups=2).indices.tolist()
+    [0, 1]
     """
     options = given(
         solver=solver, nonzeros=nonzeros, max_error=max_error, lam=lam, threshold=threshold,
-        step=step, iterations=iterations, tol=tol, positive=positive,
+        step=step, iterations=iterations, tol=tol, positive=positive, ridge=ridge, weights=weights,
+        groups=groups, tree=tree, grid=grid, joint=joint,
     )  # fmt: skip
-    dictionary = dictionaries.for_coding(dictionary)
-    method = choose_solver(options, dictionary.options.get("coding", {}), dictionary.atoms.shape[1])
+    dictionary = dictionaries.for_coding(dictionary, float_type(dtype))
+    missing = None if mask is None else as_mask(mask)
     with threads(jobs):
-        coder = Coder(method, dictionary.atoms)
+        if axes is not None and not isinstance(data, Layout):
+            if not hasattr(data, "__array__"):
+                raise SparsecliError("with `axes`, give one array at a time")
+            images = list(images_in(data, axes, dictionary.patch_shape))
+            codes = encoding.of_images(images, missing, dictionary, options, stride)
+            return replace(codes, options={**codes.options, "axes": axes, "shape": np.shape(data)})
         if is_image(data[0] if isinstance(data, list) and data else data):
-            pages = [as_image(page) for page in (data if isinstance(data, list) else [data])]
-            result = _of_images(pages, dictionary, coder, stride)
-        else:
-            refuse(given(stride=stride), "on patches")
-            patches = matched(as_patches(data), dictionary)
-            if isinstance(data, Patches):
-                result = _of_patches(patches, dictionary, coder)
-            else:
-                result = _as_csr(coder(patches.patches), dictionary)
-    coder.warn_if_unfinished()
-    if isinstance(result, Codes):
-        return replace(result, options={**result.options, "coding": method.options()})
-    return result
-
-
-def _as_csr(codes: Sparse, dictionary: Dictionary) -> csr_array:
-    # SciPy would otherwise widen the indices to match, in a copy.
-    starts = codes.starts.astype(np.int32) if len(codes.weights) < 2**31 else codes.starts
-    shape = (len(starts) - 1, len(dictionary.atoms))
-    return csr_array((codes.weights, codes.indices, starts), shape=shape)
-
-
-def _code(chunks: list[Callable[[], Processed]], dictionary: Dictionary, coder: Coder) -> Codes:
-    def code(chunk: Callable[[], Processed]) -> tuple[Sparse, float, Matrix | None, Matrix | None]:
-        rows, means, norms = chunk()
-        codes = coder.code_chunk(rows)
-        residuals = row_norms(codes.residuals(rows, dictionary.atoms))
-        return codes, float(residuals @ residuals), means, norms
-
-    errors, means, norms = [], [], []
-
-    def parts() -> Iterator[Sparse]:
-        for codes, error, chunk_means, chunk_norms in ordered_map(code, chunks):
-            errors.append(error)
-            means.append(chunk_means)
-            norms.append(chunk_norms)
-            listener().progress(len(errors), len(chunks))
-            yield codes
-
-    matrix = _as_csr(stack(parts()), dictionary)
-    error = sum(errors) / max(matrix.shape[0], 1)
-    return Codes(matrix, dictionary.digest, error, means=joined(means), norms=joined(norms))
-
-
-def _of_patches(patches: Patches, dictionary: Dictionary, coder: Coder) -> Codes:
-    rows = patches.patches
-    chunks: list[Any] = [
-        partial(Processed, rows[span]) for span in spans(len(rows), coder.chunk_size)
-    ]
-    return replace(_code(chunks, dictionary, coder), **shared_fields(patches, Origin))
-
-
-def _of_images(
-    pages: list[NDArray], dictionary: Dictionary, coder: Coder, stride: int | None
-) -> Codes:
-    chunks: list[Callable[[], Processed]] = []
-    positions: list[NDArray] = []
-    for page in pages:
-        suited = dictionaries.for_images(dictionary, page.shape[2])
-        shape, plan = suited.patch_shape, replace(suited.preprocessing, eta=None)
-        assert shape is not None
-        require_patches(page, shape)
-        parts, grid = views(page, suited.channels == 3), Grid.over(page.shape, shape, stride)
-        source = ImagePatches(parts, grid, suited.color_space, plan).fitted()
-        for part in parts:
-            places = np.empty((len(grid), 3), np.int32)
-            places[:, 0] = len(positions)
-            places[:, 1], places[:, 2] = grid.corners(slice(0, len(grid)))
-            positions.append(places)
-            for span in spans(len(grid), coder.chunk_size):
-                chunks.append(partial(source.processed, part, (places[span, 1], places[span, 2])))
-    return replace(
-        _code(chunks, dictionary, coder), patch_shape=shape, color_space=suited.color_space,
-        preprocessing=source.plan, positions=np.concatenate(positions),
-        sources=tuple(Source(page.shape, page.dtype.name) for page in pages),
-        options={"stride": stride, "from_images": True},
-    )  # fmt: skip
+            images = list(images_in(data, None, dictionary.patch_shape))
+            return encoding.of_images(images, missing, dictionary, options, stride)
+        refuse(given(stride=stride, axes=axes), "on patches")
+        patches, known = with_holes(data, missing)
+        patches = matched(patches, dictionary, known)
+        if isinstance(data, Patches):
+            return encoding.of_patches(patches, known, dictionary, options)
+        return encoding.of_rows(patches.patches, known, dictionary, options)

@@ -1,34 +1,38 @@
 import os
-from dataclasses import asdict, replace
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from sparsecli.api.common import Images, as_patches, each_image
+from sparsecli.api.common import Images, each_image, float_type, images_in, with_holes
 from sparsecli.api.extract import extract
 from sparsecli.api.files import load, save
 from sparsecli.errors import OptionError, SparsecliError, require_at_least, verbatim
-from sparsecli.imaging.dct import overcomplete_dct
 from sparsecli.learners import LEARNERS
-from sparsecli.learners.alternation import Alternation, Learned
+from sparsecli.learners.alternation import Alternation
 from sparsecli.learners.coupled import Coupled
-from sparsecli.learners.renewal import from_patches, unit_atoms
+from sparsecli.learners.learning import Lesson
 from sparsecli.learners.tiles import sample_tiles
 from sparsecli.learners.unrolled import Unrolled
 from sparsecli.patches import dictionaries
-from sparsecli.patches.cutting import PatchSize
+from sparsecli.patches.cutting import PATCH_SIZE, PatchSize, has_depth, patch_shape_of
 from sparsecli.patches.matching import bring_to, matched
-from sparsecli.records.kinds import STEPS, Dictionary, Layout, Matrix, Patches, Preprocessing
-from sparsecli.records.validation import require_array
+from sparsecli.patches.missing import (
+    Mask,
+    as_mask,
+    blanked,
+    known_at,
+    missing_pixels,
+    refuse_masked,
+)
+from sparsecli.records.kinds import USUAL_STEPS, Dictionary, Layout, Patches, Preprocessing
 from sparsecli.runtime.options import accepted, choose, configure, given, refuse
 from sparsecli.runtime.parallel import threads
-from sparsecli.solvers import USUAL_LAMBDA, choose_solver, usual_nonzeros
-from sparsecli.solvers.base import MAX_ATOMS
+from sparsecli.solvers.coder import MAX_ATOMS
 
-_ATOMS = 256
 Options = dict[str, Any]
 
 
@@ -37,12 +41,20 @@ def learn(
     *,
     method: str | None = None,
     n_atoms: int | None = None,
-    lam: float | None = None,
+    lam: float | Literal["auto"] | None = None,
     nonzeros: int | None = None,
     solver: str | None = None,
     threshold: float | None = None,
     step: float | None = None,
     positive: bool = False,
+    ridge: float | None = None,
+    weights: ArrayLike | None = None,
+    groups: int | ArrayLike | None = None,
+    tree: Sequence[int] | str | None = None,
+    grid: int | None = None,
+    joint: int | None = None,
+    mask: ArrayLike | None = None,
+    hold_out: float | None = None,
     iterations: int | None = None,
     batch_size: int | None = None,
     learning_rate: float | None = None,
@@ -55,66 +67,125 @@ def learn(
     stride: int | None = None,
     count: int | Literal["all"] | None = None,
     color_space: str | None = None,
+    axes: str | None = None,
+    dtype: DTypeLike | None = None,
     seed: int = 0,
     jobs: int | None = None,
 ) -> Dictionary:
     """Learn atoms from which a few at a time rebuild the data.
 
-    `Patches` and bare 2-D arrays are used as they are. A (height, width, channels) image, or an
-    iterable of images, is extracted, centred and normalised first.
+    Parameters
+    ----------
+    data : Patches, (n_patches, n_features) array, (height, width, channels) image, or images
+        Patches are used as they are. Images are extracted, centred and normalised first.
+    method : {'online', 'sgd', 'ksvd', 'mod', 'bcd', 'nmf', 'pca', 'ica', 'unrolled', 'coupled'}
+        Left out, it is online, or the method that takes the other options. The last two train
+        models for `denoise`, `inpaint` and `upscale`, on images.
+    n_atoms : int, optional
+        The default is 256, or what the penalty is for; for pca and ica it is the data's rank.
+    lam, nonzeros, solver, threshold, step, ridge, weights, groups, tree, grid, joint : optional
+        How patches are coded, as in `encode`, and the dictionary remembers it. The default is a
+        `lam` of 0.15; for ksvd, up to 10 `nonzeros`; for nmf, no penalty.
+    positive : bool
+        Keeps the codes from being negative, and the atoms too if the data never is.
+    mask : bool array, optional
+        True where an entry is missing, as in `encode`. One mask serves all images.
+    hold_out : float, optional
+        The share of patches to set aside. Their objective is recorded in `.held_out`.
+    iterations : int, optional
+        Updates of the dictionary.
+    batch_size : int, optional
+        Patches, or crops, for each update.
+    learning_rate : float, optional
+        The step of sgd and unrolled.
+    init : {'patches', 'dct'}, Dictionary or (n_atoms, n_features) array, optional
+        The first atoms, or a model to go on from.
+    task : str, optional
+        What an unrolled model is trained for.
+    steps : int, optional
+        The thresholding steps of an unrolled model.
+    checkpoint : str or path, optional
+        Where the training of an unrolled model is saved, and resumed from.
+    scale : int, optional
+        What a coupled model enlarges by.
+    patch_size, stride, count, color_space, axes : optional
+        For images, as in `extract`.
+    dtype : {'float32', 'float64'}, optional
+        Of the work and of the atoms. The default is float32.
+    seed : int
+        Picks the sample, the first atoms and the batches.
+    jobs : int, optional
+        Threads. The result does not depend on them.
 
-    `method` is online, sgd, ksvd, mod, bcd, pca or ica; or unrolled, which trains a model for
-    the `task` denoise or inpaint and resumes from the file `checkpoint`; or coupled, for
-    upscaling by `scale`. `positive` keeps the codes from being negative, and the atoms too if
-    the data never is.
+    Returns
+    -------
+    Dictionary
+        `.atoms` is (n_atoms, n_features), each of unit length. `.objective` is the learning curve.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> signals = np.eye(3)[rng.integers(3, size=200)] * rng.normal(size=(200, 1))
+    >>> atoms = sparsecli.learn(signals, n_atoms=3, nonzeros=1, iterations=20).atoms
+    >>> sorted(abs(atoms).round(3).tolist())
+    [[0.0, 0.0, 1.0], [0.0, 1.0, 0.0], [1.0, 0.0, 0.0]]
     """
     require_at_least(1, n_atoms=n_atoms)
     if (n_atoms or 0) > MAX_ATOMS:
         raise OptionError(f"`n_atoms` is limited to {MAX_ATOMS:,}")
+    if hold_out is not None and not 0 <= hold_out < 1:
+        raise OptionError(f"`hold_out` must be a share from 0 to under 1, not {hold_out}")
+    if np.ndim(weights) > 1:  # type: ignore[arg-type]
+        raise SparsecliError("`weights` must have just one value for each atom when learning")
+    if isinstance(init, str) and init not in ("patches", "dct"):
+        raise OptionError(
+            f"`init` must be patches, dct or a dictionary, not {verbatim(repr(init))}"
+        )
     own = given(
         iterations=iterations, batch_size=batch_size, learning_rate=learning_rate,
         task=task, steps=steps, scale=scale,
     )  # fmt: skip
     coding = given(
-        solver=solver, lam=lam, nonzeros=nonzeros, threshold=threshold, step=step, positive=positive
+        solver=solver, lam=lam, nonzeros=nonzeros, threshold=threshold, step=step,
+        positive=positive, ridge=ridge, weights=weights, groups=groups, tree=tree, grid=grid,
+        joint=joint,
+    )  # fmt: skip
+    cutting = given(
+        patch_size=patch_size, stride=stride, count=count, color_space=color_space, axes=axes
     )
-    cutting = given(patch_size=patch_size, stride=stride, count=count, color_space=color_space)
-    if isinstance(init, str) and init not in ("patches", "dct"):
-        raise OptionError(
-            f"`init` must be patches, dct or a dictionary, not {verbatim(repr(init))}"
-        )
-    start = init if init is None or isinstance(init, str) else dictionaries.as_dictionary(init)
+    real = float_type(dtype)
+    start = (
+        init if init is None or isinstance(init, str) else dictionaries.as_dictionary(init, real)
+    )
     method = method_of(own | given(method=method, init=start, checkpoint=checkpoint))
     kind, where = choose(LEARNERS, method), f"with `method={method!r}`"
     if kind is not Unrolled:
         refuse(given(checkpoint=checkpoint), where)
     if not issubclass(kind, Alternation):
-        refuse(coding, where)
+        refuse(coding | given(mask=mask, hold_out=hold_out), where)
+        refuse_masked(getattr(data, "patches", data))
         if kind is not Unrolled or isinstance(start, str):
             refuse(given(init=start), where)
     with threads(jobs):
         if kind in (Unrolled, Coupled):
+            refuse(given(dtype=real != np.float32), where)
             refuse(cutting.keys() - {"color_space"} if kind is Unrolled else cutting, where)
             assert not isinstance(start, str)
             own = _continuing(start, own | given(n_atoms=n_atoms))
             return _train(configure(kind, own, where), data, color_space, start, checkpoint, seed)
-        learner = configure(kind, own, where)
-        patches, rng = _patches_of(data, cutting, start, seed), np.random.default_rng(seed)
-        rows = np.ascontiguousarray(patches.patches, np.float32)
-        if not len(require_array(rows, (None, None), "patches")):
-            raise SparsecliError("there are no patches to learn from")
-        options = {"method": method, **given(**asdict(learner)), "seed": int(seed)}
-        if isinstance(learner, Alternation):
-            learned, more = _alternate(
-                learner, replace(patches, patches=rows), n_atoms, start, coding, rng
-            )
+        learner, missing = configure(kind, own, where), None if mask is None else as_mask(mask)
+        earlier = dictionaries.for_coding(start, real) if isinstance(start, Dictionary) else None
+        if _holds_patches(data) and (axes is None or isinstance(data, Layout)):
+            refuse(cutting, "on patches")
+            patches, known = with_holes(data, missing)
         else:
-            learned = learner(rows, n_atoms, rng)
-            more = {"coding": {"solver": "omp", "nonzeros": len(learned.atoms)}}
-    return Dictionary(
-        *learned, patch_shape=patches.patch_shape, color_space=patches.color_space,
-        preprocessing=patches.preprocessing, options=options | more,
-    )  # fmt: skip
+            patches, known = _extracted(data, cutting, earlier, missing, seed)
+            if earlier is None or dictionaries.is_bare(earlier):
+                plan = Preprocessing(getattr(kind, "preprocessing", USUAL_STEPS))
+                patches = bring_to(patches, plan, real, known)
+        patches = patches if earlier is None else matched(patches, earlier, known)
+        lesson = Lesson(patches, known, n_atoms, start or "patches", coding, hold_out, real, seed)
+        return lesson.given_to(learner)
 
 
 def method_of(options: Options) -> str:
@@ -133,50 +204,25 @@ def _holds_patches(data: Any) -> bool:
     return isinstance(data, Layout) or (hasattr(data, "__array__") and np.ndim(data) != 3)
 
 
-def _patches_of(data: Any, cutting: Options, start: Dictionary | str | None, seed: int) -> Patches:
-    earlier = dictionaries.for_coding(start) if isinstance(start, Dictionary) else None
-    if _holds_patches(data):
-        refuse(cutting, "on patches")
-        patches = as_patches(data)
-    else:
-        if earlier is not None and earlier.patch_shape:
-            cutting = {
-                "patch_size": earlier.patch_shape,
-                "color_space": earlier.color_space,
-            } | cutting
-        patches = extract(data, **cutting, seed=seed)
-        if earlier is None or dictionaries.is_bare(earlier):
-            patches = bring_to(patches, Preprocessing(STEPS[:2]))
-    return patches if earlier is None else matched(patches, earlier)
+def _extracted(
+    images: Any, cutting: Options, earlier: Dictionary | None, mask: Mask | None, seed: int
+) -> tuple[Patches, Mask | None]:
+    if earlier is not None and earlier.patch_shape:
+        cutting = {"patch_size": earlier.patch_shape, "color_space": earlier.color_space} | cutting
+    if mask is None:
+        return extract(images, **cutting, seed=seed), None
+    shape, masks = patch_shape_of(cutting.get("patch_size", PATCH_SIZE)), []
 
+    def whole() -> Iterator[NDArray]:
+        for image in images_in(images, cutting.get("axes"), shape):
+            refuse_masked(image)
+            masks.append(np.asarray(missing_pixels(image, mask)))
+            yield blanked(image, masks[-1])
 
-def _alternate(
-    learner: Alternation, patches: Patches, n_atoms: int | None, start: Dictionary | str | None,
-    coding: Options, rng: np.random.Generator,
-) -> tuple[Learned, Options]:  # fmt: skip
-    rows, n_features = patches.patches, patches.patches.shape[1]
-    usual: Options = {"lam": USUAL_LAMBDA}
-    if learner.prefers_nonzeros:
-        usual = {"nonzeros": usual_nonzeros(n_features)}
-    history: Matrix = np.empty(0, np.float32)
-    if isinstance(start, Dictionary):
-        if n_atoms not in (None, len(start.atoms)):
-            raise OptionError(f"`init` has {len(start.atoms)} atoms, so `n_atoms` cannot differ")
-        atoms, origin = unit_atoms(start.atoms, -np.inf, rng), start.digest
-        usual = start.options.get("coding", usual) if start.method not in ("pca", "ica") else usual
-        history = history if start.objective is None else start.objective
-    elif (origin := start or "patches") == "dct":
-        side = round(n_features**0.5)
-        shape = patches.patch_shape or ((side, side) if side**2 == n_features else (1, n_features))
-        atoms = unit_atoms(
-            overcomplete_dct(shape, n_atoms or _ATOMS, patches.channels), -np.inf, rng
-        )
-    else:
-        atoms = from_patches(rows, n_atoms or _ATOMS, rng)
-    solver = choose_solver(coding, usual, n_features, learner.solvers)
-    atoms, objective, usage = learner(rows, atoms, solver, rng)
-    learned = Learned(unit_atoms(atoms, -np.inf, rng), np.concatenate([history, objective]), usage)
-    return learned, {"init": origin, "iterations": learner.rounds, "coding": solver.options()}
+    of_whole: Options = cutting | {"axes": "Z" * has_depth(shape) + "YXS"}
+    patches = extract(whole(), **of_whole, seed=seed)
+    corners = tuple(np.asarray(patches.positions)[:, 1:].T)
+    return patches, known_at(max(masks, key=len), shape, corners, patches.channels)
 
 
 def _continuing(start: Dictionary | None, own: Options) -> Options:

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli.api.common import as_patches
+from sparsecli.api.common import with_holes
 from sparsecli.cli.batch import Batch
 from sparsecli.cli.outputs import Target
 from sparsecli.cli.tasks import Request
+from sparsecli.errors import SparsecliError
 from sparsecli.io.archives import read_data, write_archive
 from sparsecli.io.conversions import to_rgb
 from sparsecli.io.formats.npy import write_array
@@ -18,8 +19,11 @@ from sparsecli.io.image import NODATA, Image, Page
 from sparsecli.io.images import read_image
 from sparsecli.io.names import format_in
 from sparsecli.io.nodata import has_marks
-from sparsecli.patches.cutting import PATCH_SIZE, patch_shape_of, require_patches
+from sparsecli.io.stacks import stack_of
+from sparsecli.patches import stacks
+from sparsecli.patches.cutting import PATCH_SIZE, has_depth, patch_shape_of, require_patches
 from sparsecli.patches.dictionaries import as_dictionary
+from sparsecli.patches.missing import Mask, as_mask, blanked, missing_pixels
 from sparsecli.patches.sampling import parts_in
 from sparsecli.records.kinds import Dictionary, Patches
 from sparsecli.records.validation import validate
@@ -55,22 +59,45 @@ def colours_of(image: Image) -> list[NDArray]:
 
 
 def patch_sources(image: Image, chosen: dict[str, Any]) -> list[NDArray]:
-    """Checked file by file, so that a bad one is named and the sample goes on without it."""
-    for page in (pages := colours_of(image)):
-        require_patches(page, patch_shape_of(chosen.get("patch_size", PATCH_SIZE)))
-        parts_in(page, chosen.get("color_space"))
-    return pages
+    """Pages, or for cubes stacks, with the `source_axes`.
+
+    Checked file by file, so that a bad one is named and the sample goes on without it.
+    """
+    shape = patch_shape_of(chosen.get("patch_size", PATCH_SIZE))
+    sources = colours_of(image)
+    if has_depth(shape):
+        sources = stacks.split(*stack_of(image), cubes=True)
+    for each in sources:
+        require_patches(blanked(each, missing_pixels(each, chosen.get("mask"))), shape)
+        parts_in(each, chosen.get("color_space"))
+    return sources
 
 
-def patches_or_image(request: Request) -> Patches | Image:
-    """For the commands in which a bare 2-D array is patches."""
+def source_axes(chosen: dict[str, Any]) -> str | None:
+    return "ZYXS" if has_depth(patch_shape_of(chosen.get("patch_size", PATCH_SIZE))) else None
+
+
+def patches_or_image(request: Request, mask: Mask | None = None) -> Patches | Image:
+    """For the commands in which a bare 2-D array is patches. What `mask` hides may be NaN."""
     found = format_in(request.data)
     if found in ("npz", "npy"):
         item = read_data(request.data)
         if found == "npz" or item.ndim == 2:
-            patches = as_patches(item)
-            return validate(replace(patches, patches=patches.patches.astype("f", copy=False)))
+            return validate(with_holes(item, mask)[0])
     return image_in(request)
+
+
+def with_arrays(batch: Batch, chosen: dict[str, Any]) -> dict[str, Any]:
+    """The coding options, with an array in place of each file's name."""
+
+    def parse(data: bytes) -> NDArray:
+        if format_in(data) != "npy":
+            raise SparsecliError("an .npy array is wanted")
+        return read_data(data)
+
+    named = [key for key in ("weights", "groups", "mask") if isinstance(chosen.get(key), str)]
+    arrays = {key: batch.load(chosen[key], parse) for key in named}
+    return chosen | arrays | ({"mask": as_mask(arrays["mask"])} if "mask" in arrays else {})
 
 
 def stored(patches: Patches, target: Target) -> bytes:
@@ -83,7 +110,7 @@ def load_dictionary(
     """`rehearse` tries the options on next to nothing, so that a mistake is told once and early."""
 
     def parse(data: bytes) -> Dictionary:
-        rehearse(dictionary := as_dictionary(read_data(data)))
+        rehearse(dictionary := as_dictionary(read_data(data), dtype=None))
         return dictionary
 
     if name is None:

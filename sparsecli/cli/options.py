@@ -14,6 +14,7 @@ from sparsecli.cli.settings import Settings
 from sparsecli.errors import flag
 from sparsecli.imaging.color import COLOR_SPACES
 from sparsecli.io.names import FORMATS, SUFFIX_FORMATS
+from sparsecli.records.kinds import DTYPES
 from sparsecli.runtime.limits import Limits, limited_to
 from sparsecli.runtime.parallel import threads
 
@@ -32,6 +33,21 @@ class _Count(click.ParamType):
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         return value if value == "all" else POSITIVE.convert(value, param, ctx)
+
+
+class _NumberOr(click.ParamType):
+    """What is not a number of this kind is passed on as it was typed."""
+
+    name = "text"
+
+    def __init__(self, kind: type) -> None:
+        self._kind = kind
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return self._kind(value)
+        except ValueError:
+            return value
 
 
 class _Format(click.Choice):
@@ -75,10 +91,13 @@ def together(*decorators: Decorator) -> Decorator:
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Write JSON, for scripts.")
 patch_options = together(
-    click.option("--patch-size", metavar="N|HxW", help="Height by width. Default: 8."),
+    click.option(
+        "--patch-size", metavar="N|HxW|DxHxW", help="Height by width, after any depth. Default: 8."
+    ),
     number("stride", "Pixels from one patch to the next. Default: 1.", int),
     choice("color_space", [*COLOR_SPACES, "ycrcb"], "Default: rgb if any image has colour."),
 )
+dtype = choice("dtype", DTYPES, "Of the work and the result. Default: float32.")
 patch_count = click.option(
     "--count", type=_Count(), metavar="N|all", help="Patches to sample. Default: 200000."
 )
@@ -88,11 +107,21 @@ def coding_options(solvers: Collection[str]) -> Decorator:
     return together(
         choice("solver", solvers, "Default: the fastest that takes the other options."),
         number("nonzeros", "The most atoms for a patch.", int),
-        number("lam", "The weight of the ℓ1 penalty; with iht, of the ℓ0 penalty."),
+        click.option("--lambda", "lam", type=_NumberOr(float), metavar="X|auto",
+                     help="The weight of the ℓ1 penalty, or of one below; with iht, of ℓ0."),
         number("threshold", "The least weight that iht keeps."),
         number("step", "The gradient step of ista, fista and iht. Default: a safe one."),
         switch("positive", "Allow no negative weights."),
-    )
+        number("ridge", "Add X/2 times the squared norm of the code: the elastic net."),
+        file("--weights", help="An .npy with a weight for each atom's ℓ1 penalty."),
+        click.option("--groups", type=_NumberOr(int), metavar="N|FILE",
+                     help="Use atoms in groups: runs of N, or by the labels in an .npy."),
+        click.option("--tree", metavar="N,N...",
+                     help="Use atoms as a tree, with so many children at each level."),
+        number("grid", "Use atoms in overlapping squares of this side, on a torus.", int),
+        number("joint", "Runs of so many patches share their atoms.", int),
+        file("--mask", help="An .npy that is true where an entry is missing."),
+    )  # fmt: skip
 
 
 class _Shared(click.Option):

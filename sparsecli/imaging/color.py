@@ -30,7 +30,7 @@ def canonical(name: str) -> str:
 
 def mix(matrix: NDArray, planes: NDArray) -> NDArray:
     """Apply a matrix to the channels of (channels, ...) planes."""
-    return np.tensordot(matrix.astype(np.float32), planes, axes=1)
+    return np.tensordot(matrix.astype(np.result_type(planes, np.float32)), planes, axes=1)
 
 
 def opponent_axes(channels: int) -> NDArray:

@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy.typing import NDArray
+from skimage.util import montage
 
 from sparsecli.imaging.pixels import to_type
 from sparsecli.runtime.limits import check_size
@@ -11,17 +12,20 @@ _LINE, _GAP = 32, 8
 _SAMPLE_SIDE = 1024
 
 
-def mosaic(tiles: NDArray, across: int, zoom: int) -> Picture:
-    """(count, height, width, channels) tiles that span 0 to 1, between thin dark lines."""
-    count, height, width, channels = tiles.shape
-    line, down = max(1, zoom // 3), -(-count // across)
-    pitch = (height * zoom + line, width * zoom + line)
-    check_size(pixels=down * pitch[0] * across * pitch[1])
-    out = np.full((down * pitch[0] + line, across * pitch[1] + line, channels), _LINE, np.uint8)
-    for number, tile in enumerate(to_type(tiles * 255, np.uint8)):
-        top, left = np.multiply(divmod(number, across), pitch) + line
-        large = tile.repeat(zoom, axis=0).repeat(zoom, axis=1)
-        out[top : top + len(large), left : left + large.shape[1]] = large
+def mosaic(tiles: NDArray, table: NDArray[np.int64], zoom: int) -> Picture:
+    """(count, height, width, channels) tiles that span 0 to 1, between thin dark lines.
+
+    `table` has the number of the tile in each place, or -1 for none.
+    """
+    _, height, width, channels = tiles.shape
+    line = max(1, zoom // 3)
+    check_size(pixels=table.size * (height * zoom + line) * (width * zoom + line))
+    blank = np.full((1, height, width, channels), _LINE, np.uint8)
+    placed = np.concatenate([to_type(tiles * 255, np.uint8), blank])[table.ravel()]
+    large = placed.repeat(zoom, axis=1).repeat(zoom, axis=2)
+    out = montage(
+        large, [_LINE] * channels, grid_shape=table.shape, padding_width=line, channel_axis=3
+    )
     return out[..., 0] if channels == 1 else out
 
 

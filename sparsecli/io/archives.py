@@ -27,6 +27,7 @@ from sparsecli.records.kinds import (
 from sparsecli.records.validation import require, validate
 from sparsecli.runtime.limits import check_size
 
+# Version 2 added cubes, float64, penalties and new unrolled models. It reads version 1 as it is.
 VERSION = 2
 _KINDS: dict[str, Any] = {
     "patches": Patches, "codes": Codes, "dictionary": Dictionary, "classifier": Classifier,
@@ -34,7 +35,7 @@ _KINDS: dict[str, Any] = {
 _ARRAYS = {
     "patches": ("patches", "positions", "means", "norms"),
     "codes": ("positions", "means", "norms"),
-    "dictionary": ("atoms", "objective", "usage"),
+    "dictionary": ("atoms", "objective", "usage", "held_out"),
     "classifier": ("atoms",),
 }
 _SCALARS = {"codes": ("dictionary_digest", "error"), "classifier": ("labels",)}
@@ -80,7 +81,8 @@ def write_archive(item: Layout) -> bytes:
 def _typed(name: str, array: NDArray) -> NDArray:
     require(array.dtype.kind in "ui" or name != "positions", name)
     require_numbers(array)
-    return np.asarray(array, np.int32 if name == "positions" else np.float32, order="C")
+    real = np.float64 if array.dtype == np.float64 else np.float32
+    return np.asarray(array, np.int32 if name == "positions" else real, order="C")
 
 
 def _read_arrays(data: bytes) -> Arrays:
@@ -108,7 +110,7 @@ def _bare(arrays: Arrays) -> Layout:
     if "indptr" in arrays:
         return Codes(_matrix(arrays))
     if "atoms" in arrays and "patches" not in arrays:
-        return as_dictionary(arrays["atoms"])
+        return as_dictionary(arrays["atoms"], dtype=None)
     if "patches" in arrays and "atoms" not in arrays:
         return Patches(_typed("patches", arrays["patches"]))
     raise SparsecliError("the archive is not one of ours, nor does it hold just patches or atoms")

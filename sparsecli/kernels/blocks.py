@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from numba import njit
+from numpy.typing import DTypeLike
 
 from sparsecli.kernels.simd import (
     LANES,
@@ -14,7 +15,6 @@ from sparsecli.kernels.simd import (
     add_rows,
     at,
     if_greater,
-    largest,
     load,
     load_rows,
     splat,
@@ -34,23 +34,22 @@ def round_up(length: int) -> int:
     return -(-length // ROW_MULTIPLE) * ROW_MULTIPLE
 
 
-def empty(*shape: int) -> Array:
-    """Float32 that starts on a cache line; vectors that straddle two load at half speed."""
-    size = math.prod(shape)
-    spare = np.empty(size + _CACHE_LINE // 4, np.float32)
-    start = -spare.__array_interface__["data"][0] % _CACHE_LINE // 4
-    return spare[start : start + size].reshape(shape)
+def empty(*shape: int, dtype: DTypeLike = np.float32) -> Array:
+    """An array that starts on a cache line; vectors that straddle two load at half speed."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    spare = np.empty(size + _CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, spare, -spare.__array_interface__["data"][0] % _CACHE_LINE)
 
 
-def zeros(*shape: int) -> Array:
-    array = empty(*shape)
+def zeros(*shape: int, dtype: DTypeLike = np.float32) -> Array:
+    array = empty(*shape, dtype=dtype)
     array.fill(0)
     return array
 
 
-def padded(array: Array, *shape: int) -> Array:
-    """An aligned float32 copy, grown to `shape` with zeros."""
-    result = zeros(*(shape or array.shape))
+def padded(array: Array, *shape: int, dtype: DTypeLike = np.float32) -> Array:
+    """An aligned copy, grown to `shape` with zeros."""
+    result = zeros(*(shape or array.shape), dtype=dtype)
     result[tuple(map(slice, array.shape))] = array
     return result
 
@@ -109,10 +108,3 @@ def maximum(a: Vector, b: Vector | float) -> Vector:
 @inlined
 def clip(vector: Vector, bound: Vector | float) -> Vector:
     return maximum(if_greater(bound, vector, vector, bound), splat(0) - bound)
-
-
-@inlined
-def best_of(scores: Vector, indices: Vector) -> tuple[float, int]:
-    """Finish an arg-max, given each lane's best score and where that was found."""
-    best = largest(scores)
-    return best, int(largest(if_greater(best, scores, 0, indices)))

@@ -1,60 +1,150 @@
 """What the solver kernels share.
 
-Each takes `correlations`, patches @ atoms.T, and `gram`, atoms @ atoms.T, with rows padded by
-zero atoms, and the patches' `norms`. It appends each patch's code to the CSR arrays `counts`,
-`indices` and `weights`. A patch is scaled to unit norm first, so that no square overflows and
-one tolerance suits all units.
+Each takes `patches` of unit length, so that no square overflows and one tolerance suits all units;
+`columns`, the transposed atoms; and `gram`, atoms @ atoms.T. The last two have their rows padded
+by zero atoms. `ahead` and `scratch` are working space. A kernel appends each patch's code to the
+CSR arrays `counts`, `indices` and `weights`, and notes in `verdicts` where it has fallen short.
 """
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from sparsecli.kernels.blocks import Array, maximum
-from sparsecli.kernels.simd import LANES, greater_bits, largest, load, splat, store
+from sparsecli.kernels.blocks import Array
+from sparsecli.kernels.lanes import greater_bits, lanes, largest, load, maximum, splat, store
+from sparsecli.kernels.simd import at
 from sparsecli.runtime.compiling import inlined, kernel
 
-# An atom with less than this share of its squared norm outside the chosen ones adds only rounding.
-INDEPENDENCE = np.float32(1e-5)
-# A smaller drop in a unit patch's squared residual is rounding too.
-LEAST_GAIN = np.float32(1e-10)
+# A patch's verdict: it ran out of iterations, rounding may have spoilt it, or its steps blew up.
+SOLVED, UNFINISHED, DOUBTFUL, DIVERGED = range(4)
+# So many patches have their correlations made together. They stay in the first-level cache.
+AHEAD = 8
+# Between these, no square of a row's values has overflowed, and none that counts has vanished.
+_LEAST_ENERGY, _MOST_ENERGY = 1e-280, 1e280
+
+
+@inlined
+def _norm(row: Array) -> float:
+    energy = 0.0
+    for feature in range(len(row)):
+        energy += np.float64(row[feature]) ** 2
+    if row.itemsize < 8 or _LEAST_ENERGY < energy < _MOST_ENERGY or np.isnan(energy):
+        return np.sqrt(energy)
+    norm = 0.0
+    for feature in range(len(row)):
+        norm = np.hypot(norm, row[feature])
+    return norm
 
 
 @kernel
-def row_norms(patches: Array) -> Array:
-    """Euclidean norms in float64, which holds the square of any float32."""
-    norms = np.empty(len(patches))
-    for row in range(len(patches)):
-        energy = 0.0
-        for feature in range(patches.shape[1]):
-            energy += np.float64(patches[row, feature]) ** 2
-        norms[row] = np.sqrt(energy)
+def row_norms(rows: Array) -> Array:
+    """Euclidean norms in float64, at any scale."""
+    norms = np.empty(len(rows))
+    for row in range(len(rows)):
+        norms[row] = _norm(rows[row])
     return norms
+
+
+@kernel
+def divide_rows(rows: Array, norms: Array, out: Array) -> None:
+    """In float64, which holds the reciprocal of any float32."""
+    for row in range(len(rows)):
+        inverse = 1 / norms[row]
+        for feature in range(rows.shape[1]):
+            out[row, feature] = rows[row, feature] * inverse
+
+
+@kernel
+def restore_units(
+    starts: Array, indices: Array, weights: Array, norms: Array, scales: Array,
+    trusted: float, least: float, most: float, verdicts: Array,
+) -> None:  # fmt: skip
+    """Turn the codes of unit patches and scaled atoms into true ones, and doubt some.
+
+    A code longer than `trusted` has atoms that nearly cancel, which magnifies their rounding.
+    One that is scaled by under `least` or over `most` may not fit its type.
+    """
+    for patch in range(len(norms)):
+        energy, fits = 0.0, True
+        for entry in range(starts[patch], starts[patch + 1]):
+            scale = scales[np.uint32(indices[entry])] * norms[patch]
+            energy += np.float64(weights[entry]) ** 2
+            fits &= (least < scale) & (scale < most)
+            weights[entry] *= scale
+        if not (fits and energy <= trusted**2):
+            verdicts[patch] = DOUBTFUL
+
+
+@inlined
+def correlate(patches: Array, first: int, count: int, columns: Array, out: Array) -> None:
+    """`out = patches[first : first + count] @ columns`, with `count` rounded up to fours.
+
+    BLAS is slower on so few rows, and more rows would push the Gram matrix out of the cache.
+    """
+    (depth, width), last = columns.shape, len(patches) - 1
+    for start in range(0, width, lanes(columns)):
+        for row in range(0, count, 4):
+            a, b = min(first + row, last) * depth, min(first + row + 1, last) * depth
+            c, d = min(first + row + 2, last) * depth, min(first + row + 3, last) * depth
+            sum_a = sum_b = sum_c = sum_d = splat(columns, 0)
+            for feature in range(depth):
+                column = load(columns, feature * width + start)
+                sum_a += column * at(patches, a + feature)
+                sum_b += column * at(patches, b + feature)
+                sum_c += column * at(patches, c + feature)
+                sum_d += column * at(patches, d + feature)
+            store(out, row * width + start, sum_a)
+            store(out, (row + 1) * width + start, sum_b)
+            store(out, (row + 2) * width + start, sum_c)
+            store(out, (row + 3) * width + start, sum_d)
+
+
+@inlined
+def correlated(patches: Array, patch: int, columns: Array, ahead: Array) -> int:
+    """The row of `ahead` that holds a patch's product with every atom. Patches come in turn."""
+    if patch % AHEAD == 0:
+        correlate(patches, patch, AHEAD, columns, ahead)
+    return patch % AHEAD
+
+
+@inlined
+def masked_gram_row(columns: Array, known: Array, features: Array, atom: int, out: Array) -> None:
+    """An atom's product with every other, on the `known` features alone."""
+    width, count = len(out), 0
+    for feature in range(len(known)):
+        features[count] = feature
+        count += known[feature]
+    for start in range(0, width, lanes(out)):
+        products = splat(out, 0)
+        for slot in range(count):
+            row = features[slot] * width
+            products += load(columns, row + start) * at(columns, row + atom)
+        store(out, start, products)
 
 
 @inlined
 def fill(row: Array, value: float) -> None:
-    for start in range(0, len(row), LANES):
-        store(row, start, splat(value))
+    for start in range(0, len(row), lanes(row)):
+        store(row, start, splat(row, value))
 
 
 @inlined
-def copy_scaled(rows: Array, row: int, scale: float, out: Array) -> None:
-    for start in range(0, len(out), LANES):
-        store(out, start, load(rows, row * len(out) + start) * scale)
+def copy_row(rows: Array, row: int, out: Array) -> None:
+    """A single row serves every patch."""
+    for start in range(0, len(out), lanes(out)):
+        store(out, start, load(rows, min(row, len(rows) - 1) * len(out) + start))
 
 
 @inlined
 def subtract_row(rows: Array, row: int, scale: float, out: Array) -> None:
-    for start in range(0, len(out), LANES):
+    for start in range(0, len(out), lanes(out)):
         store(out, start, load(out, start) - load(rows, row * len(out) + start) * scale)
 
 
 @inlined
-def largest_magnitude(row: Array, positive: bool) -> float:
-    best = splat(0)
-    for start in range(0, len(row), LANES):
-        values = load(row, start)
-        best = maximum(best, values if positive else abs(values))
+def largest_magnitude(row: Array) -> float:
+    best = splat(row, 0)
+    for start in range(0, len(row), lanes(row)):
+        best = maximum(best, abs(load(row, start)))
     return largest(best)
 
 
@@ -62,7 +152,7 @@ def largest_magnitude(row: Array, positive: bool) -> float:
 def find_above(row: Array, bound: float, found: Array) -> int:
     """List the places where `abs(row) > bound`, in order, and count them."""
     count = 0
-    for start in range(0, len(row), LANES):
+    for start in range(0, len(row), lanes(row)):
         bits = greater_bits(abs(load(row, start)), bound)
         while bits:
             found[count] = start + trailing_zeros(bits)
@@ -75,8 +165,8 @@ def find_above(row: Array, bound: float, found: Array) -> int:
 def times_gram(code: Array, gram: Array, support: Array, out: Array) -> int:
     """`out = code @ gram`, reading only the rows of nonzeros. Lists and counts those."""
     size = find_above(code, 0, support)
-    for start in range(0, len(out), LANES):
-        product = splat(0)
+    for start in range(0, len(out), lanes(out)):
+        product = splat(out, 0)
         for slot in range(size):
             product += load(gram, support[slot] * len(out) + start) * code[support[slot]]
         store(out, start, product)
@@ -84,10 +174,10 @@ def times_gram(code: Array, gram: Array, support: Array, out: Array) -> int:
 
 
 @inlined
-def append_code(code: Array, scale: float, indices: Array, weights: Array, end: int) -> int:
+def append_code(code: Array, indices: Array, weights: Array, end: int) -> int:
     """Move the nonzeros of a dense code to the CSR arrays at `end`, leaving zeros. Counts them."""
     count = find_above(code, 0, indices[end:])
     for entry in range(end, end + count):
-        weights[entry] = code[indices[entry]] * scale
+        weights[entry] = code[indices[entry]]
         code[indices[entry]] = 0
     return count

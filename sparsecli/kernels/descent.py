@@ -1,80 +1,84 @@
-"""Iterative solvers for the lasso. Each returns how many patches ran out of iterations."""
+"""Iterative solvers for the lasso. `levels` holds each patch's λ."""
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from sparsecli.kernels.blocks import Array, clip, maximum
-from sparsecli.kernels.codes import append_code, copy_scaled, subtract_row, times_gram
-from sparsecli.kernels.simd import (
-    LANES,
-    Vector,
+from sparsecli.kernels.blocks import Array
+from sparsecli.kernels.codes import (
+    UNFINISHED,
+    append_code,
+    correlated,
+    subtract_row,
+    times_gram,
+)
+from sparsecli.kernels.lanes import (
+    Lanes,
     greater_bits,
     if_greater,
+    lanes,
     largest,
     load,
+    maximum,
+    minimum,
     splat,
     store,
     total,
 )
 from sparsecli.runtime.compiling import inlined, kernel
 
+_CHECK_EVERY = 4
+
 
 @inlined
-def _violation(code: Vector, pull: Vector, lam: float, positive: bool) -> Vector:
+def _violation(code: Lanes, pull: Lanes, lam: Lanes | float, positive: bool) -> Lanes:
     """How far each weight is from the optimality conditions."""
-    on_support = abs(pull - if_greater(code, 0, lam, -lam))
+    on_support = abs(pull - if_greater(code, 0, lam, 0 - lam))
     return if_greater(abs(code), 0, on_support, (pull if positive else abs(pull)) - lam)
 
 
 @kernel
 def soft_thresholding(
-    correlations: Array, norms: Array, gram: Array, scratch: Array,
-    counts: Array, indices: Array, weights: Array,
-    lam: float, positive: bool, iterations: int, tol: float, step: float, accelerate: bool,
-) -> int:  # fmt: skip
+    patches: Array, columns: Array, gram: Array, ahead: Array, scratch: Array,
+    counts: Array, indices: Array, weights: Array, verdicts: Array,
+    levels: Array, positive: bool, iterations: int, tol: float, step: float, accelerate: bool,
+) -> None:  # fmt: skip
     """ISTA, or FISTA whose momentum restarts whenever it points uphill."""
-    target, code, product = scratch[0], scratch[1], scratch[2]
-    last_code, last_pull = scratch[3], scratch[4]
-    support = np.empty(len(code), np.int64)
-    end = unfinished = 0
-    for patch in range(len(norms)):
-        counts[patch] = 0
-        if norms[patch] == 0:
-            continue
-        copy_scaled(correlations, patch, 1 / norms[patch], target)
-        level, pace, momentum = lam / norms[patch], 1.0, 0.0
+    code, product, last_code, last_pull = scratch[0], scratch[1], scratch[2], scratch[3]
+    support, end = np.empty(len(code), np.int64), 0
+    for patch in range(len(patches)):
+        target = ahead[correlated(patches, patch, columns, ahead)]
+        level, pace, momentum = levels[patch], 1.0, 0.0
         for iteration in range(iterations + 1):
             times_gram(code, gram, support, product)
-            if tol > 0 and (iteration % 4 == 0 or iteration == iterations):
-                worst = splat(0)
-                for start in range(0, len(code), LANES):
+            if tol > 0 and (iteration % _CHECK_EVERY == 0 or iteration == iterations):
+                worst = splat(code, 0)
+                for start in range(0, len(code), lanes(code)):
                     pull = load(target, start) - load(product, start)
                     worst = maximum(worst, _violation(load(code, start), pull, level, positive))
                 if largest(worst) <= tol:
                     break
             if iteration == iterations:
-                unfinished += tol > 0
+                verdicts[patch] = UNFINISHED * (tol > 0)
                 break
-            uphill = splat(0)
-            for start in range(0, len(code), LANES):
+            uphill, shrink = splat(code, 0), step * level
+            for start in range(0, len(code), lanes(code)):
                 old, pull = load(code, start), load(target, start) - load(product, start)
-                ahead, moved = old, old + pull * step
+                leading, moved = old, old + pull * step
                 if accelerate:
-                    ahead = old + (old - load(last_code, start)) * momentum
-                    moved = ahead + (pull + (pull - load(last_pull, start)) * momentum) * step
+                    leading = old + (old - load(last_code, start)) * momentum
+                    moved = leading + (pull + (pull - load(last_pull, start)) * momentum) * step
                     store(last_code, start, old)
                     store(last_pull, start, pull)
-                shrink = step * level
-                new = maximum(moved - shrink, 0) if positive else moved - clip(moved, shrink)
-                uphill += (ahead - new) * (new - old)
+                taken = minimum(moved, shrink)
+                new = moved - (taken if positive else maximum(taken, -shrink))
+                uphill += (leading - new) * (new - old)
                 store(code, start, new)
             if accelerate:
                 pace = 1.0 if total(uphill) > 0 else pace
                 next_pace = (1 + np.sqrt(1 + 4 * pace**2)) / 2
                 pace, momentum = next_pace, (pace - 1) / next_pace
-        counts[patch] = append_code(code, norms[patch], indices, weights, end)
+        counts[patch] = append_code(code, indices, weights, end)
         end += counts[patch]
-    return unfinished
 
 
 @inlined
@@ -82,40 +86,38 @@ def _descend(gram: Array, atom: int, lam: float, positive: bool, pull: Array, co
     """Set one weight to its best value, given the others."""
     alone = pull[atom] + code[atom] * gram[atom, atom]
     size = (alone if positive else abs(alone)) - lam
-    weight = np.float32(np.copysign(size, alone) / gram[atom, atom] if size > 0 else 0)
-    if weight != code[atom]:
-        subtract_row(gram, atom, weight - code[atom], pull)
-        code[atom] = weight
+    old, code[atom] = code[atom], np.copysign(size, alone) / gram[atom, atom] if size > 0 else 0
+    if code[atom] != old:
+        subtract_row(gram, atom, code[atom] - old, pull)
 
 
 @kernel
 def coordinate_descent(
-    correlations: Array, norms: Array, gram: Array, scratch: Array,
-    counts: Array, indices: Array, weights: Array,
-    lam: float, positive: bool, iterations: int, tol: float,
-) -> int:  # fmt: skip
+    patches: Array, columns: Array, gram: Array, ahead: Array, scratch: Array,
+    counts: Array, indices: Array, weights: Array, verdicts: Array,
+    levels: Array, all_costs: Array, positive: bool, iterations: int, tol: float,
+) -> None:  # fmt: skip
     """Cyclic descent. A sweep visits only the weights that break the optimality conditions."""
-    pull, code = scratch[0], scratch[1]
-    end = unfinished = 0
-    for patch in range(len(norms)):
-        counts[patch] = 0
-        if norms[patch] == 0:
-            continue
-        copy_scaled(correlations, patch, 1 / norms[patch], pull)
-        level = np.float32(lam / norms[patch])
+    code, lams, end = scratch[0], scratch[1], 0
+    for patch in range(len(patches)):
+        pull = ahead[correlated(patches, patch, columns, ahead)]
+        costs = all_costs[min(patch, len(all_costs) - 1)]
+        for start in range(0, len(code), lanes(code)):
+            store(lams, start, load(costs, start) * levels[patch])
         for _ in range(iterations):
             settled = True
-            for start in range(0, len(code), LANES):
-                wrong = _violation(load(code, start), load(pull, start), level, positive)
+            for start in range(0, len(code), lanes(code)):
+                own = load(lams, start)
+                wrong = _violation(load(code, start), load(pull, start), own, positive)
                 bits = greater_bits(wrong, tol)
                 settled &= bits == 0
                 while bits:
-                    _descend(gram, start + trailing_zeros(bits), level, positive, pull, code)
+                    atom = start + trailing_zeros(bits)
+                    _descend(gram, atom, lams[atom], positive, pull, code)
                     bits &= bits - 1
             if settled:
                 break
         else:
-            unfinished += tol > 0
-        counts[patch] = append_code(code, norms[patch], indices, weights, end)
+            verdicts[patch] = UNFINISHED * (tol > 0)
+        counts[patch] = append_code(code, indices, weights, end)
         end += counts[patch]
-    return unfinished

@@ -1,21 +1,27 @@
-"""Iterative hard thresholding. Each kernel returns how many patches ran out of iterations."""
+"""Iterative hard thresholding. `thresholds` holds each patch's τ."""
 
 import numpy as np
 
-from sparsecli.kernels.blocks import Array, maximum
+from sparsecli.kernels.blocks import Array
 from sparsecli.kernels.codes import (
+    DIVERGED,
+    UNFINISHED,
     append_code,
-    copy_scaled,
+    correlated,
     fill,
     find_above,
     largest_magnitude,
     times_gram,
 )
-from sparsecli.kernels.simd import LANES, if_greater, largest, load, splat, store, total
+from sparsecli.kernels.lanes import if_greater, lanes, largest, load, maximum, splat, store, total
 from sparsecli.runtime.compiling import inlined, kernel
 
 # Turns "above τ" into "at least τ".
 _JUST_BELOW = 1 - 2e-7
+# A unit patch's squared residual that only divergence reaches.
+_BLOWN_UP = 1e3
+# A smaller correlation with a unit patch's residual is rounding.
+_LEAST_PULL = 1e-5
 
 
 @inlined
@@ -24,21 +30,21 @@ def _threshold_step(
     found: Array, moved: Array, out: Array,
 ) -> int:  # fmt: skip
     """Write to `out` the `most` largest entries of `code + step·pull` that reach `threshold`."""
-    for start in range(0, len(code), LANES):
+    for start in range(0, len(code), lanes(code)):
         values = load(code, start) + load(pull, start) * step
         store(moved, start, maximum(values, 0) if positive else values)
     # The old support shows how large an entry must be to count, so few need to be ranked.
-    size, bound = find_above(code, 0, found), np.float32(np.inf)
+    size, bound = find_above(code, 0, found), code.dtype.type(np.inf)
     for slot in range(size):
         bound = min(bound, abs(moved[found[slot]]))
     if size == most - 1:
-        outside = splat(0)
-        for start in range(0, len(code), LANES):
+        outside = splat(code, 0)
+        for start in range(0, len(code), lanes(code)):
             newcomers = if_greater(abs(load(code, start)), 0, 0, abs(load(moved, start)))
             outside = maximum(outside, newcomers)
         bound = min(bound, largest(outside))
     elif size < most:
-        bound = np.float32(0)
+        bound = code.dtype.type(0)
     count, kept = find_above(moved, np.maximum(bound, threshold) * _JUST_BELOW, found), 0
     if count > most:
         for entry in range(count):
@@ -55,50 +61,45 @@ def _threshold_step(
 
 @inlined
 def _dot(a: Array, b: Array) -> float:
-    products = splat(0)
-    for start in range(0, len(a), LANES):
+    products = splat(a, 0)
+    for start in range(0, len(a), lanes(a)):
         products += load(a, start) * load(b, start)
     return total(products)
 
 
 @inlined
 def _add_scaled(a: Array, b: Array, scale: float, out: Array) -> None:
-    for start in range(0, len(a), LANES):
+    for start in range(0, len(a), lanes(a)):
         store(out, start, load(a, start) + load(b, start) * scale)
 
 
 @kernel
 def fixed_steps(
-    correlations: Array, norms: Array, gram: Array, scratch: Array,
-    counts: Array, indices: Array, weights: Array,
-    most: int, threshold: float, positive: bool, iterations: int, tol: float, step: float,
-) -> int:  # fmt: skip
-    """The textbook iteration. Returns -1 if it diverges."""
-    target, code, pull, moved, trial = scratch[0], scratch[1], scratch[2], scratch[3], scratch[4]
-    found = np.empty(len(code), np.int64)
-    end = unfinished = 0
-    for patch in range(len(norms)):
-        counts[patch] = 0
-        if norms[patch] == 0:
-            continue
-        copy_scaled(correlations, patch, 1 / norms[patch], target)
-        level = threshold / norms[patch]
+    patches: Array, columns: Array, gram: Array, ahead: Array, scratch: Array,
+    counts: Array, indices: Array, weights: Array, verdicts: Array,
+    thresholds: Array, most: int, positive: bool, iterations: int, tol: float, step: float,
+) -> None:  # fmt: skip
+    """The textbook iteration."""
+    code, pull, moved, trial = scratch[0], scratch[1], scratch[2], scratch[3]
+    found, end = np.empty(len(code), np.int64), 0
+    for patch in range(len(patches)):
+        target, level = ahead[correlated(patches, patch, columns, ahead)], thresholds[patch]
         for _ in range(iterations):
             times_gram(code, gram, found, pull)
             # The residual is 1 − 2·code·target + code·gram·code; a zero code's is 1.
-            if not _dot(code, pull) - 2 * _dot(code, target) < 1e3:
-                return -1
+            if not _dot(code, pull) - 2 * _dot(code, target) < _BLOWN_UP:
+                verdicts[patch] = DIVERGED
+                return
             _add_scaled(target, pull, -1, pull)
             _threshold_step(code, pull, step, level, most, positive, found, moved, trial)
             _add_scaled(trial, code, -1, moved)
             code, trial = trial, code
-            if largest_magnitude(moved, False) < tol * step:
+            if largest_magnitude(moved) < tol * step:
                 break
         else:
-            unfinished += tol > 0
-        counts[patch] = append_code(code, norms[patch], indices, weights, end)
+            verdicts[patch] = UNFINISHED * (tol > 0)
+        counts[patch] = append_code(code, indices, weights, end)
         end += counts[patch]
-    return unfinished
 
 
 @inlined
@@ -106,7 +107,7 @@ def _improve_weights(
     gram: Array, positive: bool, found: Array, code: Array, pull: Array, way: Array, effect: Array
 ) -> float:
     """The best gradient step that keeps the support. Returns the gradient's size there before."""
-    for start in range(0, len(code), LANES):
+    for start in range(0, len(code), lanes(code)):
         store(way, start, if_greater(abs(load(code, start)), 0, load(pull, start), 0))
     size = times_gram(way, gram, found, effect)
     curvature = _dot(way, effect)
@@ -118,33 +119,29 @@ def _improve_weights(
             step = min(step, -_JUST_BELOW * code[found[slot]] / way[found[slot]])
     _add_scaled(code, way, step, code)
     _add_scaled(pull, effect, -step, pull)
-    return largest_magnitude(way, False)
+    return largest_magnitude(way)
 
 
 @kernel
 def adaptive_steps(
-    correlations: Array, norms: Array, gram: Array, scratch: Array,
-    counts: Array, indices: Array, weights: Array,
-    most: int, threshold: float, positive: bool, iterations: int, tol: float, first_step: float,
-) -> int:  # fmt: skip
+    patches: Array, columns: Array, gram: Array, ahead: Array, scratch: Array,
+    counts: Array, indices: Array, weights: Array, verdicts: Array,
+    thresholds: Array, most: int, positive: bool, iterations: int, tol: float, first_step: float,
+) -> None:  # fmt: skip
     """Alternate a line search on the support with a thresholded step that must lower the cost.
 
     The threshold falls gradually: each step lets in one more atom at most, since similar atoms
-    that enter together crowd out better ones. `threshold` is the one that suits `first_step`.
+    that enter together crowd out better ones. `thresholds` are those that suit `first_step`.
     """
-    pull, code, trial, change, effect = scratch[0], scratch[1], scratch[2], scratch[3], scratch[4]
-    found = np.empty(len(code), np.int64)
-    end = unfinished = 0
-    for patch in range(len(norms)):
-        counts[patch] = 0
-        if norms[patch] == 0:
-            continue
-        copy_scaled(correlations, patch, 1 / norms[patch], pull)
-        penalty = (threshold / norms[patch]) ** 2 / (2 * first_step)
+    code, trial, change, effect = scratch[0], scratch[1], scratch[2], scratch[3]
+    found, end = np.empty(len(code), np.int64), 0
+    for patch in range(len(patches)):
+        pull = ahead[correlated(patches, patch, columns, ahead)]
+        penalty = thresholds[patch] ** 2 / (2 * first_step)
         size, step = 0, first_step
         for _ in range(iterations):
             gradient = _improve_weights(gram, positive, found, code, pull, change, effect)
-            level, room = max(np.sqrt(2 * step * penalty), 1e-5 * step), min(most, size + 1)
+            level, room = max(np.sqrt(2 * step * penalty), _LEAST_PULL * step), min(most, size + 1)
             count = _threshold_step(code, pull, step, level, room, positive, found, change, trial)
             _add_scaled(trial, code, -1, change)
             if times_gram(change, gram, found, effect) <= size == count and gradient < tol:
@@ -156,7 +153,6 @@ def adaptive_steps(
             else:
                 step /= 2
         else:
-            unfinished += tol > 0
-        counts[patch] = append_code(code, norms[patch], indices, weights, end)
+            verdicts[patch] = UNFINISHED * (tol > 0)
+        counts[patch] = append_code(code, indices, weights, end)
         end += counts[patch]
-    return unfinished

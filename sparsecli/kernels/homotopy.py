@@ -1,42 +1,74 @@
-"""The lasso's homotopy path.
+"""The lasso's homotopy path, where atom j costs `λ·costs[j]`.
 
 On a fixed support everything is linear in λ: the correlations are `pull + λ·slope` and the
 weights are `fit − λ·drift`, where `pull` and `fit` belong to the least-squares solution. So the
-next atom to enter maximises `|pull| / (1 − sign(pull)·slope)`, and a step has the shape of OMP's.
+next atom to enter maximises `|pull| / (cost − sign(pull)·slope)`, and a step is much like OMP's.
 
 A row of `basis` is one orthonormal direction in the span of the support: first its product with
-every atom, then, from column `width`, its own weights on the support's slots.
+every atom, then, from column `width`, its own weights on the support's slots. Beyond `width`,
+`pull` holds minus the fit and `slope` the drift, so one formula updates all.
 """
 
 import numpy as np
 
-from sparsecli.kernels.blocks import Array, best_of, maximum
-from sparsecli.kernels.codes import INDEPENDENCE, append_code, copy_scaled, fill
-from sparsecli.kernels.simd import LANES, if_greater, lane_numbers, load, splat, store
+from sparsecli.kernels.blocks import Array
+from sparsecli.kernels.codes import (
+    AHEAD,
+    DOUBTFUL,
+    UNFINISHED,
+    append_code,
+    copy_row,
+    correlated,
+    fill,
+    masked_gram_row,
+)
+from sparsecli.kernels.lanes import (
+    Lanes,
+    if_greater,
+    lane_numbers,
+    lanes,
+    larger,
+    largest,
+    load,
+    splat,
+    store,
+)
+from sparsecli.kernels.simd import at
 from sparsecli.runtime.compiling import inlined, kernel
 
-# Below this share of the largest correlation, the path's events are rounding.
-_LEAST_LAMBDA = 1e-6
+# Correlations are at most 1, so no atom enters at a λ above 1 / _LEAST_ROOM.
+_LEAST_ROOM = 1e-30
+
+
+@inlined
+def _entry_levels(pull: Lanes, slope: Lanes, costs: Lanes, noise: float, positive: bool) -> Lanes:
+    """The λ at which each atom would enter. A correlation under `noise` is no reason to."""
+    room = if_greater(pull, 0, costs - slope, costs + slope)
+    return ((pull if positive else abs(pull)) - noise) / larger(room, _LEAST_ROOM)
+
+
+@inlined
+def _best_of(levels: Lanes, where: Lanes) -> tuple[float, int]:
+    """Finish an arg-max, given each lane's best level and where that was found."""
+    best = largest(levels)
+    return best, int(largest(if_greater(best, levels, 0, where)))
 
 
 @inlined
 def _next_to_enter(
-    pull: Array, slope: Array, remaining: Array, floor: Array, width: int, positive: bool
+    pull: Array, slope: Array, costs: Array, noise: float, positive: bool
 ) -> tuple[float, int]:
-    best, where, numbers = splat(0), splat(0), lane_numbers()
-    for start in range(0, width, LANES):
-        values, rate = load(pull, start), load(slope, start)
-        room = if_greater(values, 0, 1 - rate, 1 + rate)
-        level = (maximum(values, 0) if positive else abs(values)) / maximum(room, 1e-6)
-        level = if_greater(load(remaining, start), load(floor, start), level, 0)
-        where = if_greater(level, best, numbers + start, where)
-        best = maximum(level, best)
-    return best_of(best, where)
+    best, where, numbers = splat(pull, 0), splat(pull, 0), lane_numbers(pull)
+    for start in range(0, len(costs), lanes(pull)):
+        own = load(costs, start)
+        levels = _entry_levels(load(pull, start), load(slope, start), own, noise, positive)
+        best, where = larger(levels, best), if_greater(levels, best, numbers + start, where)
+    return _best_of(best, where)
 
 
 @inlined
 def _rotate_slot_into_last_row(
-    basis: Array, along: Array, tilt: Array, column: int, last: int
+    basis: Array, along: Array, tilt: Array, column: int, last: int, used: int
 ) -> None:
     """Givens rotations, after which only the last direction involves the leaving atom."""
     pitch = basis.shape[1]
@@ -45,7 +77,7 @@ def _rotate_slot_into_last_row(
             continue
         radius = np.sqrt(basis[row, column] ** 2 + basis[last, column] ** 2)
         sine, cosine = basis[row, column] / radius, basis[last, column] / radius
-        for start in range(0, pitch, LANES):
+        for start in range(0, used, lanes(basis)):
             upper, lower = load(basis, row * pitch + start), load(basis, last * pitch + start)
             store(basis, row * pitch + start, upper * cosine - lower * sine)
             store(basis, last * pitch + start, upper * sine + lower * cosine)
@@ -56,92 +88,156 @@ def _rotate_slot_into_last_row(
             )
 
 
+@inlined
+def _violation(
+    correlations: Array, gram: Array, rows: Array, chosen: Array, signs: Array, size: int,
+    code: Array, costs: Array, level: float, positive: bool,
+) -> float:  # fmt: skip
+    """How far `code` is from the optimality conditions, worked out afresh."""
+    width, worst = len(code), splat(code, 0)
+    for start in range(0, width, lanes(code)):
+        pull = load(correlations, start)
+        for slot in range(size):
+            pull -= load(gram, rows[slot] * width + start) * code[chosen[slot]]
+        store(correlations, start, pull)
+        worst = larger(worst, (pull if positive else abs(pull)) - load(costs, start) * level)
+    violation = np.float64(largest(worst))
+    for slot in range(size):
+        atom = chosen[slot]
+        violation = max(violation, level * costs[atom] - signs[slot] * correlations[atom])
+    return violation
+
+
 @kernel
 def follow_path(
-    correlations: Array, norms: Array, gram: Array, scratch: Array,
-    counts: Array, indices: Array, weights: Array,
-    most: int, max_error: float, positive: bool, lam: float, iterations: int, tol: float,
-) -> int:  # fmt: skip
-    """Lower λ from where the code is zero until `lam`, `max_error` or `most` atoms.
+    patches: Array, columns: Array, gram: Array, ahead: Array, scratch: Array,
+    counts: Array, indices: Array, weights: Array, verdicts: Array,
+    targets: Array, all_costs: Array, allowed: Array, nonzeros: int, positive: bool, lasso: bool,
+    iterations: int, margin: float, independence: float, noise: float, slack: float,
+    share: float, known: Array, ridges: Array, path: Array,
+) -> None:  # fmt: skip
+    """Lower λ from where the code is zero to `targets`, to `allowed`, or to `nonzeros` atoms.
 
-    Beyond `width`, `pull` holds minus the fit and `slope` the drift, so one pass updates all.
-    Returns how many patches ran out of iterations.
+    With a mask of `known` features, `gram` is working space with a row for each slot. Without
+    `lasso` no atom ever leaves. If `path` has rows, each gets a kink's weights and then its λ.
+    Kinks within `margin` of the end are skipped. A code that misses the optimality conditions by
+    more than `slack`, or than a `share` of λ, is doubtful.
     """
-    width, pitch = len(gram), scratch.shape[1]
-    pull, slope, remaining, floor = scratch[0], scratch[1], scratch[2], scratch[3]
-    lengths, code, along, tilt = scratch[4:5], scratch[5, :width], scratch[6], scratch[7]
-    signs, basis, chosen = scratch[8], scratch[9:], np.empty(most, np.int64)
-    for atom in range(width):
-        lengths[0, atom], floor[atom] = gram[atom, atom], INDEPENDENCE * gram[atom, atom]
-    end = unfinished = 0
-    for patch in range(len(norms)):
-        counts[patch] = 0
-        if norms[patch] <= max_error:
-            continue
-        copy_scaled(correlations, patch, 1 / norms[patch], pull[:width])
-        copy_scaled(lengths, 0, 1, remaining)
+    width, pitch, step, real = columns.shape[1], scratch.shape[1], lanes(gram), gram.dtype.type
+    pull, slope, along, tilt, signs = scratch[0], scratch[1], scratch[2], scratch[3], scratch[4]
+    code, costs, basis = scratch[5, :width], scratch[6, :width], scratch[8:]
+    chosen, features = np.empty(len(basis), np.int64), np.empty(len(columns), np.int64)
+    masked, end = len(known) > 0, 0
+    rows = np.empty(len(basis), np.int64) if masked else chosen
+    for slot in range(len(basis)):
+        rows[slot] = slot
+    for patch in range(len(patches)):
+        correlations = ahead[correlated(patches, patch, columns, ahead)]
+        own_costs = all_costs[min(patch, len(all_costs) - 1)]
+        copy_row(ahead, patch % AHEAD, pull[:width])
+        copy_row(all_costs, patch, costs)
         fill(pull[width:], 0)
         fill(slope, 0)
-        # The squared residual is error + λ²·steepness.
-        size, error, steepness, allowed = 0, 1.0, 0.0, (max_error / norms[patch]) ** 2
-        level, target, entered = np.inf, lam / norms[patch], -1
-        for _ in range(iterations):
-            entry, atom = _next_to_enter(pull, slope, remaining, floor, width, positive)
-            if size == 0:
-                target = max(target, _LEAST_LAMBDA * entry)
-            leaving, event = -1, entry
-            for slot in range(size):
+        # The squared residual is error + λ²·steepness. An infinite cost keeps an atom out.
+        size, error, steepness, level, entered, used = 0, 1.0, 0.0, 1 / _LEAST_ROOM, -1, width
+        entry, atom = _next_to_enter(pull, slope, costs, noise, positive)
+        turns = 0
+        while allowed[patch] < 1:
+            leaving, event, stop = -1, entry, targets[patch]
+            for slot in range(size if lasso else 0):
                 fit, drift = -pull[width + slot] * signs[slot], slope[width + slot] * signs[slot]
-                if drift < 0 and fit < event * drift and slot != entered:
+                if (drift < 0) & (fit < event * drift) & (slot != entered):
                     leaving, event = slot, fit / drift
-            stop = target
-            if size and error < allowed:
-                stop = max(stop, np.sqrt((allowed - error) / steepness))
-            event = event if event > stop + tol else stop
+            if error < allowed[patch]:
+                stop = max(stop, np.sqrt((allowed[patch] - error) / steepness))
+            event = event if event > stop + margin else stop
+            remaining = real(1)
+            if event > stop and leaving < 0:
+                if size < len(basis):
+                    if masked:
+                        masked_gram_row(columns, known[patch], features, atom, gram[size])
+                        gram[size, atom] += ridges[atom]
+                    chosen[size] = atom
+                    remaining = gram[rows[size], atom]
+                    for row in range(size):
+                        remaining -= at(basis, row * pitch + atom) ** 2
+                costs[atom] = np.inf
+                if size != nonzeros and (size == len(basis) or not remaining > independence):
+                    entry, atom = _next_to_enter(pull, slope, costs, noise, positive)
+                    continue
             level = min(level, event)
-            if event <= stop or (leaving < 0 and size == most):
+            if len(path):
+                for slot in range(size):
+                    weight = -pull[width + slot] - level * slope[width + slot]
+                    path[turns, chosen[slot]] = 0 if slot == leaving and event > stop else weight
+                path[turns, width] = level
+            if event <= stop or (leaving < 0 and size == nonzeros):
                 break
+            if turns == iterations:
+                verdicts[patch] = UNFINISHED
+                break
+            turns += 1
+            inverse = real(1) / np.sqrt(remaining)
             if leaving < 0:
-                row, sign, entered = size, np.float32(1), size
-                chosen[row], signs[row] = atom, np.sign(pull[atom])
-                inverse = np.float32(1) / np.sqrt(remaining[atom])
-                along[row], tilt[row] = pull[atom] * inverse, (signs[row] - slope[atom]) * inverse
-                for start in range(0, pitch, LANES):
-                    if start < width:
-                        direction = load(gram, atom * width + start)
-                    else:
-                        direction = if_greater(abs(lane_numbers() + (start - width - row)), 0, 0, 1)
-                    for step in range(row):
-                        direction -= load(basis, step * pitch + start) * basis[step, atom]
-                    store(basis, row * pitch + start, direction * inverse)
+                row, sign, entered, signs[size] = size, real(1), size, np.copysign(1, pull[atom])
+                along[row] = pull[atom] * inverse
+                tilt[row] = (signs[row] * own_costs[atom] - slope[atom]) * inverse
+                if width + size == used:
+                    for earlier in range(size):
+                        store(basis, earlier * pitch + used, splat(basis, 0))
+                    used += step
                 size += 1
             else:
-                row, sign, entered = size - 1, np.float32(-1), -1
-                _rotate_slot_into_last_row(basis, along, tilt, width + leaving, row)
+                row, sign, entered = size - 1, real(-1), -1
+                _rotate_slot_into_last_row(basis, along, tilt, width + leaving, row, used)
                 size -= 1
+                copy_row(all_costs, patch, costs)
+                for slot in range(size + 1):
+                    if slot != leaving:
+                        costs[chosen[slot]] = np.inf
             error -= sign * along[row] ** 2
             steepness += sign * tilt[row] ** 2
-            for start in range(0, pitch, LANES):
-                direction = load(basis, row * pitch + start)
-                store(pull, start, load(pull, start) - direction * (sign * along[row]))
-                store(slope, start, load(slope, start) + direction * (sign * tilt[row]))
-                store(remaining, start, load(remaining, start) - direction * (direction * sign))
-            if leaving < 0:
-                remaining[atom] = 0
-                continue
-            # The last slot moves into the gap.
-            chosen[leaving], signs[leaving] = chosen[size], signs[size]
-            gap, last = width + leaving, width + size
-            pull[gap], slope[gap] = pull[last], slope[last]
-            pull[last] = slope[last] = 0
-            for step in range(size):
-                basis[step, gap] = basis[step, last]
-                basis[step, last] = 0
-        else:
-            unfinished += 1
+            pull_step, slope_step = sign * along[row], sign * tilt[row]
+            best, where, numbers = splat(pull, 0), splat(pull, 0), lane_numbers(pull)
+            for start in range(0, used, step):
+                if leaving >= 0:
+                    direction = load(basis, row * pitch + start)
+                else:
+                    if start < width:
+                        direction = load(gram, rows[row] * width + start)
+                    else:
+                        direction = if_greater(abs(numbers + (start - width - row)), 0, 0, 1)
+                    for earlier in range(row):
+                        overlap = at(basis, earlier * pitch + atom)
+                        direction -= load(basis, earlier * pitch + start) * overlap
+                    direction *= inverse
+                    store(basis, row * pitch + start, direction)
+                values = load(pull, start) - direction * pull_step
+                rates = load(slope, start) + direction * slope_step
+                store(pull, start, values)
+                store(slope, start, rates)
+                if start < width:
+                    levels = _entry_levels(values, rates, load(costs, start), noise, positive)
+                    where = if_greater(levels, best, numbers + start, where)
+                    best = larger(levels, best)
+            entry, atom = _best_of(best, where)
+            if leaving >= 0:  # The last slot moves into the gap.
+                chosen[leaving], signs[leaving] = chosen[size], signs[size]
+                gap, last = width + leaving, width + size
+                pull[gap], slope[gap] = pull[last], slope[last]
+                pull[last] = slope[last] = 0
+                for earlier in range(size):
+                    basis[earlier, gap] = basis[earlier, last]
+                    basis[earlier, last] = 0
+                if masked:
+                    copy_row(gram, size, gram[leaving])
         for slot in range(size):
             weight = -pull[width + slot] - level * slope[width + slot]
-            code[chosen[slot]] = weight if weight * signs[slot] > 0 else 0
-        counts[patch] = append_code(code, norms[patch], indices, weights, end)
+            code[chosen[slot]] = weight if weight * signs[slot] > 0 or not lasso else 0
+        violation = _violation(
+            correlations, gram, rows, chosen, signs, size, code, own_costs, level, positive
+        )
+        if not violation <= slack or (level > 0 and violation > share * level):
+            verdicts[patch] = DOUBTFUL
+        counts[patch] = append_code(code, indices, weights, end)
         end += counts[patch]
-    return unfinished

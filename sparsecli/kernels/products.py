@@ -1,7 +1,5 @@
 """Products with sparse codes, given as the CSR arrays `starts`, `indices` and `weights`."""
 
-import numpy as np
-
 from sparsecli.kernels.blocks import Array
 from sparsecli.runtime.compiling import inlined, kernel
 
@@ -19,7 +17,7 @@ def add_product(
     """`out += sign · codes @ atoms`."""
     for row in range(len(out)):
         for entry in range(starts[row], starts[row + 1]):
-            add_multiple(atoms[indices[entry]], np.float32(sign) * weights[entry], out[row])
+            add_multiple(atoms[indices[entry]], out.dtype.type(sign) * weights[entry], out[row])
 
 
 @kernel

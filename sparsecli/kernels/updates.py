@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from sparsecli.kernels.blocks import Array, Real, maximum
+from sparsecli.kernels.blocks import Array, Real
+from sparsecli.kernels.lanes import lanes, load, maximum, splat, store, total
 from sparsecli.kernels.products import add_multiple
-from sparsecli.kernels.simd import LANES, load, splat, store, total
 from sparsecli.runtime.compiling import inlined, kernel
 
 
@@ -15,8 +15,8 @@ def block_descent(atoms: Array, second: Array, cross: Array, floor: float) -> No
     for atom in range(count):
         if second[atom, atom] <= 0:
             continue
-        energy = splat(0)
-        for start in range(0, width, LANES):
+        energy = splat(atoms, 0)
+        for start in range(0, width, lanes(atoms)):
             pull = load(cross, atom * width + start)
             for other in range(count):
                 pull -= load(atoms, other * width + start) * second[atom, other]
@@ -24,13 +24,13 @@ def block_descent(atoms: Array, second: Array, cross: Array, floor: float) -> No
             store(atoms, atom * width + start, moved)
             energy += moved * moved
         length = max(1.0, np.sqrt(total(energy)))
-        for start in range(atom * width, (atom + 1) * width, LANES):
+        for start in range(atom * width, (atom + 1) * width, lanes(atoms)):
             store(atoms, start, load(atoms, start) / length)
 
 
 @inlined
 def _dot(a: Array, b: Array) -> Real:
-    result = np.float32(0)
+    result = a.dtype.type(0)
     for index in range(len(a)):
         result += a[index] * b[index]
     return result
@@ -39,12 +39,12 @@ def _dot(a: Array, b: Array) -> Real:
 @kernel
 def rank_one_refits(
     atoms: Array, residuals: Array, starts: Array, users: Array, weights: Array,
-    floor: float, lam: float, positive: bool,
+    floor: float, lam: float, positive: bool, refit_weights: bool,
 ) -> None:  # fmt: skip
     """K-SVD's sweep, with one power step per atom. The codes come as CSC arrays."""
-    new = np.empty(atoms.shape[1], np.float32)
+    new, real = np.empty(atoms.shape[1], atoms.dtype), atoms.dtype.type
     for atom in range(len(atoms)):
-        old, energy = atoms[atom], np.float32(0)
+        old, energy = atoms[atom], real(0)
         for feature in range(len(new)):
             new[feature] = 0
         for entry in range(starts[atom], starts[atom + 1]):
@@ -63,7 +63,8 @@ def rank_one_refits(
         for entry in range(starts[atom], starts[atom + 1]):
             residual, before = residuals[users[entry]], weights[entry]
             best = _dot(residual, new) + before * overlap
-            after = np.float32(np.copysign(max((best if positive else abs(best)) - lam, 0), best))
+            after = real(np.copysign(max((best if positive else abs(best)) - lam, 0), best))
+            after = after if refit_weights else before
             for feature in range(len(new)):
                 residual[feature] += before * old[feature] - after * new[feature]
         for feature in range(len(new)):

@@ -3,11 +3,13 @@
 from typing import Any
 
 from sparsecli.learners.bcd import Bcd
-from sparsecli.learners.components import Ica, Pca
 from sparsecli.learners.coupled import Coupled
+from sparsecli.learners.ica import Ica
 from sparsecli.learners.ksvd import Ksvd
 from sparsecli.learners.mod import Mod
+from sparsecli.learners.nmf import Nmf
 from sparsecli.learners.online import Online
+from sparsecli.learners.pca import Pca
 from sparsecli.learners.sgd import Sgd
 from sparsecli.learners.unrolled import Unrolled
 
@@ -17,6 +19,7 @@ LEARNERS: dict[str, type[Any]] = {
     "ksvd": Ksvd,
     "mod": Mod,
     "bcd": Bcd,
+    "nmf": Nmf,
     "pca": Pca,
     "ica": Ica,
     "unrolled": Unrolled,

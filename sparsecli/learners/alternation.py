@@ -1,11 +1,11 @@
 """Learning as a coding step and a dictionary step in turn. A method supplies the second."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import repeat
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,11 +13,13 @@ from numpy.typing import NDArray
 from sparsecli.errors import require_at_least
 from sparsecli.kernels.blocks import padded, round_up, zeros
 from sparsecli.kernels.products import add_statistics
-from sparsecli.learners.renewal import renew
-from sparsecli.records.kinds import Matrix
+from sparsecli.learners.renewal import ALIKE, IDLE, SAME, renew
+from sparsecli.records.kinds import USUAL_STEPS, Matrix
 from sparsecli.runtime.feedback import listener
 from sparsecli.runtime.parallel import ordered_map, spans
-from sparsecli.solvers import FASTEST, Coder, Solver
+from sparsecli.solvers import Coder, Solver
+from sparsecli.solvers.choice import UNSTATED
+from sparsecli.solvers.coder import Known
 from sparsecli.solvers.sparse import Sparse, stack
 
 # A batch is cut up the same way however many threads there are.
@@ -27,6 +29,7 @@ _PIECES = 8
 _TRIAL_PATCHES, _TRIAL_ROUNDS = 40, 4
 # New atoms need time to settle, so none come after this share of the iterations.
 _LAST_RENEWAL = 0.8
+_ROUNDS, _MOST_ROUNDS = 40, 20_000
 _PATCHES_SEEN = 160 * 1024
 
 
@@ -34,6 +37,32 @@ class Learned(NamedTuple):
     atoms: Matrix
     objective: Matrix
     usage: Matrix
+
+
+class Coded(NamedTuple):
+    """`errors` are the residuals' squared norms, and `objective` is a mean over patches."""
+
+    codes: Sparse
+    residuals: Matrix
+    errors: Matrix
+    objective: float
+
+
+def code_batch(solver: Solver, atoms: Matrix, batch: Matrix, known: Known | None = None) -> Coded:
+    coder, residuals = Coder(solver, atoms, atoms.dtype), np.empty(batch.shape, atoms.dtype)
+    errors, costs = np.empty(len(batch), atoms.dtype), np.empty(len(batch))
+
+    def code(span: slice) -> Sparse:
+        seen = None if known is None else known[span]
+        codes = coder.code_chunk(batch[span], seen)
+        residuals[span] = left = codes.residuals(batch[span], atoms, seen)
+        errors[span] = np.einsum("pf,pf->p", left, left)
+        costs[span] = solver.cost(codes, len(atoms), solver.penalty)
+        return codes
+
+    size = coder.whole_runs(min(coder.chunk_size, max(_LEAST_CHUNK, len(batch) // _PIECES)))
+    codes = stack(ordered_map(code, spans(len(batch), size)), atoms.dtype)
+    return Coded(codes, residuals, errors, float(errors.mean(dtype=float) / 2 + costs.mean()))
 
 
 @dataclass(frozen=True)
@@ -51,23 +80,73 @@ class Round:
     @cached_property
     def statistics(self) -> tuple[Matrix, Matrix]:
         """The means of αᵀα, and of αᵀx with its rows padded."""
-        n_atoms, n_features = self.atoms.shape
-        second, cross = zeros(n_atoms, n_atoms), zeros(n_atoms, n_features)
+        (n_atoms, n_features), dtype = self.atoms.shape, self.atoms.dtype
+        second, cross = (zeros(n_atoms, size, dtype=dtype) for size in (n_atoms, n_features))
         add_statistics(*self.codes, self.patches, second, cross)
-        share = np.float32(1 / len(self.patches))
-        return second * share, padded(cross * share, n_atoms, round_up(n_features))
+        share = 1 / len(self.patches)
+        return second * share, padded(cross * share, n_atoms, round_up(n_features), dtype=dtype)
 
 
 # Takes a coded batch and the atoms that were renewed just before it, and gives new atoms.
 Update = Callable[[Round, NDArray], Matrix]
 
 
+class Training:
+    """Atoms as they are learned, a batch at a time, from about `n_patches` patches in all.
+
+    Atoms that are unused or the same as others are replaced. If it is `choosy`, so are those that
+    are merely little used or alike.
+    """
+
+    def __init__(
+        self, update: Update, atoms: Matrix, solver: Solver, floor: float, n_patches: float,
+        rng: np.random.Generator, choosy: bool,
+    ) -> None:  # fmt: skip
+        self.atoms, self.solver, self.number = np.maximum(atoms, floor), solver, 0
+        self._update, self._floor, self._n_patches, self._rng = update, floor, n_patches, rng
+        self._renewed, self._limits = np.empty(0, np.int64), (ALIKE, IDLE) if choosy else (SAME, 0)
+        self._uses, self._energy, self._seen = np.zeros(len(atoms)), np.zeros(len(atoms)), 0
+
+    @property
+    def usage(self) -> Matrix:
+        """The share of patches that used each atom, since the atoms were last judged."""
+        return (self._uses / max(self._seen, 1)).astype(np.float32)
+
+    def step(self, batch: Matrix, known: Known | None = None, renewing: bool = True) -> Coded:
+        coded = code_batch(self.solver, self.atoms, batch, known)
+        codes, residuals, n_atoms = coded.codes, coded.residuals, len(self.atoms)
+        if known is not None:
+            # What the codes predict stands in for what is missing, and so pulls no atom anywhere.
+            batch = np.where(known, batch, codes.times(self.atoms))
+        self.number, self._seen = self.number + 1, self._seen + len(batch)
+        self._uses += np.bincount(codes.indices, minlength=n_atoms)
+        self._energy += np.bincount(codes.indices, codes.weights**2, n_atoms)
+        this = Round(self.number, batch, codes, residuals, self.atoms, self._floor, self.solver)
+        self.atoms, self._renewed = self._update(this, self._renewed), self._renewed[:0]
+        trial = max(min(_TRIAL_PATCHES * n_atoms, self._n_patches), _TRIAL_ROUNDS * len(batch))
+        if renewing and self._seen >= trial:
+            self._renew(batch, coded)
+        return coded
+
+    def _renew(self, batch: Matrix, coded: Coded) -> None:
+        alike, idle = self._limits
+        self._renewed = renew(
+            self.atoms, self._energy, batch, coded.residuals, coded.errors, self._floor, alike,
+            idle, self._rng,
+        )  # fmt: skip
+        self._uses[:] = self._energy[:] = self._seen = 0
+
+
 @dataclass(frozen=True, kw_only=True)
 class Alternation(ABC):
     """A way to learn. Its fields are the options that it takes."""
 
-    solvers: ClassVar[tuple[str, ...]] = FASTEST
-    prefers_nonzeros: ClassVar[bool] = False
+    # Tried before the fastest.
+    solvers: ClassVar[tuple[type[Solver], ...]] = ()
+    # Coding options that always hold.
+    insists: ClassVar[Mapping[str, Any]] = {}
+    # The steps that patches from images get.
+    preprocessing: ClassVar[tuple[str, ...]] = USUAL_STEPS
 
     iterations: int | None = None
 
@@ -76,42 +155,43 @@ class Alternation(ABC):
 
     @property
     def rounds(self) -> int:
-        return self.iterations or 40
+        return self.iterations or _ROUNDS
+
+    def usual_coding(self, n_features: int) -> dict[str, Any]:
+        return {"lam": UNSTATED}
 
     @abstractmethod
     def start(self) -> Update:
         """The dictionary step, with a fresh memory."""
 
-    def batches(self, patches: Matrix, rng: np.random.Generator) -> Iterator[Matrix]:
-        return repeat(patches)
+    def batches(self, count: int, run: int, rng: np.random.Generator) -> Iterator[slice | NDArray]:
+        """Which of `count` patches each round gets. No run of patches may be cut."""
+        return repeat(slice(None))
+
+    def floor_for(self, patches: Matrix, solver: Solver) -> float:
+        return 0.0 if solver.positive and patches.min() >= 0 else -np.inf
 
     def __call__(
-        self, patches: Matrix, atoms: Matrix, solver: Solver, rng: np.random.Generator
-    ) -> Learned:
-        floor = 0.0 if solver.positive and patches.min() >= 0 else -np.inf
-        update, batches, objective = self.start(), self.batches(patches, rng), []
-        atoms, renewed = np.maximum(atoms, np.float32(floor)), np.empty(0, np.int64)
-        uses, energy, seen = np.zeros(len(atoms)), np.zeros(len(atoms)), 0
-        for number in range(1, self.rounds + 1):
-            batch = next(batches)
-            codes, residuals = _code(Coder(solver, atoms), batch, atoms)
-            errors = np.einsum("pf,pf->p", residuals, residuals)
-            objective.append(
-                (errors.sum(dtype=float) / 2 + solver.penalty(codes.weights)) / len(batch)
+        self, patches: Matrix, atoms: Matrix, solver: Solver, rng: np.random.Generator,
+        known: Known | None = None, watch: Callable[[Training], None] = lambda _: None,
+    ) -> Learned:  # fmt: skip
+        """The work is in the atoms' type. `watch` is called after each round."""
+        floor = self.floor_for(patches, solver)
+        # A structure makes some atoms alike and some rare. With no penalty at all, they overlap.
+        choosy = solver.penalty.treats_atoms_alike and vars(solver).get("lam") != 0
+        training = Training(self.start(), atoms, solver, floor, len(patches), rng, choosy)
+        batches, objective = self.batches(len(patches), solver.penalty.run, rng), []
+        for number, rows in zip(range(1, self.rounds + 1), batches, strict=False):
+            seen = None if known is None else known[rows]
+            coded = training.step(patches[rows], seen, number <= _LAST_RENEWAL * self.rounds)
+            objective.append(coded.objective)
+            watch(training)
+            listener().progress(number, self.rounds, coded.objective)
+        if not training.usage.any() and patches.any() and "max_error" not in solver.options():
+            listener().warn(
+                "every code was zero, so nothing was learned; try less sparsity, or `lam='auto'`"
             )
-            uses += np.bincount(codes.indices, minlength=len(atoms))
-            energy += np.bincount(codes.indices, codes.weights**2, len(atoms))
-            seen += len(batch)
-            coded = Round(number, batch, codes, residuals, atoms, floor, solver)
-            atoms, renewed = update(coded, renewed), renewed[:0]
-            trial = max(min(_TRIAL_PATCHES * len(atoms), len(patches)), _TRIAL_ROUNDS * len(batch))
-            if seen >= trial and number <= _LAST_RENEWAL * self.rounds:
-                renewed = renew(atoms, energy, coded.patches, residuals, errors, floor, rng)
-                uses[:] = energy[:] = seen = 0
-            listener().progress(number, self.rounds, objective[-1])
-        if not uses.any() and patches.any() and "max_error" not in solver.options():
-            listener().warn("every code was zero, so nothing was learned; ask for less sparsity")
-        return Learned(atoms, np.array(objective, np.float32), (uses / seen).astype(np.float32))
+        return Learned(training.atoms, np.array(objective, atoms.dtype), training.usage)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -126,23 +206,15 @@ class Stochastic(Alternation):
 
     @property
     def rounds(self) -> int:
-        return self.iterations or int(np.clip(_PATCHES_SEEN // self.batch_size, 40, 20_000))
+        return self.iterations or int(
+            np.clip(_PATCHES_SEEN // self.batch_size, _ROUNDS, _MOST_ROUNDS)
+        )
 
-    def batches(self, patches: Matrix, rng: np.random.Generator) -> Iterator[Matrix]:
-        size = min(self.batch_size, len(patches))
+    def batches(self, count: int, run: int, rng: np.random.Generator) -> Iterator[NDArray]:
+        run = min(run, count)
+        runs = count // run
+        size = min(-(-self.batch_size // run), runs)
         while True:
-            order = rng.permutation(len(patches))
-            for first in range(0, len(patches) - size + 1, size):
-                yield patches[order[first : first + size]]
-
-
-def _code(coder: Coder, batch: Matrix, atoms: Matrix) -> tuple[Sparse, Matrix]:
-    residuals = np.empty_like(batch)
-
-    def code(span: slice) -> Sparse:
-        codes = coder.code_chunk(batch[span])
-        residuals[span] = codes.residuals(batch[span], atoms)
-        return codes
-
-    size = min(coder.chunk_size, max(_LEAST_CHUNK, len(batch) // _PIECES))
-    return stack(ordered_map(code, spans(len(batch), size))), residuals
+            order = rng.permutation(runs)
+            for first in range(0, runs - size + 1, size):
+                yield np.add.outer(order[first : first + size] * run, np.arange(run)).ravel()

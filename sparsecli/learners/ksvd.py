@@ -1,7 +1,7 @@
-"""K-SVD (Aharon, Elad and Bruckstein, 2006)."""
+"""K-SVD."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,16 +9,36 @@ from numpy.typing import NDArray
 from sparsecli.kernels.updates import rank_one_refits
 from sparsecli.learners.alternation import Alternation, Round, Update
 from sparsecli.records.kinds import Matrix
+from sparsecli.solvers.choice import usual_nonzeros
+
+
+def reference(patches: NDArray, codes: NDArray, atoms: NDArray) -> NDArray:
+    """For each atom in turn, with g its weights, and E its users' residuals without it:
+
+        d ← gE / ‖gE‖,   g ← Edᵀ
+
+    That is one power step towards E's best rank-one fit. Aharon, Elad and Bruckstein (2006);
+    Rubinstein, Zibulevsky and Elad (2008).
+    """
+    codes, atoms = codes.copy(), atoms.copy()
+    for atom in np.flatnonzero(codes.any(axis=0)):
+        weights = codes[users := codes[:, atom] != 0, atom]
+        without = patches[users] - codes[users] @ atoms + np.outer(weights, atoms[atom])
+        atoms[atom] = weights @ without / np.linalg.norm(weights @ without)
+        codes[users, atom] = without @ atoms[atom]
+    return atoms
 
 
 def _refit(coded: Round, _: NDArray) -> Matrix:
-    atoms, codes = coded.atoms.copy(), coded.codes
+    atoms, codes, solver = coded.atoms.copy(), coded.codes, coded.solver
+    # Under any other penalty a weight has no best value that is so easy to find.
+    simple = solver.penalty.plain and not solver.amount("ridge")
     # NumPy sorts 16-bit keys in linear time.
     by_atom = np.argsort(codes.indices.astype(np.uint16), kind="stable")
     starts = np.append(0, np.bincount(codes.indices, minlength=len(atoms)).cumsum())
     rank_one_refits(
         atoms, coded.residuals, starts, codes.owners()[by_atom], codes.weights[by_atom],
-        coded.floor, coded.solver.l1_weight, coded.solver.positive,
+        coded.floor, solver.amount("lam") * solver.convex, solver.positive, simple,
     )  # fmt: skip
     return atoms
 
@@ -27,7 +47,8 @@ def _refit(coded: Round, _: NDArray) -> Matrix:
 class Ksvd(Alternation):
     """Code everything, then refit each atom together with its weights."""
 
-    prefers_nonzeros: ClassVar[bool] = True
+    def usual_coding(self, n_features: int) -> dict[str, Any]:
+        return {"nonzeros": usual_nonzeros(n_features)}
 
     def start(self) -> Update:
         return _refit

@@ -1,4 +1,4 @@
-"""The method of optimal directions (Engan, Aase and Husøy, 1999)."""
+"""The method of optimal directions."""
 
 from dataclasses import dataclass
 
@@ -10,6 +10,12 @@ from sparsecli.records.kinds import Matrix
 
 # A slight pull to the old atoms, which leaves unused ones where they are.
 _DAMPING = 1e-6
+
+
+def reference(patches: NDArray, codes: NDArray) -> NDArray:
+    """D ← (αᵀα)⁻¹αᵀX,  with each atom then scaled to unit length. Engan, Aase and Husøy (1999)."""
+    atoms = np.linalg.lstsq(codes, patches)[0]
+    return atoms / np.linalg.norm(atoms, axis=1, keepdims=True)
 
 
 def _least_squares(coded: Round, _: NDArray) -> Matrix:

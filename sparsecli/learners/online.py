@@ -1,16 +1,50 @@
-"""Online dictionary learning (Mairal, Bach, Ponce and Sapiro, 2010)."""
+"""Online dictionary learning."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sparsecli.learners import bcd
 from sparsecli.learners.alternation import Round, Stochastic, Update
-from sparsecli.learners.bcd import descend
 from sparsecli.records.kinds import Matrix
 
-# The statistics reach back over about 1 / _FORGETTING of the batches so far.
-_FORGETTING = 15
+# The statistics reach back over about 1 / FORGETTING of the batches so far.
+FORGETTING = 15
+
+
+def reference(
+    batches: Iterable[NDArray], atoms: NDArray, code: Callable[[NDArray, NDArray], NDArray]
+) -> NDArray:
+    """For the t-th batch X with codes α:  A ← βA + αᵀα,  B ← βB + αᵀX,  where β = (1 − 1/t)^ρ.
+
+    One sweep of block descent on A and B follows. Mairal, Bach, Ponce and Sapiro (2010).
+    """
+    second, cross = np.zeros((len(atoms), len(atoms))), np.zeros(atoms.shape)
+    for number, batch in enumerate(batches, 1):
+        codes, kept = code(batch, atoms), (1 - 1 / number) ** FORGETTING
+        second, cross = kept * second + codes.T @ codes, kept * cross + codes.T @ batch
+        atoms = bcd.reference(atoms, second, cross, sweeps=1)
+    return atoms
+
+
+@dataclass
+class Memory:
+    """The dictionary step, with the running statistics that it works on."""
+
+    sweeps: int = 1
+    forgetting: float = FORGETTING
+    statistics: list[Matrix] = field(default_factory=list)
+
+    def __call__(self, coded: Round, renewed: NDArray) -> Matrix:
+        self.statistics = self.statistics or [np.zeros_like(each) for each in coded.statistics]
+        second, cross = self.statistics
+        second[renewed] = second[:, renewed] = cross[renewed] = 0
+        for old, new in zip(self.statistics, coded.statistics, strict=True):
+            old *= (1 - 1 / coded.number) ** self.forgetting
+            old += new
+        return bcd.descend(coded.atoms, second, cross, coded.floor, self.sweeps)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,16 +52,4 @@ class Online(Stochastic):
     """Block coordinate descent on running statistics of batches, the older ones fading."""
 
     def start(self) -> Update:
-        memory: list[Matrix] = []
-
-        def update(coded: Round, renewed: NDArray) -> Matrix:
-            if not memory:
-                memory.extend(map(np.zeros_like, coded.statistics))
-            second, cross = memory
-            second[renewed] = second[:, renewed] = cross[renewed] = 0
-            for old, new in zip(memory, coded.statistics, strict=True):
-                old *= np.float32((1 - 1 / coded.number) ** _FORGETTING)
-                old += new
-            return descend(coded.atoms, second, cross, coded.floor, 1)
-
-        return update
+        return Memory()

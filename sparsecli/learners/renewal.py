@@ -1,49 +1,59 @@
 """First atoms, and new ones in place of those that are unused or copies of others."""
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from sparsecli.records.kinds import Matrix
 
-_DUPLICATE = 0.9
+# Correlations from which two atoms do the same work, and from which they are the same.
+ALIKE, SAME = 0.9, 0.999
 # An atom that carries less than this share of the median atom's energy counts as unused.
-_IDLE = 0.25
-_ROUNDING, _SAME = 1e-5, 0.999
+IDLE = 0.25
+# A residual this much smaller than its patch is rounding.
+_ROUNDING = 1e-5
+# So many patches are drawn for each atom that is wanted: at first, and in place of a spare one.
+_DRAWN_AT_FIRST, _DRAWN_LATER = 20, 4
 
 
-def unit_atoms(rows: NDArray, floor: float, rng: np.random.Generator) -> Matrix:
+def unit_atoms(
+    rows: NDArray, floor: float, rng: np.random.Generator, dtype: DTypeLike = np.float32
+) -> Matrix:
     """Scale rows to unit length, with noise in place of blank ones."""
     rows = np.maximum(rows, floor, dtype=np.float64)
     blank = ~rows.any(axis=1)
     noise = rng.standard_normal((blank.sum(), rows.shape[1]))
     rows[blank] = np.abs(noise) if floor == 0 else noise
-    return (rows / np.linalg.norm(rows, axis=1, keepdims=True)).astype(np.float32)
+    return (rows / np.hypot.reduce(rows, axis=1, keepdims=True, initial=0)).astype(dtype)
 
 
-def from_patches(patches: Matrix, n_atoms: int, rng: np.random.Generator) -> Matrix:
+def from_patches(
+    patches: Matrix, n_atoms: int, rng: np.random.Generator, dtype: DTypeLike = np.float32
+) -> Matrix:
     """Distinct patches that are not blank, drawn at random."""
-    rows = patches[rng.choice(len(patches), min(len(patches), 20 * n_atoms), replace=False)]
-    distinct = {row.tobytes(): row for row in rows if row.any()}
+    count = min(len(patches), _DRAWN_AT_FIRST * n_atoms)
+    rows = patches[rng.choice(len(patches), count, replace=False)]
+    distinct = {row.tobytes(): row for row in rows[rows.any(axis=1)]}
     atoms = np.zeros((n_atoms, patches.shape[1]))
     for atom, row in zip(atoms, distinct.values(), strict=False):
         atom[:] = row
-    return unit_atoms(atoms, -np.inf, rng)
+    return unit_atoms(atoms, -np.inf, rng, dtype)
 
 
 def renew(
     atoms: Matrix, energy: NDArray, patches: Matrix, residuals: Matrix, errors: Matrix,
-    floor: float, rng: np.random.Generator,
+    floor: float, alike: float, idle: float, rng: np.random.Generator,
 ) -> NDArray[np.int64]:  # fmt: skip
-    """Replace idle and duplicate `atoms` in place with badly coded patches, and list them."""
+    """Replace `idle` and `alike` atoms in place with badly coded patches, and list them."""
     order = np.argsort(-energy, kind="stable")
-    similar = np.abs(atoms[order] @ atoms[order].T) > _DUPLICATE
-    spare = order[np.tril(similar, -1).any(axis=1) | (energy[order] <= _IDLE * np.median(energy))]
-    worst = np.argsort(-errors, kind="stable")[: 4 * len(spare)]
+    similar = np.abs(atoms[order] @ atoms[order].T) > alike
+    spare = order[np.tril(similar, -1).any(axis=1) | (energy[order] <= idle * np.median(energy))]
+    worst = np.argsort(-errors, kind="stable")[: _DRAWN_LATER * len(spare)]
     rows = (patches if floor == 0 else residuals)[worst]
     norms = np.linalg.norm(rows, axis=1)
     # With few patches, all that is left of one may be rounding, or more of its own atom.
     new = norms > _ROUNDING * np.linalg.norm(patches[worst], axis=1)
-    new &= np.abs(rows @ atoms.T).max(axis=1) < _SAME * norms
+    new &= np.abs(rows @ atoms.T).max(axis=1) < SAME * norms
     rows = rng.permutation(rows[new])[: len(spare)]
-    atoms[spare] = unit_atoms(np.pad(rows, [(len(spare) - len(rows), 0), (0, 0)]), floor, rng)
+    rows = np.pad(rows, [(len(spare) - len(rows), 0), (0, 0)])
+    atoms[spare] = unit_atoms(rows, floor, rng, atoms.dtype)
     return spare

@@ -3,25 +3,35 @@
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from sparsecli.kernels.overlap import add_patches
-from sparsecli.patches.cutting import Corners, Grid, Shape, chunks
+from sparsecli.patches.cutting import Corners, Grid, Shape, chunks, has_depth
 from sparsecli.records.kinds import Matrix
 from sparsecli.runtime.parallel import ordered_map
 
 
 class Canvas:
-    """Weighted sums of patches on (channels, height, width) planes."""
+    """Weighted sums of patches on (channels, height, width) planes, or of cubes on stacks."""
 
-    def __init__(self, size: tuple[int, ...], patch_shape: Shape) -> None:
-        self.sums, self.weights = np.zeros(size, np.float32), np.zeros(size[1:], np.float32)
+    def __init__(
+        self, size: tuple[int, ...], patch_shape: Shape, dtype: DTypeLike = np.float32
+    ) -> None:
+        self.sums, self.weights = np.zeros(size, dtype), np.zeros(size[1:], dtype)
         self._patch_shape = patch_shape
 
     def add(self, patches: Matrix, corners: Corners, weights: Matrix | None = None) -> None:
-        blocks = np.ascontiguousarray(patches).reshape(-1, len(self.sums), *self._patch_shape)
-        weights = np.ones(len(blocks), np.float32) if weights is None else weights
-        rows, columns = (np.array(each, np.int64) for each in corners)
-        add_patches(blocks, weights, rows, columns, self.sums, self.weights)
+        channels, *_, height, width = self.sums.shape
+        depth = self._patch_shape[0] if has_depth(self._patch_shape) else 1
+        cubes = patches.reshape(-1, channels, depth, *self._patch_shape[-2:])
+        weights = np.ones(len(cubes), self.sums.dtype) if weights is None else weights
+        planes, rows, columns = (np.array(each, np.int64) for each in (0, *corners)[-3:])
+        # A stack is taken as one tall image, and a cube as a patch in each of its planes.
+        for plane in range(depth):
+            add_patches(
+                np.ascontiguousarray(cubes[:, :, plane]), weights, (planes + plane) * height + rows,
+                columns, self.sums.reshape(channels, -1, width), self.weights.reshape(-1, width),
+            )  # fmt: skip
 
     def add_grid(self, grid: Grid, make: Callable[[Corners], Matrix]) -> None:
         def made(span: slice) -> tuple[Matrix, Corners]:

@@ -5,17 +5,20 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from sparsecli.errors import MismatchError, SparsecliError
 from sparsecli.imaging.color import directions_to_rgb
 from sparsecli.imaging.pixels import require_numbers
-from sparsecli.records.kinds import Dictionary, Layout, Matrix, Preprocessing
+from sparsecli.patches.cutting import has_depth
+from sparsecli.records.kinds import CENTER, Dictionary, Layout, Matrix, Preprocessing
+from sparsecli.records.validation import require_in_range
 
 _PURPOSES = {"unrolled": "denoise or inpaint", "coupled": "upscale"}
 
 
-def as_dictionary(atoms: Any) -> Dictionary:
-    """Bare atoms of three or four dimensions state their own layout."""
+def as_dictionary(atoms: Any, dtype: DTypeLike | None = np.float32) -> Dictionary:
+    """Bare atoms of three or four dimensions state their own layout. No `dtype` keeps float64."""
     if isinstance(atoms, Layout) and not isinstance(atoms, Dictionary):
         raise SparsecliError(f"a dictionary is wanted, not {atoms.kind}; make one with learn")
     array = np.asarray(atoms.atoms if isinstance(atoms, Dictionary) else atoms)
@@ -28,7 +31,9 @@ def as_dictionary(atoms: Any) -> Dictionary:
     if not np.isfinite(array).all():
         raise SparsecliError("the atoms hold NaN or infinite values")
     rows = (np.moveaxis(array, 3, 1) if array.ndim == 4 else array).reshape(len(array), -1)
-    rows = np.array(rows, np.float32, order="C")
+    real: np.dtype = np.dtype(dtype or (float if rows.dtype == float else np.float32))
+    require_in_range(rows, "atoms", np.finfo(real).tiny, np.finfo(real).max, real)
+    rows = np.array(rows, real, order="C")
     dictionary = replace(atoms, atoms=rows) if isinstance(atoms, Dictionary) else Dictionary(rows)
     if array.ndim == 2:
         return dictionary
@@ -36,8 +41,8 @@ def as_dictionary(atoms: Any) -> Dictionary:
     return replace(dictionary, patch_shape=(array.shape[1], array.shape[2]), color_space=space)
 
 
-def for_coding(atoms: Any) -> Dictionary:
-    dictionary = as_dictionary(atoms)
+def for_coding(atoms: Any, dtype: DTypeLike = np.float32) -> Dictionary:
+    dictionary = as_dictionary(atoms, dtype)
     if purpose := _PURPOSES.get(dictionary.method or ""):
         raise SparsecliError(
             f"the dictionary was learned with `method={dictionary.method!r}`, "
@@ -59,7 +64,7 @@ def for_images(dictionary: Dictionary, channels: int) -> Dictionary:
             f"channel{'s' * (channels > 1)}; use a grey dictionary"
         )
     if is_bare(dictionary):
-        dictionary = replace(dictionary, preprocessing=Preprocessing(("center",)))
+        dictionary = replace(dictionary, preprocessing=Preprocessing((CENTER,)))
     if dictionary.patch_shape:
         return dictionary
     if (side := math.isqrt(n_features := dictionary.atoms.shape[1])) ** 2 != n_features:
@@ -72,6 +77,8 @@ def for_images(dictionary: Dictionary, channels: int) -> Dictionary:
 
 def for_task(dictionary: Dictionary, task: str, unrolled: bool, channels: int) -> Dictionary:
     """Check that a dictionary suits a method of denoising or inpainting."""
+    if has_depth(dictionary.patch_shape):
+        raise SparsecliError(f"a dictionary of cubes cannot be used to {task}; learn a flat one")
     if not unrolled:
         return for_images(for_coding(dictionary), channels)
     if (dictionary.method, dictionary.options.get("task")) != ("unrolled", task):

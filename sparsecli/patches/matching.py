@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 from sparsecli.errors import MismatchError
 from sparsecli.patches import preprocessing
@@ -32,9 +33,7 @@ def require_same_layout(patches: Layout, n_features: int, other: Patches | Dicti
     def describe(item: Layout, features: int) -> str:
         if item.patch_shape is None:
             return f"{features} features"
-        return (
-            f"{item.patch_shape[0]}x{item.patch_shape[1]} {item.color_space}, {features} features"
-        )
+        return f"{'x'.join(map(str, item.patch_shape))} {item.color_space}, {features} features"
 
     wanted = (other.patches if isinstance(other, Patches) else other.atoms).shape[1]
     ours, theirs = describe(patches, n_features), describe(other, wanted)
@@ -45,18 +44,21 @@ def require_same_layout(patches: Layout, n_features: int, other: Patches | Dicti
         )
 
 
-def bring_to(patches: Patches, plan: Preprocessing) -> Patches:
-    """Apply the steps of `plan` that the patches have not had."""
+def bring_to(
+    patches: Patches, plan: Preprocessing, dtype: DTypeLike, known: NDArray[np.bool_] | None = None
+) -> Patches:
+    """Apply the steps of `plan` that the patches have not had, to their `known` entries."""
     steps = _remaining(patches.preprocessing, plan)
     if not steps:
         return patches
     if patches.norms is not None:
         done = patches.preprocessing
         plan = replace(plan, eta=done.eta, eta_factor=done.eta_factor)
-    plan = preprocessing.fit(
-        plan, steps, preprocessing.scan_rows(patches.patches), patches.channels
-    )
-    rows, means, norms = preprocessing.apply_to_all(plan, steps, patches.patches, patches.channels)
+    rows, channels = patches.patches, patches.channels
+    if known is not None:
+        rows = preprocessing.filled(steps, rows, known, channels)
+    plan = preprocessing.fit(plan, steps, preprocessing.scan_rows(rows), channels, dtype)
+    rows, means, norms = preprocessing.apply_to_all(plan, steps, rows, channels, dtype)
     return replace(patches, patches=rows, preprocessing=plan, **given(means=means, norms=norms))
 
 
@@ -72,9 +74,11 @@ def concatenated(first: Patches, *others: Patches) -> Patches:
     return Patches(rows, **shared_fields(first, Layout))
 
 
-def matched(patches: Patches, dictionary: Dictionary) -> Patches:
+def matched(patches: Patches, dictionary: Dictionary, known: NDArray[np.bool_] | None) -> Patches:
     """The patches as the dictionary expects them, with η fitted anew. Bare rows are left alone."""
     require_same_layout(patches, patches.patches.shape[1], dictionary)
     if is_bare(dictionary) or not (patches.patch_shape or patches.preprocessing.steps):
         return patches
-    return bring_to(patches, replace(dictionary.preprocessing, eta=None))
+    return bring_to(
+        patches, replace(dictionary.preprocessing, eta=None), dictionary.atoms.dtype, known
+    )

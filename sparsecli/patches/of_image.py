@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from sparsecli.patches import cutting, preprocessing
 from sparsecli.patches.cutting import Corners, Grid
+from sparsecli.patches.missing import known_at
 from sparsecli.patches.preprocessing import Processed
 from sparsecli.records.kinds import Matrix, Preprocessing
 from sparsecli.runtime.parallel import ordered_map
@@ -18,19 +19,21 @@ _ENOUGH_TO_FIT = 2**20
 
 @dataclass(frozen=True)
 class ImagePatches:
-    """`parts` are as `cutting.views` gives them, and share one `grid`."""
+    """`parts` are as `cutting.views` gives them, and share one `grid` and one mask."""
 
     parts: list[NDArray]
     grid: Grid
     space: str
     plan: Preprocessing
+    dtype: DTypeLike
+    missing: NDArray[np.bool_] | None = None
 
     @property
     def channels(self) -> int:
         return 1 if self.space == "gray" else 3
 
     def fitted(self) -> "ImagePatches":
-        plan = preprocessing.fit(self.plan, self.plan.steps, self._scan, self.channels)
+        plan = preprocessing.fit(self.plan, self.plan.steps, self._scan, self.channels, self.dtype)
         return replace(self, plan=plan)
 
     def _scan(self, visit: Callable[[Matrix], NDArray]) -> Iterator[NDArray]:
@@ -39,12 +42,34 @@ class ImagePatches:
 
         def visit_chunk(task: tuple[NDArray, slice]) -> NDArray:
             part, span = task
-            corners = self.grid.corners(numbers[span])
-            return visit(cutting.read(part, self.grid.shape, corners, self.space))
+            return visit(self._read(part, self.grid.corners(numbers[span])))
 
         spans = cutting.chunks(count, self.grid.shape)
         return ordered_map(visit_chunk, ((part, span) for part in self.parts for span in spans))
 
+    def known(self, corners: Corners) -> NDArray[np.bool_] | None:
+        if self.missing is None:
+            return None
+        return known_at(self.missing, self.grid.shape, corners, self.channels)
+
+    def _read(self, part: NDArray, corners: Corners) -> Matrix:
+        rows = cutting.read(part, self.grid.shape, corners, self.space, self.dtype)
+        if (known := self.known(corners)) is None:
+            return rows
+        return preprocessing.filled(self.plan.steps, rows, known, self.channels)
+
     def processed(self, part: NDArray, corners: Corners) -> Processed:
-        rows = cutting.read(part, self.grid.shape, corners, self.space)
-        return preprocessing.apply(self.plan, self.plan.steps, rows, self.channels)
+        rows = self._read(part, corners)
+        return preprocessing.apply(self.plan, self.plan.steps, rows, self.channels, self.dtype)
+
+    def averaged(self) -> NDArray:
+        """(height, width, channels): the processed patches, averaged where they overlap."""
+        from sparsecli.patches.averaging import Canvas  # It needs Numba, which is slow to import.
+
+        def average(part: NDArray) -> NDArray:
+            canvas = Canvas((self.channels, *part.shape[:-1]), self.grid.shape, self.dtype)
+            canvas.add_grid(self.grid, lambda corners: self.processed(part, corners).patches)
+            return canvas.finish()
+
+        first, *others = map(average, self.parts)
+        return np.moveaxis(np.concatenate([first, *others]) if others else first, 0, -1)

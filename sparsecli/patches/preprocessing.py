@@ -5,10 +5,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
-from sparsecli.errors import SparsecliError
-from sparsecli.records.kinds import STEPS, Matrix, Preprocessing
+from sparsecli.errors import MismatchError, SparsecliError
+from sparsecli.records.kinds import CENTER, NORMALIZE, STEPS, WHITEN, Matrix, Preprocessing
+from sparsecli.records.validation import require_in_range
+from sparsecli.runtime.options import given, refuse
 from sparsecli.runtime.parallel import ordered_map, spans
 
 ETA_FACTOR = 0.2
@@ -52,65 +54,96 @@ def principal_axes(chunks: Iterable[Matrix]) -> tuple[NDArray, NDArray]:
     return _eigen(np.asarray(sum(ordered_map(_moments, chunks))))
 
 
-def fit(plan: Preprocessing, steps: tuple[str, ...], scan: Scan, channels: int) -> Preprocessing:
+def fit(
+    plan: Preprocessing, steps: tuple[str, ...], scan: Scan, channels: int, dtype: DTypeLike
+) -> Preprocessing:
     """Fill in what `steps` need and `plan` lacks."""
 
     def up_to(step: str, chunk: Matrix) -> Matrix:
-        return apply(plan, steps[: steps.index(step)], chunk, channels).patches
+        return apply(plan, steps[: steps.index(step)], chunk, channels, dtype).patches
 
-    if "normalize" in steps and plan.eta is None:
-        sums = scan(lambda chunk: np.array([_norms(up_to("normalize", chunk)).sum(), len(chunk)]))
+    if NORMALIZE in steps and plan.eta is None:
+        sums = scan(lambda chunk: np.array([_norms(up_to(NORMALIZE, chunk)).sum(), len(chunk)]))
         total, count = sum(sums, np.zeros(2))
         factor = ETA_FACTOR if plan.eta_factor is None else plan.eta_factor
         plan = replace(plan, eta_factor=factor, eta=float(factor * total / max(count, 1)))
-    if "whiten" in steps and plan.whitening is None:
-        moments = np.asarray(sum(scan(lambda chunk: _moments(up_to("whiten", chunk)))))
+    if WHITEN in steps and plan.whitening is None:
+        moments = np.asarray(sum(scan(lambda chunk: _moments(up_to(WHITEN, chunk)))))
         if not moments.ndim:
             raise SparsecliError("there are no patches to fit the whitening on")
         levels, axes = _eigen(moments)
         epsilon = float(NULL_LEVEL * levels[0]) if plan.epsilon is None else plan.epsilon
         levels, axes = levels[levels > epsilon], axes[levels > epsilon]
-        there, back = ((axes.T * levels**power @ axes).astype(np.float32) for power in (-1, 1))
+        there, back = ((axes.T * levels**power @ axes).astype(dtype) for power in (-1, 1))
         plan = replace(plan, epsilon=epsilon, whitening=there, unwhitening=back)
     return plan
 
 
 def apply(
-    plan: Preprocessing, steps: tuple[str, ...], patches: NDArray, channels: int
+    plan: Preprocessing, steps: tuple[str, ...], patches: NDArray, channels: int, dtype: DTypeLike
 ) -> Processed:
     if not np.isfinite(patches).all():
         raise SparsecliError("the patches hold NaN or infinite values; inpaint or drop those")
+    if patches.itemsize > np.dtype(dtype).itemsize:
+        require_in_range(patches, "patches", 0, np.finfo(dtype).max, dtype)
     means = norms = None
-    if STEPS[0] in steps:
-        planes = patches.reshape(len(patches), channels, patches.shape[1] // channels)
-        # In float64, so that a flat patch becomes exactly zero.
-        exact = planes.mean(axis=2, dtype=np.float64)
-        patches, means = (
-            (planes - exact[..., None]).reshape(patches.shape),
-            exact.astype(np.float32),
-        )
-    patches = patches.astype(np.float32)
-    if STEPS[1] in steps:
-        norms = np.maximum(_norms(patches), plan.eta or 0).astype(np.float32)
+    if CENTER in steps:
+        planes = _by_channel(patches, channels)
+        # In float64, and from the first value, so that a flat patch becomes exactly zero.
+        first = planes[..., :1].astype(np.float64)
+        offsets = planes - first
+        exact = offsets.mean(axis=2, keepdims=True)
+        offsets -= exact
+        patches, means = offsets.reshape(patches.shape), (first + exact)[..., 0].astype(dtype)
+    patches = patches.astype(dtype)
+    if NORMALIZE in steps:
+        norms = np.maximum(_norms(patches), plan.eta or 0).astype(dtype)
         np.divide(patches, norms[:, None], out=patches, where=norms[:, None] > 0)
-    if STEPS[2] in steps:
-        patches = patches @ np.asarray(plan.whitening)
+    if WHITEN in steps:
+        patches = patches @ np.asarray(plan.whitening, dtype)
     return Processed(patches, means, norms)
 
 
+def _by_channel(patches: NDArray, channels: int) -> NDArray:
+    return patches.reshape(len(patches), channels, patches.shape[1] // channels)
+
+
+def filled(
+    steps: tuple[str, ...], patches: NDArray, known: NDArray[np.bool_], channels: int
+) -> NDArray:
+    """With values where not `known` that `steps` will turn into 0, so that only the rest count."""
+    if WHITEN in steps:
+        raise MismatchError(
+            "whitening spreads every entry over its patch, so `mask` cannot be used"
+        )
+    planes, seen = _by_channel(np.where(known, patches, 0), channels), _by_channel(known, channels)
+    if CENTER in steps:
+        counts = seen.sum(axis=2, keepdims=True).clip(1)
+        planes = np.where(seen, planes, planes.sum(axis=2, keepdims=True, dtype=float) / counts)
+    return planes.reshape(patches.shape)
+
+
 def apply_to_all(
-    plan: Preprocessing, steps: tuple[str, ...], patches: NDArray, channels: int
+    plan: Preprocessing, steps: tuple[str, ...], patches: NDArray, channels: int, dtype: DTypeLike
 ) -> Processed:
     """`apply`, in parallel and with no temporary as large as the input."""
-    out = np.empty(patches.shape, np.float32)
+    out = np.empty(patches.shape, dtype)
 
     def process(span: slice) -> Processed:
-        part = apply(plan, steps, patches[span], channels)
+        part = apply(plan, steps, patches[span], channels, dtype)
         out[span] = part.patches
         return part._replace(patches=out[:0])
 
     _, means, norms = zip(*ordered_map(process, spans(len(out) or 1, _CHUNK)), strict=True)
     return Processed(out, joined(means), joined(norms))
+
+
+def extended(done: Preprocessing, plan: Preprocessing) -> Preprocessing:
+    """The steps of both. Those that were done already are kept, and not done again."""
+    settings = given(eta_factor=plan.eta_factor, epsilon=plan.epsilon)
+    refuse((key for key in settings if getattr(done, key) is not None), "once its step is done")
+    steps = tuple(step for step in STEPS if step in done.steps + plan.steps)
+    return replace(done, steps=steps, **settings)
 
 
 def joined(parts: Iterable[Matrix | None]) -> Matrix | None:

@@ -1,12 +1,12 @@
 """Uniform samples, of patches and of tiles, from a stream of images of any length."""
 
+import math
 from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sparsecli.errors import SparsecliError
-from sparsecli.imaging.pixels import as_image
 from sparsecli.patches import cutting
 from sparsecli.patches.cutting import Grid, Shape
 from sparsecli.records.kinds import Matrix, Patches, Source
@@ -14,9 +14,9 @@ from sparsecli.runtime.limits import check_size
 
 
 def parts_in(image: NDArray, space: str | None) -> list[NDArray]:
-    if space not in (None, "gray") and image.shape[2] not in (1, 3):
+    if space not in (None, "gray") and image.shape[-1] not in (1, 3):
         raise SparsecliError(
-            f"the image has {image.shape[2]} channels, so no colours; use `color_space='gray'`"
+            f"the image has {image.shape[-1]} channels, so no colours; use `color_space='gray'`"
         )
     return cutting.views(image, whole_colour=True)
 
@@ -26,10 +26,8 @@ class _Reservoir:
 
     def __init__(self, shape: Shape, space: str, capacity: float, rng: np.random.Generator) -> None:
         self.space, self._capacity, self._rng, self._seen = space, capacity, rng, 0
-        self.patches = np.empty(
-            (0, shape[0] * shape[1] * (1 if space == "gray" else 3)), np.float32
-        )
-        self.positions = np.empty((0, 3), np.int32)
+        self.patches = np.empty((0, math.prod(shape) * (1 if space == "gray" else 3)), np.float32)
+        self.positions = np.empty((0, 1 + len(shape)), np.int32)
 
     def turn_to_rgb(self) -> None:
         self.space, self.patches = "rgb", np.tile(self.patches, 3).copy()
@@ -66,15 +64,15 @@ def sample_patches(
 ) -> Patches:
     reservoir = _Reservoir(shape, space or "gray", count, np.random.default_rng(seed))
     sources, number = [], 0
-    for image in map(as_image, images):
+    for image in images:
         cutting.require_patches(image, shape)
-        if space is None and reservoir.space == "gray" and image.shape[2] == 3:
+        if space is None and reservoir.space == "gray" and image.shape[-1] == 3:
             reservoir.turn_to_rgb()
         for part in parts_in(image, space):
             reservoir.add(part, Grid.over(part.shape, shape, stride), number)
             number += 1
-        channels = 1 if space == "gray" and image.shape[2] == 3 else image.shape[2]
-        sources.append(Source((*image.shape[:2], channels), image.dtype.name))
+        channels = 1 if space == "gray" and image.shape[-1] == 3 else image.shape[-1]
+        sources.append(Source((*image.shape[:-1], channels), image.dtype.name))
     if not sources:
         raise SparsecliError("there are no images to take patches from")
     rows, positions = reservoir.in_order()

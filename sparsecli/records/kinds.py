@@ -10,12 +10,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sparsecli.errors import explaining
+
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-Matrix = NDArray[np.float32]
+# Of float32, unless float64 was asked for.
+Matrix = NDArray[Any]
+DTYPES = ("float32", "float64")
 COLOR_SPACES = ("gray", "rgb", "ycbcr", "lab", "xyz")
-STEPS = ("center", "normalize", "whiten")
+STEPS = CENTER, NORMALIZE, WHITEN = "center", "normalize", "whiten"
+USUAL_STEPS = (CENTER, NORMALIZE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +40,7 @@ class Preprocessing:
 
 @dataclass(frozen=True)
 class Source:
-    """An image that patches were cut from. `shape` is height, width and channels."""
+    """What patches were cut from. `shape` is height, width and channels, after a stack's depth."""
 
     shape: tuple[int, ...]
     dtype: str
@@ -43,9 +48,12 @@ class Source:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Layout:
-    """How a row is a patch: flattened as (channel, row, column). Bare rows have no shape."""
+    """How a row is a patch: flattened as (channel, row, column). Bare rows have no shape.
 
-    patch_shape: tuple[int, int] | None = None
+    The `patch_shape` of a cube begins with its depth, and its row is (channel, plane, row, column).
+    """
+
+    patch_shape: tuple[Any, ...] | None = None
     color_space: str = "gray"
     preprocessing: Preprocessing = Preprocessing()
     options: Mapping[str, Any] = field(default_factory=dict)
@@ -65,8 +73,8 @@ class Layout:
 class Origin(Layout):
     """Where each row came from, and what undoes its preprocessing.
 
-    `positions` holds image, row and column. Each channel of a source is numbered as an image of
-    its own, unless the source and the patches are both in colour.
+    `positions` holds image, row and column; for cubes, image, plane, row and column. Each channel
+    of a source is numbered as an image of its own, unless it and the patches are both in colour.
     """
 
     positions: NDArray[np.int32] | None = None
@@ -84,11 +92,21 @@ class Patches(Origin):
 
 @dataclass(frozen=True, eq=False)
 class Codes(Origin):
-    """`matrix` is (n_patches, n_atoms). `error` is the mean squared norm of the residuals."""
+    """`matrix` is (n_patches, n_atoms). `error` is the mean squared norm of the residuals.
+
+    A matrix in another sparse format, or a dense one, is converted to CSR.
+    """
 
     matrix: csr_array
     dictionary_digest: str = ""
     error: float = 0.0
+
+    def __post_init__(self) -> None:
+        if getattr(self.matrix, "format", None) != "csr":
+            from scipy.sparse import csr_array  # Slow to import, and only codes need it.
+
+            with explaining("the codes are not a matrix of numbers"):
+                object.__setattr__(self, "matrix", csr_array(self.matrix))
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,11 +114,13 @@ class Dictionary(Layout):
     """`atoms` is (n_atoms, n_features).
 
     `objective` is the learning curve, and `usage` the share of patches that used each atom.
+    `held_out` is the objective on patches that were set aside, at even steps up to the end.
     """
 
     atoms: Matrix
     objective: Matrix | None = None
     usage: Matrix | None = None
+    held_out: Matrix | None = None
 
     @property
     def method(self) -> str | None:
@@ -108,7 +128,9 @@ class Dictionary(Layout):
 
     @property
     def digest(self) -> str:
-        atoms = np.ascontiguousarray(self.atoms, "<f4")
+        """The same in either precision, so codes decode in the other."""
+        with np.errstate(over="ignore"):
+            atoms = np.ascontiguousarray(self.atoms, "<f4")
         return hashlib.sha256(repr(atoms.shape).encode() + atoms.tobytes()).hexdigest()
 
 

@@ -28,7 +28,7 @@ def summary(item: Layout) -> Facts:
 
 def _coherence(atoms: Matrix) -> float:
     """The largest correlation between two atoms."""
-    norms = np.linalg.norm(atoms, axis=1, keepdims=True)
+    norms = np.hypot.reduce(atoms, axis=1, keepdims=True, initial=0)
     unit, largest = atoms / np.where(norms > 0, norms, 1), 0.0
     for span in spans(len(unit), 256):
         largest = max(largest, float(np.abs(np.triu(unit[span] @ unit[span.start :].T, 1)).max()))
@@ -42,8 +42,9 @@ def _of_dictionary(dictionary: Dictionary) -> Facts:
         levels = np.percentile(usage, [0, 50, 100]).tolist()
         facts["usage"] = dict(zip(("least", "median", "most"), levels, strict=True))
         facts["unused_atoms"] = int(np.sum(usage == 0))
-    if dictionary.objective is not None and len(dictionary.objective):
-        facts["objective"] = dictionary.objective.tolist()
+    for name, curve in (("objective", dictionary.objective), ("held_out", dictionary.held_out)):
+        if curve is not None and len(curve):
+            facts[name] = curve.tolist()
     return facts
 
 

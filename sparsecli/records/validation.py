@@ -1,15 +1,17 @@
 """Checks that the parts of a file agree. Kernels trust them, and do not check their bounds."""
 
+import math
 from numbers import Real
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from sparsecli.errors import SparsecliError
 from sparsecli.records.kinds import (
     COLOR_SPACES,
     STEPS,
+    WHITEN,
     Classifier,
     Codes,
     Dictionary,
@@ -36,31 +38,43 @@ def require_array(array: NDArray | None, shape: tuple[int | None, ...], part: st
     return array
 
 
+def require_in_range(array: NDArray, part: str, least: Any, most: Any, dtype: DTypeLike) -> None:
+    """Unless it is blank, the array's largest magnitude must lie between the two."""
+    peak = max(float(array.max(initial=0)), -float(array.min(initial=0)))
+    if peak and not float(least) <= peak <= float(most):
+        raise SparsecliError(
+            f"the {part} reach {peak:.2g}, which is too {'large' if peak > 1 else 'small'} for "
+            f"{np.dtype(dtype)}; rescale them"
+            + ", or give `dtype='float64'`"
+            * (np.dtype(dtype) != float)
+        )
+
+
 def _check_layout(item: Layout, n_features: int | None) -> None:
     require(item.color_space in COLOR_SPACES, "color_space")
     if (shape := item.patch_shape) is not None:
         require(
-            len(shape) == 2
+            len(shape) in (2, 3)
             and all(isinstance(side, int | np.integer) and side > 0 for side in shape),
             "patch_shape",
         )
-        require(n_features in (None, item.channels * shape[0] * shape[1]), "patch_shape")
-        n_features = item.channels * shape[0] * shape[1]
+        require(n_features in (None, item.channels * math.prod(shape)), "patch_shape")
+        n_features = item.channels * math.prod(shape)
     fitted = item.preprocessing
     require(fitted.steps == tuple(step for step in STEPS if step in fitted.steps), "preprocessing")
     for number in (fitted.eta or 0, fitted.eta_factor or 0, fitted.epsilon or 0):
         require(isinstance(number, Real) and 0 <= float(number) < np.inf, "preprocessing")
     for matrix in (fitted.whitening, fitted.unwhitening):
-        if matrix is not None or "whiten" in fitted.steps:
+        if matrix is not None or WHITEN in fitted.steps:
             require_array(matrix, (n_features, n_features), "whitening")
 
 
 def image_sizes(item: Origin) -> list[tuple[int, ...]]:
-    """The height and width of each image that `positions` counts."""
+    """The sides of each image that `positions` counts."""
     return [
-        source.shape[:2]
+        source.shape[:-1]
         for source in item.sources
-        for _ in range(1 if source.shape[2] == item.channels else source.shape[2])
+        for _ in range(1 if source.shape[-1] == item.channels else source.shape[-1])
     ]
 
 
@@ -68,14 +82,15 @@ def _check_origin(item: Origin, count: int) -> None:
     for array, shape, part in ((item.means, (item.channels,), "means"), (item.norms, (), "norms")):
         if array is not None:
             require_array(array, (count, *shape), part)
+    numbers = 1 + len(item.patch_shape or "YX")
     for source in item.sources:
-        require(
-            len(source.shape) == 3 and min(source.shape) > 0 and source.shape[2] < 2**16, "sources"
-        )
+        sides = source.shape
+        require(len(sides) == numbers and min(sides) > 0 and sides[-1] < 2**16, "sources")
         require(np.dtype(source.dtype).kind in "buif", "sources")
     if item.positions is not None:
         require(
-            require_array(item.positions, (count, 3), "positions").dtype.kind in "ui", "positions"
+            require_array(item.positions, (count, numbers), "positions").dtype.kind in "ui",
+            "positions",
         )
     if item.sources:
         require(item.positions is not None and item.patch_shape, "positions")
@@ -88,13 +103,33 @@ def _check_origin(item: Origin, count: int) -> None:
         require((positions[:, 1:] <= last[positions[:, 0]]).all(), "positions")
 
 
+def _check_matrix(matrix: Any) -> int:
+    """Gives the number of rows. SciPy's own full check would sort and prune the caller's arrays."""
+    require(matrix.ndim == 2, "codes")
+    (count, n_atoms), starts, indices = matrix.shape, matrix.indptr, matrix.indices
+    require_array(matrix.data, indices.shape, "codes")
+    require(starts.shape == (count + 1,) and starts[0] == 0 and starts[-1] <= len(indices), "codes")
+    require((np.diff(starts) >= 0).all(), "codes")
+    require(not len(indices) or 0 <= indices.min() <= indices.max() < n_atoms, "codes")
+    return count
+
+
+def _check_coding(coding: Any) -> None:
+    """A solver's name, and numbers. A penalty's setting may be a list of them."""
+    require(isinstance(coding, dict), "options")
+    for key, value in coding.items():
+        parts = value if isinstance(value, list) else [value]
+        require(
+            all(isinstance(each, str if key == "solver" else Real) for each in parts), "options"
+        )
+
+
 def validate(item: Item) -> Item:
     n_features = None
     if isinstance(item, Patches):
         count, n_features = require_array(item.patches, (None, None), "patches").shape
     elif isinstance(item, Codes):
-        count = item.matrix.shape[0]
-        require_array(item.matrix.data, (None,), "codes")
+        count = _check_matrix(item.matrix)
     elif isinstance(item, Dictionary | Classifier):
         count, n_features = require_array(item.atoms, (None, None), "atoms").shape
         require(item.atoms.size, "atoms")
@@ -102,12 +137,11 @@ def validate(item: Item) -> Item:
     if isinstance(item, Origin):
         _check_origin(item, count)
     if isinstance(item, Dictionary):
-        require(isinstance(coding := item.options.get("coding", {}), dict), "options")
-        for key, value in coding.items():
-            require(isinstance(value, str if key == "solver" else Real), "options")
+        _check_coding(item.options.get("coding", {}))
         require(isinstance(item.method or "", str), "options")
         for array, length, part in (
             (item.objective, None, "objective"),
+            (item.held_out, None, "held_out"),
             (item.usage, count, "usage"),
         ):
             if array is not None:

@@ -1,117 +1,133 @@
-"""What every solver shares: atoms prepared once, and patches coded in chunks that stay in cache."""
+"""What a solver is: its options, and a way to code one chunk of patches of unit length."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, fields
+from numbers import Real
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli.errors import SparsecliError, require_at_least, require_positive
-from sparsecli.kernels.blocks import empty, padded, round_up, zeros
-from sparsecli.kernels.codes import row_norms
+from sparsecli.errors import OptionError, require_at_least, require_positive, verbatim
+from sparsecli.kernels.blocks import empty
+from sparsecli.kernels.codes import AHEAD
 from sparsecli.records.kinds import Matrix
-from sparsecli.runtime.feedback import listener
-from sparsecli.runtime.parallel import ordered_map, spans
-from sparsecli.solvers.sparse import Sparse, stack
+from sparsecli.solvers.atoms import Atoms
+from sparsecli.solvers.penalties import L1, Penalty
+from sparsecli.solvers.penalties.l1 import Weighted
+from sparsecli.solvers.sparse import Sparse
 
-# Their Gram matrix takes a gibibyte.
-MAX_ATOMS = 16_384
-_CORRELATIONS_PER_CHUNK = 2**18
+# Rows of working space in which a kernel's vectors lie.
+_SCRATCH_ROWS = 8
+# Beside patches of unit length, these are as good as zero and infinity, and their squares fit.
+_LEAST, _MOST = 1e-18, 1e12
 
 
-class Plan(NamedTuple):
-    """A kernel and its last arguments, its scratch space, and the most nonzeros of a code."""
+class Chunk(NamedTuple):
+    """`patches` were divided by `norms`. They are 0 where not `known`, which may have no rows."""
 
-    kernel: Callable[..., int]
-    arguments: tuple[Any, ...]
-    most: int
-    scratch_rows: int = 5
-    extra_columns: int = 0
+    patches: Matrix
+    norms: NDArray[np.float64]
+    known: NDArray[np.bool_]
+    penalty: Penalty
+
+    def relative(self, amount: float) -> NDArray[np.float64]:
+        """A length in the data's units, for each unit patch."""
+        return np.minimum(amount / self.norms, _MOST)
+
+    def allowed(self, max_error: float | None) -> NDArray[np.float64]:
+        """The squared residual at which to stop. Rounding can take one below 0, but not to −1."""
+        return self.relative(max_error) ** 2 if max_error else np.full(len(self.norms), -1.0)
+
+    def costs(self, lam: float, atoms: Atoms) -> tuple[NDArray[np.float64], Matrix]:
+        """The ℓ1 penalty of each patch and atom, as the product of a level and a cost."""
+        assert isinstance(self.penalty, Weighted)
+        costs = self.penalty.weights * atoms.scales
+        unit = self.norms.max() / lam if lam else atoms.scales.min()
+        # A power of two, so that no patch's rounding depends on the others.
+        unit = np.exp2(np.frexp(unit)[1])
+        return self.relative(lam * unit), atoms.padded(np.clip(costs / unit, _LEAST, _MOST))
+
+
+class Found(NamedTuple):
+    """Codes, and for each patch one of the verdicts in `kernels.codes`."""
+
+    codes: Sparse
+    verdicts: NDArray[np.int8]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Solver(ABC):
-    """A way to code. Its fields are the options that it takes."""
+    """A way to code. Its fields are the options that it takes, and `handles` has the others."""
 
-    # Whether the problem is the same for atoms scaled to unit length, which the kernel then gets.
-    unit_atoms: ClassVar[bool] = False
+    handles: ClassVar[Collection[str]] = ()
+    # Whether it minimises ½‖x − αD‖² + λ·penalty for a norm, rather than counting atoms.
+    convex: ClassVar[bool] = False
+    # Whether it can be given atoms that are each scaled to unit length.
+    unit_atoms: ClassVar[bool] = True
 
     positive: bool = False
+    penalty: Penalty = L1
 
     def __post_init__(self) -> None:
+        for keyword, value in vars(self).items():
+            if not isinstance(value, Real | np.bool_ | np.ndarray | Penalty | None):
+                raise OptionError(f"`{keyword}` must be a number, not {verbatim(repr(value))}")
         values = vars(self).get
         require_at_least(1, nonzeros=values("nonzeros"), iterations=values("iterations"))
-        require_at_least(
-            0, **{key: values(key) for key in ("lam", "max_error", "threshold", "tol")}
-        )
+        amounts = ("lam", "ridge", "max_error", "threshold", "tol")
+        require_at_least(0, **{key: values(key) for key in amounts})
         require_positive(step=values("step"))
 
+    @classmethod
+    def unhandled(cls, keywords: Collection[str]) -> list[str]:
+        own = {each.name for each in fields(cls)}
+        return [each for each in keywords if each not in own and each not in cls.handles]
+
+    @classmethod
+    def lam_for(cls, correlation: float, atom_length: float) -> float:
+        """The λ at which an atom is worth using from this correlation with the residual on."""
+        return correlation
+
+    def check(self, atoms: Atoms) -> None:  # noqa: B027  (most suit any atoms)
+        """Refuse options that do not suit these atoms."""
+
     @abstractmethod
-    def plan(self, atoms: Matrix) -> Plan: ...
+    def solve(self, atoms: Atoms, chunk: Chunk) -> Found: ...
 
-    @property
-    def l1_weight(self) -> float:
-        return float(vars(self).get("lam") or 0)
+    def amount(self, keyword: str) -> float:
+        """An option that not every solver has, and that is 0 if left out."""
+        return float(vars(self).get(keyword) or 0)
 
-    def penalty(self, weights: Matrix) -> float:
-        """What the objective adds to half the squared residuals."""
-        return self.l1_weight * float(np.abs(weights).sum())
+    def cost(self, codes: Sparse, n_atoms: int, penalty: Penalty) -> NDArray[np.float64]:
+        """What each patch's objective adds to half its squared residual."""
+        costs = self.amount("lam") * penalty.of(codes, n_atoms)
+        if ridge := self.amount("ridge"):
+            squares = codes.weights.astype(float) ** 2
+            costs += ridge / 2 * np.bincount(codes.owners(), squares, len(costs))
+        return costs
 
     def options(self) -> dict[str, Any]:
-        set_fields = {key: value for key, value in asdict(self).items() if value is not None}
-        return {"solver": type(self).__name__.lower(), **set_fields}
+        own = {key: value for key, value in vars(self).items() if value is not None}
+        del own["penalty"]
+        return {"solver": type(self).__name__.lower(), **own, **self.penalty.options()}
 
 
-class Coder:
-    """A solver bound to atoms. Safe to share between threads."""
-
-    def __init__(self, solver: Solver, atoms: Matrix) -> None:
-        if len(atoms) > MAX_ATOMS:
-            raise SparsecliError(f"{len(atoms):,} atoms are past the limit of {MAX_ATOMS:,}")
-        self._scales = None
-        if solver.unit_atoms:
-            norms = row_norms(np.ascontiguousarray(atoms))
-            self._scales = (1 / np.where(norms > 0, norms, 1)).astype(np.float32)
-            atoms = atoms * self._scales[:, None]
-        width = round_up(len(atoms))
-        self.columns = padded(atoms.T, atoms.shape[1], width)
-        # From a copy, since NumPy's symmetric product is slower than the general one.
-        self._gram = np.matmul(self.columns.T.copy(), self.columns, out=empty(width, width))
-        self.plan = solver.plan(atoms)
-        self.chunk_size = max(64, _CORRELATIONS_PER_CHUNK // width)
-        self._unfinished: list[int] = []
-
-    def code_chunk(
-        self, patches: NDArray, gram: Matrix | None = None, plan: Plan | None = None
-    ) -> Sparse:
-        patches, plan = np.ascontiguousarray(patches, np.float32), plan or self.plan
-        count, width, norms = len(patches), len(self._gram), row_norms(patches)
-        if not np.isfinite(norms).all():
-            raise SparsecliError("the patches hold NaN or infinite values; inpaint or drop those")
-        correlations = np.matmul(patches, self.columns, out=empty(count, width))
-        scratch = zeros(plan.scratch_rows, width + plan.extra_columns)
-        starts = np.zeros(count + 1, np.int64)
-        indices = np.empty(count * plan.most, np.int32)
-        weights = np.empty(count * plan.most, np.float32)
-        unfinished = plan.kernel(
-            correlations, norms, self._gram if gram is None else gram, scratch,
-            starts[1:], indices, weights, *plan.arguments,
-        )  # fmt: skip
-        if unfinished:
-            self._unfinished.append(unfinished)
-        end = np.cumsum(starts, out=starts)[-1]
-        if self._scales is not None:
-            weights[:end] *= self._scales.take(indices[:end])
-        return Sparse(starts, indices[:end], weights[:end])
-
-    def __call__(self, patches: NDArray) -> Sparse:
-        chunks = (patches[span] for span in spans(len(patches), self.chunk_size))
-        return stack(ordered_map(self.code_chunk, chunks))
-
-    def warn_if_unfinished(self) -> None:
-        if count := sum(self._unfinished):
-            listener().warn(
-                f"{count:,} patches stopped short of the tolerance; raise `iterations` or `tol`"
-            )
+def run_kernel(
+    kernel: Callable[..., None], atoms: Atoms, chunk: Chunk, most: int, *arguments: Any,
+    extra_rows: int = 0, extra_columns: int = 0, gram: Matrix | None = None,
+) -> Found:  # fmt: skip
+    """Call a kernel as `kernels.codes` describes. A code has at `most` so many nonzeros."""
+    count, dtype = len(chunk.patches), atoms.dtype
+    ahead = empty(max(AHEAD, chunk.penalty.run + 3), atoms.width, dtype=dtype)
+    scratch = empty(_SCRATCH_ROWS + extra_rows, atoms.width + extra_columns, dtype=dtype)
+    scratch[:_SCRATCH_ROWS] = 0
+    starts, verdicts = np.zeros(count + 1, np.int64), np.zeros(count, np.int8)
+    indices, weights = np.empty(count * most, np.int32), np.empty(count * most, dtype)
+    kernel(
+        chunk.patches, atoms.columns, atoms.gram if gram is None else gram, ahead, scratch,
+        starts[1:], indices, weights, verdicts, *arguments,
+    )  # fmt: skip
+    end = np.cumsum(starts, out=starts)[-1]
+    return Found(Sparse(starts, indices[:end], weights[:end]), verdicts)

@@ -1,36 +1,75 @@
 """Orthogonal matching pursuit."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 
-from sparsecli.kernels.blocks import zeros
-from sparsecli.kernels.greedy import orthogonal_pursuit
+from sparsecli.kernels.greedy import joint_pursuit, orthogonal_pursuit
 from sparsecli.records.kinds import Matrix
-from sparsecli.solvers.base import Coder, Plan, Solver
-from sparsecli.solvers.sparse import Sparse
+from sparsecli.solvers.atoms import Atoms
+from sparsecli.solvers.base import Chunk, Found, Solver, run_kernel
 
-_NO_MASK = (zeros(0, 0), zeros(0, 0))
+
+def reference(run: NDArray, atoms: NDArray, nonzeros: int) -> NDArray:
+    """Codes with one support S for the rows X of `run`, which for plain OMP is a single patch.
+
+    Each step adds to S the atom j with the least  min_A ‖X − A·D[S ∪ {j}]‖².
+    Cotter, Adler, Rao and Kreutz-Delgado (1999); Tropp, Gilbert and Strauss (2006).
+    """
+
+    def fitted(support: list[int]) -> NDArray:
+        codes = np.zeros((len(run), len(atoms)))
+        codes[:, support] = run @ np.linalg.pinv(atoms[support])
+        return codes
+
+    support: list[int] = []
+    for _ in range(nonzeros):
+        trials = ([*support, atom] for atom in range(len(atoms)) if atom not in support)
+        support = min(trials, key=lambda trial: np.sum((run - fitted(trial) @ atoms) ** 2))
+    return fitted(support)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Omp(Solver):
     """Add the atom that lowers the residual most once all weights are refitted."""
 
-    unit_atoms: ClassVar[bool] = True
+    handles: ClassVar[Collection[str]] = ("mask", "joint")
 
     nonzeros: int | None = None
     max_error: float | None = None
 
-    def plan(self, atoms: Matrix) -> Plan:
-        most = int(min(self.nonzeros or len(atoms), *atoms.shape))
-        arguments = (most, float(self.max_error or 0), self.positive, *_NO_MASK)
-        return Plan(orthogonal_pursuit, arguments, most, 5 + most)
+    @classmethod
+    def unhandled(cls, keywords: Collection[str]) -> list[str]:
+        apart = [each for each in ("mask", "positive") if each in keywords and "joint" in keywords]
+        return super().unhandled(keywords) + apart
+
+    def floors(self, atoms: Atoms) -> Matrix:
+        """Atoms are ranked by correlation² / max(the squared norm that remains, this)."""
+        return np.full(atoms.width, atoms.precision.distinct, atoms.dtype)
+
+    def solve(self, atoms: Atoms, chunk: Chunk) -> Found:
+        most, limits = int(min(self.nonzeros or atoms.count, *atoms.rows.shape)), atoms.precision
+        allowed, lengths = (
+            chunk.allowed(self.max_error),
+            atoms.squared_lengths(chunk.known),
+        )
+        rounding = limits.independence, limits.least_gain, float(limits.heaviest)
+        if (run := chunk.penalty.run) > 1:
+            return run_kernel(
+                joint_pursuit, atoms, chunk, most, allowed, most, run, lengths, limits.distinct,
+                *rounding, extra_rows=most + run,
+            )  # fmt: skip
+        return run_kernel(
+            orthogonal_pursuit, atoms, chunk, most, allowed, most, self.positive, lengths,
+            self.floors(atoms), *rounding, chunk.known, extra_rows=most,
+        )  # fmt: skip
 
 
-def code_known_pixels(coder: Coder, patches: Matrix, known: Matrix, ridge: float) -> Sparse:
-    """OMP where `known` is 1. `ridge` holds back atoms that are barely seen there."""
-    arguments = (*coder.plan.arguments[: -len(_NO_MASK)], known, coder.columns)
-    lengths = known @ coder.columns**2 + np.float32(ridge)
-    return coder.code_chunk(patches * known, lengths, coder.plan._replace(arguments=arguments))
+@dataclass(frozen=True, kw_only=True)
+class DampedOmp(Omp):
+    """For filling holes: `ridge` holds back atoms that are barely seen on the known pixels."""
+
+    ridge: float

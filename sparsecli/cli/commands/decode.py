@@ -3,6 +3,7 @@ from functools import partial
 from pathlib import Path
 
 import sparsecli
+from sparsecli.api.common import float_type
 from sparsecli.cli import options
 from sparsecli.cli.batch import Batch
 from sparsecli.cli.contents import load_dictionary, stored
@@ -14,6 +15,8 @@ from sparsecli.cli.tasks import MAIN, Files, Request
 from sparsecli.io.archives import read_data
 from sparsecli.io.names import ARCHIVE, FORMATS
 from sparsecli.io.wrapping import described_in, wrapped
+from sparsecli.patches import stacks
+from sparsecli.patches.cutting import has_depth
 from sparsecli.patches.dictionaries import for_coding
 
 
@@ -33,21 +36,29 @@ def _suffix_for(settings: Settings, source: Input) -> str | None:
     images=True,
 )
 @options.file("-d", "--dictionary", help="The atoms that made the codes.", required=True)
-def decode(batch: Batch, dictionary: str) -> None:
+@options.dtype
+def decode(batch: Batch, dictionary: str, dtype: str | None) -> None:
     """Rebuild the image, or with -o FILE.npz the patches, and undo the preprocessing."""
-    own = load_dictionary(batch, dictionary, for_coding)
+    own = load_dictionary(batch, dictionary, partial(for_coding, dtype=float_type(dtype)))
     product = Product("patches or an image", (*FORMATS, NPZ), partial(_suffix_for, batch.settings))
-    batch.each(partial(_decode, batch.settings, own), product, batch.inputs((ARCHIVES,)))
+    batch.each(partial(_decode, batch.settings, own, dtype), product, batch.inputs((ARCHIVES,)))
 
 
-def _decode(settings: Settings, dictionary: sparsecli.Dictionary, request: Request) -> Files:
+def _decode(
+    settings: Settings, dictionary: sparsecli.Dictionary, dtype: str | None, request: Request
+) -> Files:
     codes, target = read_data(request.data), request.targets[MAIN]
     bare = target.format == "npy" and not getattr(codes, "sources", None)
     as_image = None if target.format is None else target.format != NPZ and not bare
-    result = sparsecli.decode(codes, dictionary, image=as_image)
+    result = sparsecli.decode(codes, dictionary, image=as_image, dtype=dtype)
     if not isinstance(codes, sparsecli.Codes):
         result = sparsecli.Patches(result)
     if isinstance(result, sparsecli.Patches):
         return {MAIN: stored(result, target)}
-    image = wrapped(result if isinstance(result, list) else [result], codes.extras)
+    axes, pages = codes.options.get("axes"), result if isinstance(result, list) else [result]
+    if axes:
+        pages = stacks.split(result, axes, cubes=False)
+    elif has_depth(codes.patch_shape):
+        pages = [plane for stack in pages for plane in stack]
+    image = wrapped(pages, codes.extras)
     return {MAIN: encoded(at_depth(image, settings), target)}

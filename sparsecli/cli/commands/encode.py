@@ -7,14 +7,16 @@ import numpy as np
 import sparsecli
 from sparsecli.cli import options
 from sparsecli.cli.batch import Batch
-from sparsecli.cli.contents import load_dictionary, patches_or_image
+from sparsecli.cli.contents import load_dictionary, patches_or_image, with_arrays
 from sparsecli.cli.inputs import ARCHIVES, IMAGES
 from sparsecli.cli.outputs import ARCHIVED
 from sparsecli.cli.tasks import MAIN, Files, Request, notes
 from sparsecli.io.archives import write_archive
 from sparsecli.io.conversions import to_rgb
 from sparsecli.io.image import Image
+from sparsecli.io.stacks import stack_of
 from sparsecli.io.wrapping import wrapping_of
+from sparsecli.patches.cutting import has_depth
 from sparsecli.runtime.options import given
 from sparsecli.solvers import SOLVERS
 
@@ -22,6 +24,7 @@ from sparsecli.solvers import SOLVERS
 @options.command(
     "sparsecli encode photo.png -d atoms.npz --nonzeros 5 -o codes.npz",
     "sparsecli encode patches.npz -d atoms.npz --solver fista --lambda 0.1 -o codes.npz",
+    "sparsecli encode patches.npz -d atoms.npz --groups 4 --lambda auto -o codes.npz",
 )
 @options.file("-d", "--dictionary", help="The atoms to code with.", required=True)
 @options.coding_options(SOLVERS)
@@ -29,20 +32,30 @@ from sparsecli.solvers import SOLVERS
 @options.number("iterations", "The most steps of an iterative solver.", int)
 @options.number("tol", "When an iterative solver has converged. 0 runs all --iterations.")
 @options.number("stride", "Pixels between an image's patches. Default: half a patch.", int)
+@options.dtype
 def encode(batch: Batch, dictionary: str, stride: int | None, **chosen: Any) -> None:
     """Find sparse codes for patches or images. With no options, as the dictionary was learned."""
 
     def rehearse(own: Any) -> None:
-        sparsecli.encode(np.empty((0, own.atoms.shape[1])), own, **chosen)
+        # What has a row for each patch is tried on those.
+        tried = dict(chosen)
+        if "mask" in chosen:
+            tried["mask"] = np.zeros(own.atoms.shape[1])
+        if np.ndim(chosen.get("weights", 0)) == 2:
+            tried["weights"] = chosen["weights"][:1]
+        sparsecli.encode(np.empty((0, own.atoms.shape[1])), own, **tried)
 
-    chosen = given(**chosen, dictionary=load_dictionary(batch, dictionary, rehearse), stride=stride)
+    chosen = with_arrays(batch, given(**chosen))
+    chosen |= given(dictionary=load_dictionary(batch, dictionary, rehearse), stride=stride)
     batch.each(partial(_encode, chosen), ARCHIVED, batch.inputs((IMAGES, ARCHIVES)))
 
 
 def _encode(chosen: dict[str, Any], request: Request) -> Files:
-    if isinstance(item := patches_or_image(request), Image):
+    if isinstance(item := patches_or_image(request, chosen.get("mask")), Image):
         image = replace(item, pages=list(map(to_rgb, item.pages)))
-        codes = sparsecli.encode([page.pixels for page in image.pages], **chosen)
+        cubes = has_depth(chosen["dictionary"].patch_shape)
+        pixels, axes = stack_of(image) if cubes else ([page.pixels for page in image.pages], None)
+        codes = sparsecli.encode(pixels, **chosen, axes=axes)
         codes = replace(codes, extras=wrapping_of(image))
     else:
         codes = sparsecli.encode(item, **chosen)

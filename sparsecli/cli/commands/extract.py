@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 import sparsecli
 from sparsecli.cli import options
 from sparsecli.cli.batch import Batch
-from sparsecli.cli.contents import image_in, patch_sources, stored
+from sparsecli.cli.contents import image_in, patch_sources, source_axes, stored
 from sparsecli.cli.outputs import PATCHES, Target
 from sparsecli.cli.tasks import Request
 from sparsecli.runtime.options import given
@@ -18,7 +18,10 @@ from sparsecli.runtime.options import given
 @options.patch_options
 @options.patch_count
 def extract(batch: Batch, **chosen: Any) -> None:
-    """Cut a uniform sample of patches from any number of images."""
+    """Cut a uniform sample of patches from any number of images.
+
+    A --patch-size with a depth, such as 4x8x8, cuts cubes from files of several pages.
+    """
     chosen = given(**chosen, seed=batch.settings.seed)
     batch.combine(partial(_pages, chosen), partial(_extract, chosen), PATCHES, batch.inputs())
 
@@ -28,4 +31,5 @@ def _pages(chosen: dict[str, Any], request: Request) -> list[NDArray]:
 
 
 def _extract(chosen: dict[str, Any], files: Iterator[list[NDArray]], target: Target) -> bytes:
-    return stored(sparsecli.extract(chain.from_iterable(files), **chosen), target)
+    sources = chain.from_iterable(files)
+    return stored(sparsecli.extract(sources, **chosen, axes=source_axes(chosen)), target)

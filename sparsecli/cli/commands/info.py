@@ -18,6 +18,7 @@ from sparsecli.io.names import format_in
 from sparsecli.records.summaries import Facts, summary
 
 _BARS, _CURVE_WIDTH = "▁▂▃▄▅▆▇█", 40
+_CURVES = {"objective": "iterations", "held_out": "checks"}
 
 
 @options.command("sparsecli info atoms.npz", "sparsecli info photos/ --json")
@@ -55,18 +56,18 @@ def _of_image(image: Image) -> Facts:
     )
 
 
-def _curve(objective: list[float]) -> str:
+def _curve(objective: list[float], unit: str) -> str:
     parts = np.array_split(objective, min(len(objective), _CURVE_WIDTH))
     means = np.array([part.mean() for part in parts])
     heights = (means - means.min()) / (np.ptp(means) or 1) * (len(_BARS) - 1)
     bars = "".join(_BARS[round(height)] for height in heights)
-    return f"{objective[0]:.4g} {bars} {objective[-1]:.4g} in {len(objective):,} iterations"
+    return f"{objective[0]:.4g} {bars} {objective[-1]:.4g} in {len(objective):,} {unit}"
 
 
 def _paragraph(facts: Facts) -> str:
     lines = [printable(facts.pop("input"))]
     for key, value in facts.items():
-        text = _curve(value) if key == "objective" else worded(value)
+        text = _curve(value, _CURVES[key]) if key in _CURVES else worded(value)
         text = text.replace(", ", "x") if key == "patch_shape" else text
         lines.append(f"  {key.removeprefix('n_').replace('_', ' '):<19}{text}")
     return "\n".join(lines) + "\n"

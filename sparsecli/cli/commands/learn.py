@@ -12,7 +12,13 @@ import sparsecli
 from sparsecli.api.learn import method_of
 from sparsecli.cli import options
 from sparsecli.cli.batch import Batch
-from sparsecli.cli.contents import load_dictionary, patch_sources, patches_or_image
+from sparsecli.cli.contents import (
+    load_dictionary,
+    patch_sources,
+    patches_or_image,
+    source_axes,
+    with_arrays,
+)
 from sparsecli.cli.inputs import ARCHIVES, IMAGES
 from sparsecli.cli.outputs import ARCHIVED, Target
 from sparsecli.cli.tasks import Request, notes
@@ -31,10 +37,12 @@ Data = sparsecli.Patches | list[NDArray]
 @options.command(
     "sparsecli learn photos/ -o atoms.npz",
     "sparsecli learn patches.npz --method ksvd --atoms 128 --nonzeros 5 -o atoms.npz",
+    "sparsecli learn patches.npz --tree 5,2 --lambda auto --iterations 20 -o tree.npz",
 )
 @options.choice("method", LEARNERS, "Default: online, or the method that takes the options.")
 @options.number("n_atoms", "Default: 256; for pca and ica the rank; for unrolled 64 a step.", int)
 @options.coding_options(SOLVERS)
+@options.number("hold_out", "The share of patches to set aside, and record the objective on.")
 @options.number("iterations", "Updates of the dictionary.", int)
 @options.number("batch_size", "Patches, or crops, for each update.", int)
 @options.number("learning_rate", "The step of sgd and unrolled.")
@@ -45,14 +53,16 @@ Data = sparsecli.Patches | list[NDArray]
 @options.number("scale", "What a coupled model enlarges by. Default: 2.", int, "2|3|4")
 @options.patch_options
 @options.patch_count
+@options.dtype
 def learn(batch: Batch, init: str | None, **chosen: Any) -> None:
     """Learn a dictionary from patches or from images.
 
     Images are extracted, centred and normalised first, except that unrolled and coupled make
     their own training pairs. The default sparsity is --lambda 0.15; with ksvd, --nonzeros 10.
+    nmf does not centre, and by default has no penalty.
     """
     start = init if init in ("patches", "dct") else load_dictionary(batch, init, lambda _: None)
-    chosen = given(**chosen, init=start, seed=batch.settings.seed)
+    chosen = with_arrays(batch, given(**chosen, init=start, seed=batch.settings.seed))
     if checkpoint := _usual_checkpoint(batch.settings.output, chosen):
         chosen["checkpoint"] = checkpoint
     inputs = batch.inputs((IMAGES, ARCHIVES))
@@ -68,10 +78,13 @@ def _usual_checkpoint(output: str | None, chosen: dict[str, Any]) -> Path | None
 
 
 def _data(chosen: dict[str, Any], request: Request) -> Data:
-    if not isinstance(item := patches_or_image(request), Image):
+    if not isinstance(item := patches_or_image(request, chosen.get("mask")), Image):
         return item
-    shape = getattr(chosen.get("init"), "patch_shape", None)
-    return patch_sources(item, given(patch_size=shape) | chosen)
+    return patch_sources(item, _with_patch_size(chosen))
+
+
+def _with_patch_size(chosen: dict[str, Any]) -> dict[str, Any]:
+    return given(patch_size=getattr(chosen.get("init"), "patch_shape", None)) | chosen
 
 
 def _learn(chosen: dict[str, Any], files: Iterator[Data], _: Target) -> bytes:
@@ -88,6 +101,7 @@ def _learn(chosen: dict[str, Any], files: Iterator[Data], _: Target) -> bytes:
         if isinstance(first, list)
         else concatenated(first, *rest)
     )
-    dictionary = sparsecli.learn(data, **chosen)
+    axes = source_axes(_with_patch_size(chosen)) if isinstance(first, list) else None
+    dictionary = sparsecli.learn(data, **chosen, axes=axes)
     notes().found(method=dictionary.method, objective=float(np.asarray(dictionary.objective)[-1]))
     return write_archive(dictionary)

@@ -46,6 +46,7 @@ def _suffix_for(source: Input) -> str | None:
 @options.number("epsilon", "Whitening drops directions of a smaller deviation.")
 @options.file("--like", help="Reuse the steps and the fit of other patches or of a dictionary.")
 @options.patch_options
+@options.dtype
 def preprocess(batch: Batch, like: str | None, **chosen: Any) -> None:
     """Centre, normalise and whiten patches, in that order. With no step named, the first two.
 

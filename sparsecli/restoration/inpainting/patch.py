@@ -11,7 +11,7 @@ from sparsecli.restoration.masks import Mask
 from sparsecli.restoration.patchwise import opponent_atoms, without_means
 from sparsecli.runtime.parallel import ordered_map
 from sparsecli.solvers import Coder
-from sparsecli.solvers.omp import Omp, code_known_pixels
+from sparsecli.solvers.omp import DampedOmp
 
 # A patch takes up to so many atoms per channel, until a pixel's error is this share of the range.
 _NONZEROS, _PIXEL_ERROR = 7, 0.01
@@ -66,7 +66,8 @@ class PatchFiller:
         self._shape, self._channels = dictionary.patch_shape, dictionary.channels
         self._atoms = _with_constants(dictionary)
         error = _PIXEL_ERROR * np.sqrt(self._atoms.shape[1])
-        self._coder = Coder(Omp(nonzeros=_NONZEROS * self._channels, max_error=error), self._atoms)
+        solver = DampedOmp(nonzeros=_NONZEROS * self._channels, max_error=error, ridge=_RIDGE)
+        self._coder = Coder(solver, self._atoms)
 
     def __call__(self, planes: Matrix, holes: Mask) -> Matrix:
         if holes.shape[0] < self._shape[0] or holes.shape[1] < self._shape[1]:
@@ -78,10 +79,10 @@ class PatchFiller:
     def _fill(self, planes: Matrix, holes: Mask, corners: Corners) -> Matrix:
         def rebuilt(span: slice) -> tuple[Matrix, Corners, Matrix]:
             some = (corners[0][span], corners[1][span])
-            known = np.tile(~cut(holes[None], self._shape, some), len(planes)).astype(np.float32)
+            known = np.tile(~cut(holes[None], self._shape, some), len(planes))
             patches = cut(planes, self._shape, some)
             detail = without_means(patches, len(planes))
-            codes = code_known_pixels(self._coder, detail, known, _RIDGE)
+            codes = self._coder.code_chunk(detail, known)
             residuals = codes.residuals(detail, self._atoms)
             # Patches that are well known and that needed few atoms count most.
             weights = known.mean(axis=1) ** 2 / (1 + np.diff(codes.starts))

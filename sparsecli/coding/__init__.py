@@ -1,0 +1,1 @@
+"""From patches and images to codes and back, and pictures of atoms."""

@@ -1,0 +1,118 @@
+"""Rebuilding patches and images from their codes, with the preprocessing undone."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsecli.errors import MismatchError, SparsecliError, explaining
+from sparsecli.imaging.color import from_rgb, to_rgb
+from sparsecli.imaging.pixels import to_type, type_range
+from sparsecli.patches import stacks
+from sparsecli.patches.averaging import Canvas
+from sparsecli.patches.cutting import chunks, has_depth
+from sparsecli.patches.preprocessing import undo
+from sparsecli.records.kinds import (
+    Codes,
+    Dictionary,
+    Layout,
+    Matrix,
+    Patches,
+    Source,
+    shared_fields,
+)
+from sparsecli.records.validation import require, require_in_range, validate
+from sparsecli.runtime.limits import check_size
+from sparsecli.runtime.parallel import ordered_map, run_all, spans
+from sparsecli.solvers.sparse import Sparse
+
+_CHUNK = 2048
+_BAND_PIXELS = 2**17
+
+
+class Decoder:
+    """It works in the type of the dictionary's atoms."""
+
+    def __init__(self, codes: Codes, dictionary: Dictionary) -> None:
+        matrix, atoms = codes.matrix, dictionary.atoms
+        if matrix.shape[1] != len(atoms) or codes.dictionary_digest not in ("", dictionary.digest):
+            raise MismatchError(
+                "the codes were made with another dictionary; give the one that encode had"
+            )
+        validate(Patches(atoms[:0], **shared_fields(codes, Layout)))
+        if matrix.dtype.itemsize > atoms.itemsize:
+            require_in_range(matrix.data, "codes", 0, np.finfo(atoms.dtype).max, atoms.dtype)
+        self._codes, self._atoms = codes, atoms
+        self._sparse = Sparse(
+            matrix.indptr.astype(np.int64),
+            np.require(matrix.indices, np.int32, ["C", "W"]),
+            np.require(matrix.data, atoms.dtype, ["C", "W"]),
+        )
+
+    def patches(self) -> Patches:
+        codes, shape = self._codes, (self._codes.matrix.shape[0], self._atoms.shape[1])
+        check_size(size=self._atoms.itemsize * math.prod(shape))
+        rows = np.empty(shape, self._atoms.dtype)
+        run_all(lambda span: np.copyto(rows[span], self._rows(span)), spans(len(rows), _CHUNK))
+        return Patches(
+            rows, patch_shape=codes.patch_shape, color_space=codes.color_space,
+            positions=codes.positions, sources=codes.sources,
+        )  # fmt: skip
+
+    def images(self) -> list[NDArray]:
+        """Each image or stack, without an axis for a single channel. Named axes are restored."""
+        codes, images, number = self._codes, [], 0
+        if not codes.sources:
+            raise SparsecliError(
+                "the codes did not come from an image; decode to patches, as an .npz file"
+            )
+        for source in codes.sources:
+            parts = 1 if source.shape[-1] == codes.channels else source.shape[-1]
+            views = [self._view(number + part, source) for part in range(parts)]
+            image = views[0] if parts == 1 else np.concatenate(views, axis=-1)
+            images.append(image[..., 0] if image.shape[-1] == 1 else image)
+            number += parts
+        if "axes" not in codes.options:
+            return images
+        with explaining("the codes' description of their stack is damaged"):
+            axes, shape = codes.options["axes"], codes.options["shape"]
+            require(math.prod(shape) == sum(image.size for image in images), "shape")
+            return [stacks.joined(images, axes, shape, has_depth(codes.patch_shape))]
+
+    def _rows(self, span: slice) -> Matrix:
+        codes = self._codes
+        means, norms = (None if each is None else each[span] for each in (codes.means, codes.norms))
+        rows = undo(codes.preprocessing, self._sparse.rows(span).times(self._atoms), means, norms)
+        return rows.astype(self._atoms.dtype, copy=False)
+
+    def _planes(self, number: int, sides: tuple[int, ...]) -> Matrix:
+        codes, shape, positions = self._codes, self._codes.patch_shape, self._codes.positions
+        assert shape is not None and positions is not None
+        check_size(pixels=math.prod(sides[-2:]))
+        mine = np.flatnonzero(positions[:, 0] == number)
+        gaps = SparsecliError(
+            "the patches do not cover the image; "
+            "extract with `count='all'` and a smaller `stride`, "
+            "or decode to patches, as an .npz file"
+        )
+        if len(mine) * math.prod(shape) < math.prod(sides):
+            raise gaps
+        canvas = Canvas((codes.channels, *sides), shape, self._atoms.dtype)
+        runs = [slice(mine[x.start], mine[x.stop - 1] + 1) for x in chunks(len(mine), shape)]
+        for run, rows in zip(runs, ordered_map(self._rows, runs), strict=True):
+            own = positions[run, 0] == number
+            canvas.add(rows[own], tuple(positions[run][own, 1:].T))
+        if not canvas.weights.all():
+            raise gaps
+        return canvas.finish()
+
+    def _view(self, number: int, source: Source) -> NDArray:
+        codes, sides = self._codes, source.shape[:-1]
+        planes = self._planes(number, sides).reshape(codes.channels, -1)
+        promoted = codes.channels == 3 != source.shape[-1]
+        view = np.empty((planes.shape[1], 1 if promoted else codes.channels), source.dtype)
+        for band in spans(len(view), _BAND_PIXELS):
+            colours = to_rgb(planes[:, band], codes.color_space)
+            colours = from_rgb(colours, "gray") if promoted else colours
+            view[band] = to_type(colours.T * type_range(view.dtype), view.dtype)
+        return view.reshape(*sides, -1)

@@ -1,0 +1,146 @@
+"""Coding all the patches of an array or of images, a chunk at a time."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from sparsecli.errors import SparsecliError
+from sparsecli.kernels.codes import row_norms
+from sparsecli.patches import dictionaries
+from sparsecli.patches.cutting import Grid, require_patches, views
+from sparsecli.patches.missing import Mask, blanked, missing_pixels
+from sparsecli.patches.of_image import ImagePatches
+from sparsecli.patches.preprocessing import Processed, joined
+from sparsecli.records.kinds import Codes, Dictionary, Origin, Patches, Source, shared_fields
+from sparsecli.runtime.feedback import listener
+from sparsecli.runtime.options import given
+from sparsecli.runtime.parallel import ordered_map, spans
+from sparsecli.solvers import Coder
+from sparsecli.solvers.choice import choose_solver, sample_of
+from sparsecli.solvers.sparse import Sparse, stack
+
+Options = Mapping[str, Any]
+
+
+class _Part(NamedTuple):
+    """So many patches, of which `read` makes any on demand, and says which entries are known."""
+
+    size: int
+    masked: bool
+    read: Callable[[slice], tuple[Processed, Mask | None]]
+
+
+def of_rows(
+    rows: NDArray, known: Mask | None, dictionary: Dictionary, options: Options
+) -> csr_array:
+    coder = _coder_for([_in_memory(rows, known)], dictionary, options)
+    codes = coder(rows, known)
+    coder.warn_if_unfinished()
+    return _as_csr(codes, len(dictionary.atoms))
+
+
+def of_patches(
+    patches: Patches, known: Mask | None, dictionary: Dictionary, options: Options
+) -> Codes:
+    codes = _code([_in_memory(patches.patches, known)], dictionary, options)
+    options = {**patches.options, **codes.options}
+    return replace(replace(codes, **shared_fields(patches, Origin)), options=options)
+
+
+def of_images(
+    images: list[NDArray], mask: Mask | None, dictionary: Dictionary, options: Options,
+    stride: int | None,
+) -> Codes:  # fmt: skip
+    parts, positions = [], list[NDArray]()
+    for whole in images:
+        suited = dictionaries.for_images(dictionary, whole.shape[-1])
+        shape, plan = suited.patch_shape, replace(suited.preprocessing, eta=None)
+        assert shape is not None
+        missing = missing_pixels(whole, mask)
+        require_patches(image := blanked(whole, missing), shape)
+        grid = Grid.over(image.shape, shape, stride)
+        source = ImagePatches(
+            views(image, suited.channels == 3), grid, suited.color_space, plan,
+            dictionary.atoms.dtype, missing,
+        ).fitted()  # fmt: skip
+        for view in source.parts:
+            parts.append(_Part(len(grid), missing is not None, partial(_cut_from, source, view)))
+            places = np.broadcast_arrays(len(positions), *grid.corners(slice(None)))
+            positions.append(np.stack(places, axis=1, dtype=np.int32, casting="same_kind"))
+    codes = _code(parts, dictionary, options)
+    return replace(
+        codes, patch_shape=shape, color_space=suited.color_space, preprocessing=source.plan,
+        positions=np.concatenate(positions),
+        sources=tuple(Source(image.shape, image.dtype.name) for image in images),
+        options={"stride": stride, "from_images": True, **codes.options},
+    )  # fmt: skip
+
+
+def _in_memory(rows: NDArray, known: Mask | None) -> _Part:
+    def read(span: slice) -> tuple[Processed, Mask | None]:
+        return Processed(rows[span]), None if known is None else known[span]
+
+    return _Part(len(rows), known is not None, read)
+
+
+def _cut_from(source: ImagePatches, view: NDArray, span: slice) -> tuple[Processed, Mask | None]:
+    corners = source.grid.corners(span)
+    return source.processed(view, corners), source.known(corners)
+
+
+def _coder_for(parts: list[_Part], dictionary: Dictionary, options: Options) -> Coder:
+    count, atoms = sum(part.size for part in parts), dictionary.atoms
+    if np.ndim(weights := options.get("weights", 0)) == 2 and len(weights) not in (1, count):
+        raise SparsecliError(f"`weights` has {len(weights):,} rows, for {count:,} patches")
+
+    def sample() -> tuple[NDArray, NDArray]:
+        return np.concatenate([part.read(sample_of(count))[0].patches for part in parts]), atoms
+
+    options = {**options, **given(mask=any(part.masked for part in parts))}
+    solver = choose_solver(options, dictionary.options.get("coding", {}), atoms.shape, sample)
+    return Coder(solver, atoms, atoms.dtype)
+
+
+def _code(parts: list[_Part], dictionary: Dictionary, options: Options) -> Codes:
+    coder = _coder_for(parts, dictionary, options)
+    firsts = np.cumsum([0, *(part.size for part in parts)])
+    chunks = [
+        (part, span, slice(first + span.start, first + span.stop))
+        for part, first in zip(parts, firsts, strict=False)
+        for span in spans(part.size, coder.chunk_size)
+    ]
+
+    def code(chunk: tuple[_Part, slice, slice]) -> tuple[Sparse, float, Processed]:
+        part, span, among_all = chunk
+        processed, known = part.read(span)
+        codes = coder.code_chunk(processed.patches, known, among_all)
+        residuals = row_norms(codes.residuals(processed.patches, dictionary.atoms, known))
+        return codes, float(residuals @ residuals), processed
+
+    errors, means, norms = [], [], []
+
+    def coded() -> Iterator[Sparse]:
+        for codes, error, processed in ordered_map(code, chunks):
+            errors.append(error)
+            means.append(processed.means)
+            norms.append(processed.norms)
+            listener().progress(len(errors), len(chunks))
+            yield codes
+
+    matrix = _as_csr(stack(coded(), coder.dtype), len(dictionary.atoms))
+    coder.warn_if_unfinished()
+    return Codes(
+        matrix, dictionary.digest, sum(errors) / max(matrix.shape[0], 1), means=joined(means),
+        norms=joined(norms), options={"coding": coder.solver.options()},
+    )  # fmt: skip
+
+
+def _as_csr(codes: Sparse, n_atoms: int) -> csr_array:
+    # SciPy would otherwise widen the indices to match, in a copy.
+    starts = codes.starts.astype(np.int32) if len(codes.weights) < 2**31 else codes.starts
+    return csr_array((codes.weights, codes.indices, starts), shape=(len(starts) - 1, n_atoms))

@@ -1,0 +1,56 @@
+"""Non-negative matrix factorisation."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsecli.errors import SparsecliError
+from sparsecli.learners.alternation import Update
+from sparsecli.learners.online import Memory, Online
+from sparsecli.records.kinds import NORMALIZE, Matrix
+from sparsecli.solvers import Solver
+
+# Non-negative atoms overlap so much that one sweep leaves them far from their best.
+SWEEPS = 10
+
+
+def reference(patches: NDArray, atoms: NDArray) -> NDArray:
+    """A round of alternating non-negative least squares on  ‖X − AD‖²  with  A ≥ 0, D ≥ 0.
+
+    The problem is that of Lee and Seung (1999). Atoms are refitted one by one and kept in the unit
+    ball, as in Mairal, Bach, Ponce and Sapiro (2010).
+    """
+    from scipy.optimize import nnls
+
+    codes, atoms = np.array([nnls(atoms.T, patch)[0] for patch in patches]), atoms.copy()
+    for _ in range(SWEEPS):
+        for atom, weights in zip(atoms, codes.T, strict=True):
+            atom[:] = np.maximum(
+                atom + weights @ (patches - codes @ atoms) / (weights @ weights), 0
+            )
+            atom /= max(1, np.linalg.norm(atom))
+    return atoms
+
+
+@dataclass(frozen=True, kw_only=True)
+class Nmf(Online):
+    """`Online` with atoms and codes that are never negative, and by default no penalty."""
+
+    insists: ClassVar[Mapping[str, Any]] = {"positive": True}
+    preprocessing: ClassVar[tuple[str, ...]] = (NORMALIZE,)
+
+    def usual_coding(self, n_features: int) -> dict[str, Any]:
+        return {"lam": 0.0}
+
+    def floor_for(self, patches: Matrix, solver: Solver) -> float:
+        if patches.min() < 0:
+            raise SparsecliError(
+                "`method='nmf'` needs data with no negative values; do not centre or whiten it"
+            )
+        return 0.0
+
+    def start(self) -> Update:
+        return Memory(SWEEPS)

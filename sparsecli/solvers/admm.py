@@ -1,0 +1,71 @@
+"""The alternating direction method of multipliers, for any penalty."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsecli.records.kinds import Matrix
+from sparsecli.solvers.penalties import Shrink
+from sparsecli.solvers.proximal import Problem, Proximal, State
+
+# Going this far past each fit nearly halves the number of steps. It converges below 2.
+RELAXATION = 1.8
+# The best ρ is about the penalty's pull on a weight over a usual weight's size.
+RHO_PER_LEVEL = 16.0
+_RHO_RANGE = (1e-3, 10.0)
+
+
+def reference(
+    patches: NDArray, atoms: NDArray, lam: float, shrink: Shrink, rho: float, iterations: int
+) -> NDArray:
+    """Minimise ½‖x − αD‖² + λΩ(z) with α = z, where `shrink` is Ω's proximal step.
+
+        α ← (xDᵀ + ρ(z − u))(DDᵀ + ρI)⁻¹,   z ← shrink(γα + (1 − γ)z + u, λ/ρ),   u ← what that took
+
+    Boyd, Parikh, Chu, Peleato and Eckstein (2011), with over-relaxation γ.
+    """
+    codes, taken = np.zeros((2, len(patches), len(atoms)))
+    inverse = np.linalg.inv(atoms @ atoms.T + rho * np.eye(len(atoms)))
+    for _ in range(iterations):
+        fit = (patches @ atoms.T + rho * (codes - taken)) @ inverse
+        values = RELAXATION * fit + (1 - RELAXATION) * codes + taken
+        codes = shrink(values, lam / rho)
+        taken = values - codes
+    return codes
+
+
+@dataclass(frozen=True, kw_only=True)
+class Admm(Proximal):
+    """Alternate a ridge regression and the penalty's proximal step.
+
+    Along the atoms' principal axes the regression is a division, so a step costs what a gradient
+    does. Unlike a gradient step, it is not held back by the direction that most atoms share.
+    """
+
+    tol: float = 1e-2
+
+    def start(self, problem: Problem, zeros: Matrix) -> State:
+        atoms, penalty = problem.atoms, problem.penalty
+        pull = problem.levels * penalty.density(atoms.count) * penalty.run**0.5
+        rho = np.clip(RHO_PER_LEVEL * pull + atoms.ridges[0], *_RHO_RANGE)
+        targets = atoms.axes.directions @ problem.patches
+        gains = RELAXATION / (atoms.axes.energies[:, None] + rho)
+        return State(zeros, 1 / rho, (zeros, targets, gains, np.zeros_like(targets)))
+
+    def advance(self, problem: Problem, state: State) -> State:
+        """`values` is z + u. The fit is z − u, corrected along the axes by `moves`."""
+        turned, (values, targets, gains, _) = problem.atoms.axes.atoms, state.memory
+        change = state.codes - values
+        moves = (targets - turned.T @ (state.codes + change)) * gains
+        change *= RELAXATION
+        change += values
+        change += turned @ moves
+        memory = (change, targets, gains, moves)
+        return State(problem.shrunk(change, state.steps), state.steps, memory)
+
+    def dual(self, problem: Problem, state: State) -> Matrix:
+        """The fit's residual. Along the axes it is ρ times the correction."""
+        _, targets, _, moves = state.memory
+        explained = targets - moves / (RELAXATION * state.steps)
+        return problem.patches - problem.atoms.axes.directions.T @ explained

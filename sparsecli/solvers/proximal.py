@@ -1,0 +1,155 @@
+"""What the solvers for any penalty share: the problem, and iterating until its duality gap closes.
+
+Arrays here have a column for each patch, so that a step is two matrix products, and a penalty works
+on all patches at once, whatever its structure.
+"""
+
+from abc import abstractmethod
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsecli.kernels.codes import SOLVED, UNFINISHED
+from sparsecli.records.kinds import Matrix
+from sparsecli.runtime.parallel import spans
+from sparsecli.solvers.atoms import Atoms
+from sparsecli.solvers.base import Chunk, Found, Solver
+from sparsecli.solvers.penalties import PENALTIES, Penalty
+from sparsecli.solvers.sparse import Sparse
+
+# The gap costs as much as two steps, so it is looked at only now and then.
+_FIRST_CHECK, _CHECK_EVERY = 16, 8
+# A few arrays of this size stay in the second-level cache.
+_WEIGHTS_AT_ONCE = 2**17
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Minimise ½‖known·(x − αD)‖² + ½·ridge·‖α‖² + level·penalty(α), for each column x."""
+
+    atoms: Atoms
+    patches: Matrix
+    known: NDArray[np.bool_] | None
+    levels: Matrix
+    penalty: Penalty
+    positive: bool
+
+    def on(self, columns: NDArray[np.int64]) -> "Problem":
+        return replace(
+            self, patches=self.patches.take(columns, 1), levels=self.levels[columns],
+            known=None if self.known is None else self.known.take(columns, 1),
+            penalty=self.penalty.on(columns),
+        )  # fmt: skip
+
+    def residuals(self, codes: Matrix) -> Matrix:
+        residuals = self.patches - self.atoms.rows.T @ codes
+        return residuals if self.known is None else residuals * self.known
+
+    def shrunk(self, values: Matrix, steps: Matrix) -> Matrix:
+        """The proximal step of both penalties."""
+        codes = np.maximum(values, 0) if self.positive else values.copy()
+        self.penalty.shrink(codes, steps * self.levels)
+        if ridge := self.atoms.ridges[0]:
+            codes /= 1 + steps * ridge
+        return codes
+
+    def judged(self, state: "State", dual: Matrix | None) -> tuple[NDArray, NDArray]:
+        """The objective, and the duality gap, which bounds how far that is above the least.
+
+        A residual, the codes' own or `dual`, is a dual point once it is scaled so that its pull on
+        the atoms has a dual norm of at most λ. A proximal step leaves just the pull beyond that.
+        """
+        codes, ridge, noise = state.codes, self.atoms.ridges[0], self.atoms.precision.noise
+        residuals, energy = self.residuals(codes), dots(codes, codes)
+        dual = residuals if dual is None else dual
+        pull = self.atoms.rows @ dual
+        if ridge:
+            pull -= ridge * codes
+        alignment = dots(codes, pull)
+        pull *= state.steps
+        if self.positive:
+            np.maximum(pull, 0, out=pull)
+        self.penalty.on(slice(None)).shrink(pull, state.steps * self.levels)
+        excess = self.penalty.dual_norm(pull) / state.steps - noise
+        scale = np.ones_like(excess)
+        np.divide(self.levels, self.levels + excess, where=excess > 0, out=scale)
+        cost, apart = self.levels * self.penalty.value(codes), residuals - scale * dual
+        objective = (dots(residuals, residuals) + ridge * energy) / 2 + cost
+        gap = (dots(apart, apart) + (1 - scale) ** 2 * ridge * energy) / 2
+        gap += cost - scale * alignment - noise * np.sqrt(energy)
+        gap += self.penalty.unpaid(codes, pull) / state.steps
+        return self.penalty.over_runs(np.add, objective), self.penalty.over_runs(np.add, gap)
+
+
+class State(NamedTuple):
+    """`codes` came of proximal steps of length `steps`. `memory` is a method's own."""
+
+    codes: Matrix
+    steps: Matrix
+    memory: tuple[Matrix, ...] = ()
+
+    def on(self, columns: NDArray[np.int64]) -> "State":
+        codes, steps, *memory = (each.take(columns, -1) for each in (*self[:2], *self.memory))
+        return State(codes, steps, tuple(memory))
+
+
+def dots(first: Matrix, second: Matrix) -> Matrix:
+    return np.einsum("ap,ap->p", first, second)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Proximal(Solver):
+    """Go from zero codes until the gap is under `tol` times the objective."""
+
+    handles: ClassVar[Collection[str]] = tuple(PENALTIES)
+    convex: ClassVar[bool] = True
+    unit_atoms: ClassVar[bool] = False
+
+    lam: float
+    ridge: float | None = None
+    iterations: int = 10_000
+    tol: float = 1e-4
+
+    @abstractmethod
+    def start(self, problem: Problem, zeros: Matrix) -> State: ...
+
+    @abstractmethod
+    def advance(self, problem: Problem, state: State) -> State: ...
+
+    def dual(self, problem: Problem, state: State) -> Matrix | None:
+        """A residual that is nearer the optimal one than that of the codes."""
+        return None
+
+    def solve(self, atoms: Atoms, chunk: Chunk) -> Found:
+        count, run = len(chunk.patches), chunk.penalty.run
+        levels = chunk.relative(self.lam * atoms.scales[0]).astype(atoms.dtype)
+        known = chunk.known.T if len(chunk.known) else None
+        whole = Problem(atoms, chunk.patches.T, known, levels, chunk.penalty, self.positive)
+        codes, verdicts = np.zeros((count, atoms.count), atoms.dtype), np.zeros(count, np.int8)
+        for span in spans(count, max(1, _WEIGHTS_AT_ONCE // atoms.count // run) * run):
+            self._minimise(whole.on(np.arange(count)[span]), codes[span], verdicts[span])
+        return Found(Sparse.of(np.maximum(codes, 0) if self.positive else codes), verdicts)
+
+    def _minimise(self, problem: Problem, codes: Matrix, verdicts: NDArray[np.int8]) -> None:
+        """Fills in `codes` and `verdicts`. Patches that are done leave the problem."""
+        state = self.start(problem, np.zeros(codes.shape[::-1], codes.dtype))
+        of_zero = problem.penalty.over_runs(np.add, dots(problem.patches, problem.patches) / 2)
+        left = np.arange(len(codes))
+        for number in range(1, int(self.iterations) + 1):
+            state, last = self.advance(problem, state), number + 1 > self.iterations
+            if not (last or (self.tol and number >= _FIRST_CHECK and number % _CHECK_EVERY == 0)):
+                continue
+            objective, gap = problem.judged(state, self.dual(problem, state))
+            closed = (gap <= self.tol * objective) | (self.tol == 0)
+            if not (last or closed.any()):
+                continue
+            useful = (closed | last) & (objective < of_zero[left])
+            codes[left[useful]] = problem.penalty.settled(state.codes).T[useful]
+            verdicts[left] = np.where(closed, SOLVED, UNFINISHED)
+            if closed.all():
+                break
+            rest = np.flatnonzero(~closed)
+            left, problem, state = left[rest], problem.on(rest), state.on(rest)
