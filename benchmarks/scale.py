@@ -1,5 +1,6 @@
 """Start-up, and how time and memory grow with the job."""
 
+import re
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -56,7 +57,8 @@ def _growth() -> Iterator[list[object]]:
         small, large = (time_and_peak(line.replace("{}", name)) for name in ("small", "large"))
         seconds = f"{duration(small[0])}, {duration(large[0])}"
         peaks = f"{small[1]:,.0f} MB, {large[1]:,.0f} MB"
-        yield [f"`{line.split()[0]}`", inputs, seconds, times(large[0] / small[0]), peaks]
+        name = " ".join([line.split()[0], *re.findall(r"--(?:stride|nonzeros) \d+", line)])
+        yield [f"`{name}`", inputs, seconds, times(large[0] / small[0]), peaks]
 
 
 def main() -> None:

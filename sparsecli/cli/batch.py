@@ -1,6 +1,8 @@
 """The runner behind every command: it plans, hands out the inputs, and names what failed."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 from itertools import chain
@@ -20,6 +22,8 @@ T = TypeVar("T")
 Finish = Callable[[Iterator[Any], Target], bytes | str]
 TargetsOf = Callable[[Input], dict[str, Target]]
 _BYTES_IN_FLIGHT = 2**25
+# A flush takes milliseconds, which counts only beside work that is as quick.
+_WRITERS, _QUICK_SECONDS = 16, 0.1
 
 
 class Batch:
@@ -63,9 +67,8 @@ class Batch:
                 self._report.add(source, targets[MAIN])
             else:
                 unfinished.append((index, source))
-        for source, outcome in self._outcomes(task, unfinished, targets_of):
-            targets = targets_of(source)
-            self._write(outcome, targets)
+        outcomes = self._outcomes(task, unfinished, targets_of)
+        for source, outcome, targets in self._written(outcomes, targets_of):
             if self._hear(source, outcome) and on_done:
                 on_done(source, outcome.facts)
             self._report.add(source, targets.get(MAIN), outcome)
@@ -148,6 +151,24 @@ class Batch:
             for done, (_, source) in enumerate(inputs, 1):
                 yield source, next(outcomes)
                 self.console.progress(done, len(inputs))
+
+    def _written(
+        self, outcomes: Iterator[tuple[Input, Outcome]], targets_of: TargetsOf
+    ) -> Iterator[tuple[Input, Outcome, dict[str, Target]]]:
+        """In order, each once it is on the disk. Quick ones wait for the disk side by side."""
+
+        def write(source: Input, outcome: Outcome) -> tuple[Input, Outcome, dict[str, Target]]:
+            self._write(outcome, targets := targets_of(source))
+            return source, outcome, targets
+
+        pending = deque[Future]()
+        with ThreadPoolExecutor(_WRITERS) as writers:
+            for source, outcome in outcomes:
+                quick = outcome.error is None and outcome.seconds < _QUICK_SECONDS
+                pending.append(writers.submit(write, source, outcome))
+                while pending and (not quick or len(pending) > _WRITERS or pending[0].done()):
+                    yield pending.popleft().result()
+            yield from (each.result() for each in pending)
 
     def _write(self, outcome: Outcome, targets: dict[str, Target]) -> None:
         files, outcome.value = outcome.value or {}, None
