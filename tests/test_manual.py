@@ -40,7 +40,7 @@ def test_the_manual(cli, page):
         assert linked.exists()
         if anchor:
             titles = re.findall(r"^#+ (.*)", linked.read_text().lower(), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w ]", "", title).replace(" ", "-") for title in titles]
+            assert anchor in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
 
 
 def commands(group=main, words=""):
