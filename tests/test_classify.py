@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from sklearn.datasets import load_digits
 
 import sparsecli
-from helpers import SAMPLES, json_lines, noisy, read, write
+from helpers import ROOT, SAMPLES, json_lines, noisy, read, write
 from sparsecli.recognition import ridge
 
 TEXTURES = SAMPLES / "textures"
@@ -51,6 +51,12 @@ def test_leaving_one_out_equals_fitting_without_it(examples):
     for out in (0, 31, 59):
         weights, biases = ridge.reference(*(np.delete(x, out, axis=0) for x in examples), amount)
         assert_allclose(scores[out], features[out] @ weights + biases, atol=0.005)
+
+
+def test_a_released_model_gives_the_probabilities_that_it_gave(coins):
+    model = sparsecli.load(ROOT / "tests/released/v1/pooled.npz")
+    found = [sparsecli.classify(coins[at : at + 12, at : at + 12], model)[1] for at in (0, 30, 60)]
+    assert found == pytest.approx([0.995, 0.998, 0.997], abs=0.002)
 
 
 def test_tiny_glyphs_are_read():

@@ -223,6 +223,26 @@ def test_depth_and_units(cli, gray):
     )
 
 
+def test_signed_values_are_rescaled_from_their_least(cli):
+    tifffile.imwrite("signed.tif", np.int16([[-32768, 0, 32767]]))
+    assert read(BytesIO(cli(f"{COPY} signed.tif --depth 8"))).tolist() == [[0, 128, 255]]
+
+
+def test_premultiplied_colour_stays_so_only_in_tiff(cli):
+    samples = np.full((2, 2, 4), (10, 20, 30, 51), np.uint8)
+    tifffile.imwrite("in.tif", samples, photometric="rgb", extrasamples=["assocalpha"])
+    cli(f"{COPY} in.tif -o out.tif")
+    cli(f"{COPY} out.tif -o out.png")
+    assert_array_equal(tifffile.imread("out.tif"), samples)
+    assert read("out.png")[0, 0].tolist() == [50, 100, 150, 51]
+
+
+def test_each_page_gets_noise_of_its_own(cli):
+    np.save("stack.npy", np.zeros((2, 40, 40)))
+    first, second = np.load(BytesIO(cli("degrade stack.npy --noise 1")))
+    assert abs(np.mean(first * second)) < 0.1 < first.std()
+
+
 def test_losses_are_refused(cli, gray, photo):
     tifffile.imwrite("pages.tif", np.stack([gray] * 3), photometric="minisblack")
     np.save("bands.npy", np.dstack([gray] * 7))

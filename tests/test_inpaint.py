@@ -150,10 +150,11 @@ def test_dilate_grows_the_mask(photo, scratch):
     assert_array_equal(sparsecli.inpaint(photo, scratch, dilate=3), sparsecli.inpaint(photo, grown))
 
 
-def test_hot_pixels_are_found_and_little_else(gray):
-    clean = noisy(gaussian_filter(gray * 8.0, 1) + 500, 10).astype(np.uint16)
+@pytest.mark.parametrize("stuck", [60000, 0])
+def test_hot_pixels_are_found_and_little_else(gray, stuck):
+    clean = noisy(gaussian_filter(gray * 8.0, 1) + 5000, 10).astype(np.uint16)
     hot = scattered(gray.shape, 0.003)
-    found = sparsecli.inpaint(np.where(hot, np.uint16(60000), clean), hot_pixels=True)
+    found = sparsecli.inpaint(np.where(hot, np.uint16(stuck), clean), hot_pixels=True)
     assert np.abs(found.astype(int) - clean).max() < 150
     assert np.count_nonzero((found != clean) & ~hot) < 5
 

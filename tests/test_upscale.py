@@ -49,6 +49,16 @@ def test_the_streamed_regressions_follow_the_formula():
     assert_allclose(learner._regressions(moments), expected, atol=1e-4)
 
 
+def test_training_pairs_are_levelled_alike(coins):
+    """Else a regression would learn too much detail for strong edges, or too little."""
+    faint, strong = (
+        learner._pairs(coins[None] * np.float32(gain), 2, 200, np.random.default_rng(0))
+        for gain in (1, 4)
+    )
+    gains = [np.linalg.norm(x) / np.linalg.norm(y) for x, y in zip(strong, faint, strict=True)]
+    assert gains[0] == pytest.approx(gains[1], rel=0.01) and gains[0] < 3
+
+
 @given(st.integers(1, 12), st.integers(1, 12), st.integers(1, 5), st.integers(2, 4))
 def test_any_size_works_and_keeps_its_brightness(height, width, channels, scale):
     image = noisy(np.full((height, width, channels), 3000), 50).astype(np.uint16)
