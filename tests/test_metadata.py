@@ -261,7 +261,8 @@ def test_no_data_can_be_named(cli):
         cli("compare heights.tif other.npy --nodata -9999 --data-range 100 --json")
     )
     assert scores["psnr"] == pytest.approx(40, abs=0.01) and scores["ssim"] > 0.999
-    cli("extract heights.tif --nodata -9999", warns="no-data")
+    for command in ("extract", "preprocess", "encode -d atoms.npz"):
+        cli(f"{command} heights.tif --nodata -9999", warns="no-data")
 
 
 def test_inpaint_fills_the_no_data_that_is_selected_or_else_all_of_it(cli):

@@ -84,7 +84,8 @@ def patches_or_image(request: Request, mask: Mask | None = None) -> Patches | Im
         item = read_data(request.data)
         if found == "npz" or item.ndim == 2:
             return validate(with_holes(item, mask)[0])
-    return image_in(request)
+    warn_of_nodata(image := image_in(request))
+    return image
 
 
 def with_arrays(batch: Batch, chosen: dict[str, Any]) -> dict[str, Any]:
