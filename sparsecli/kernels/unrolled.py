@@ -6,8 +6,10 @@ For each 8×8 patch at `corners` (flat offsets into a plane), with `c = patch @ 
     out += (clip(c, ±1) / (1 + activity)) @ synthesis
 
 `clip(c)` is what soft thresholding takes away from `c`. Active neighbouring atoms lower an atom's
-threshold, as in reweighted ℓ1. With a mask there is no noise level to measure `c` against, so it
-is measured against the patch's own mean `|c|`.
+threshold, as in reweighted ℓ1. `c` is counted in each patch's level of noise, from `levels`. With
+a mask there is no noise, so it is counted in the patch's own mean `|c|`.
+
+A step whose patches have fewer channels than `planes` sees the first ones and the last.
 """
 
 from sparsecli.kernels.blocks import (
@@ -27,21 +29,26 @@ FLAT_PATCH = 1e-12
 
 
 @inlined
+def _plane_at(planes: Array, feature: int, n_features: int) -> int:
+    """Where the plane starts that holds this feature of a patch."""
+    plane = len(planes) - 1 if feature + PATCH_AREA == n_features else feature // PATCH_AREA
+    return plane * planes.shape[1] * planes.shape[2]
+
+
+@inlined
 def _read_patches(planes: Array, corners: Array, patches: Array) -> None:
-    area = planes.shape[1] * planes.shape[2]
     for row in range(len(corners)):
-        for channel in range(len(planes)):
-            start = row * patches.shape[1] + channel * PATCH_AREA
-            read_patch(planes, channel * area + corners[row], patches, start)
+        for start in range(0, patches.shape[1], PATCH_AREA):
+            corner = _plane_at(planes, start, patches.shape[1]) + corners[row]
+            read_patch(planes, corner, patches, row * patches.shape[1] + start)
 
 
 @inlined
 def _add_patches(planes: Array, corners: Array, patches: Array) -> None:
-    area = planes.shape[1] * planes.shape[2]
     for row in range(len(corners)):
-        for channel in range(len(planes)):
-            start = row * patches.shape[1] + channel * PATCH_AREA
-            add_patch(planes, channel * area + corners[row], patches, start)
+        for start in range(0, patches.shape[1], PATCH_AREA):
+            corner = _plane_at(planes, start, patches.shape[1]) + corners[row]
+            add_patch(planes, corner, patches, row * patches.shape[1] + start)
 
 
 @inlined
@@ -54,7 +61,9 @@ def _rectify(rows: Array, biases: Array, which: int, count: int) -> None:
 
 
 @inlined
-def _shrink(planes: Array, mask: Array, corners: Array, weights: tuple, work: tuple) -> None:
+def _shrink(
+    planes: Array, mask: Array, corners: Array, levels: Array, weights: tuple, work: tuple
+) -> None:
     """Everything before the synthesis."""
     analysis, inner, outer, biases, _ = weights
     patches, sizes, codes, hidden, activity, removed, scales = work
@@ -62,17 +71,18 @@ def _shrink(planes: Array, mask: Array, corners: Array, weights: tuple, work: tu
     _read_patches(planes, corners, patches)
     multiply(patches, analysis, codes, count, False, False)
     for row in range(count):
-        scales[row] = 1
         if len(mask):
             size = splat(0)
             for start in range(row * width, (row + 1) * width, LANES):
                 size += abs(load(codes, start))
             scales[row] = total(size) / width + FLAT_PATCH
-            for start in range(row * width, (row + 1) * width, LANES):
-                store(codes, start, load(codes, start) * (1 / scales[row]))
             read_patch(mask, corners[row], sizes, row * pitch + width)
+        else:
+            scales[row] = levels[row]
         for start in range(0, width, LANES):
-            store(sizes, row * pitch + start, abs(load(codes, row * width + start)))
+            scaled = load(codes, row * width + start) * (1 / scales[row])
+            store(codes, row * width + start, scaled)
+            store(sizes, row * pitch + start, abs(scaled))
     multiply(sizes, inner, hidden, count, False, False)
     _rectify(hidden, biases, 0, count)
     multiply(hidden, outer, activity, count, False, False)
@@ -85,12 +95,13 @@ def _shrink(planes: Array, mask: Array, corners: Array, weights: tuple, work: tu
 
 @kernel
 def forward(
-    planes: Array, mask: Array, corners: Array, weights: tuple, work: tuple, out: Array
-) -> None:
+    planes: Array, mask: Array, corners: Array, levels: Array, weights: tuple, work: tuple,
+    out: Array,
+) -> None:  # fmt: skip
     patches, removed, synthesis = work[0], work[5], weights[4]
     for first in range(0, len(corners), BLOCK):
         block = corners[first : first + BLOCK]
-        _shrink(planes, mask, block, weights, work)
+        _shrink(planes, mask, block, levels[first:], weights, work)
         multiply(removed, synthesis, patches, len(block), False, False)
         _add_patches(out, block, patches)
 
@@ -116,7 +127,7 @@ def _through_rectifier(
 
 @kernel
 def backward(
-    planes: Array, mask: Array, corners: Array, weights: tuple, transposed: tuple,
+    planes: Array, mask: Array, corners: Array, levels: Array, weights: tuple, transposed: tuple,
     work: tuple, d_work: tuple, d_out: Array, d_weights: tuple, d_planes: Array,
 ) -> None:  # fmt: skip
     """Add the gradients to `d_weights` and `d_planes`. Recomputing beats fetching from memory."""
@@ -127,7 +138,7 @@ def backward(
     for first in range(0, len(corners), BLOCK):
         block = corners[first : first + BLOCK]
         count = len(block)
-        _shrink(planes, mask, block, weights, work)
+        _shrink(planes, mask, block, levels[first:], weights, work)
         _read_patches(d_out, block, d_patches)
         multiply(removed, d_patches, d_synthesis, count, True, True)
         multiply(d_patches, transposed[4], d_removed, count, False, False)

@@ -1,7 +1,7 @@
 """A description of noise, and the change of units that makes it the same everywhere."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
@@ -10,6 +10,10 @@ from numpy.typing import NDArray
 
 from sparsecli.imaging.dct import BANDS
 
+Kind = Literal[
+    "none", "white", "uneven", "photon", "camera", "correlated", "compression", "composite"
+]
+KINDS: tuple[Kind, ...] = get_args(Kind)
 _KNOTS = 2048
 # Beyond this many σ, float32 could not tell noise from rounding anyway.
 _LARGEST = 1e9

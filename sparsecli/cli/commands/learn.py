@@ -26,7 +26,7 @@ from sparsecli.errors import SparsecliError
 from sparsecli.io.archives import write_archive
 from sparsecli.io.image import Image
 from sparsecli.learners import LEARNERS
-from sparsecli.learners.unrolled.examples import TASKS
+from sparsecli.learners.unrolled.tasks import TASKS
 from sparsecli.patches.matching import concatenated
 from sparsecli.runtime.options import given
 from sparsecli.solvers import SOLVERS

@@ -1,0 +1,28 @@
+"""Removing white noise of a known level."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsecli.imaging.windows import log_uniform
+from sparsecli.learners.unrolled.task import Batch, Task
+
+# Reduced steps see further, for a quarter and a sixteenth of the cost.
+_DIVISORS = (1, 2, 1, 4, 1, 2, 1, 1, 4, 1, 2, 1, 1)
+# In units of the noise's variance.
+NEGLIGIBLE_NOISE = 0.03
+# Ranges of σ, where the image spans 255.
+_STRONG, _FAINT, _SHARE_OF_FAINT = (10, 70), (1, 10), 0.1
+
+
+class WhiteNoise(Task):
+    command, usual_steps = "denoise", len(_DIVISORS)
+
+    def layout(self, steps: int) -> NDArray:
+        return np.array([(divisor, self.channels, True) for divisor in np.resize(_DIVISORS, steps)])
+
+    def batch(self, iteration: int, count: int, rng: np.random.Generator) -> Batch:
+        """In units of each crop's σ."""
+        strong, faint = (log_uniform(rng, *span, count, 1, 1) for span in (_STRONG, _FAINT))
+        sigmas = np.where(rng.random(faint.shape) < _SHARE_OF_FAINT, faint, strong)
+        clean = self.crops(count, rng) * (255 / sigmas)
+        return Batch(clean + rng.standard_normal(clean.shape, np.float32), clean, NEGLIGIBLE_NOISE)

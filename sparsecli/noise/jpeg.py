@@ -1,0 +1,31 @@
+"""JPEG's quantisation: how much noise it makes, and how far from the file the truth can lie."""
+
+from dataclasses import dataclass
+from io import BytesIO
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from sparsecli.imaging.dct import BLOCK_SIDE
+
+
+@dataclass(frozen=True, eq=False)
+class Quantisation:
+    """The 64 `steps` of the brightness's cosines in the image's units, and a block's `origin`."""
+
+    steps: NDArray
+    unit: float = 1.0  # One level of 255.
+    origin: tuple[int, int] = (0, 0)
+
+    @classmethod
+    def of_quality(cls, quality: int, unit: float = 1.0) -> "Quantisation":
+        """The table that libjpeg uses."""
+        Image.new("L", (1, 1)).save(file := BytesIO(), "JPEG", quality=quality)
+        return cls(np.array(Image.open(file).quantization[0]), unit)  # type: ignore[attr-defined]
+
+    @property
+    def sigma(self) -> float:
+        """Of the white noise that is about as strong, by a rule of thumb."""
+        coarsest = self.steps.reshape(BLOCK_SIDE, BLOCK_SIDE)[:3, :3].mean()
+        return self.unit * float(np.sqrt(0.69 * coarsest**1.3))

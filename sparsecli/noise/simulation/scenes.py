@@ -1,0 +1,95 @@
+"""Clean (channels, side, side) planes from 0 to 1: photographs, specimens, print and graphics."""
+
+import string
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from sparsecli.imaging.resampling import resize
+from sparsecli.imaging.windows import detailed_window, log_uniform
+from sparsecli.noise.simulation.shot import blur
+from sparsecli.records.kinds import Matrix
+
+_LETTERS = list(string.ascii_lowercase * 3 + string.ascii_uppercase + string.digits + " " * 12)
+
+
+def photograph(
+    images: list[Matrix], side: int, rng: np.random.Generator, zoom: float = 1
+) -> Matrix:
+    window = detailed_window(images, max(2, round(side / zoom)), rng).astype(np.float32)
+    return (window if window.shape[1] == side else resize(window, side, side)).clip(0, 1)
+
+
+def _clouds(side: int, cells: int, rng: np.random.Generator, channels: int = 1) -> Matrix:
+    return resize(rng.standard_normal((channels, cells, cells), np.float32), side, side)
+
+
+def _spots(side: int, rng: np.random.Generator) -> Matrix:
+    """Beads, stars or nuclei."""
+    points, count = np.zeros((1, side, side), np.float32), int(log_uniform(rng, 3, 300))
+    points[0, *rng.integers(side, size=(2, count))] = rng.lognormal(0, 0.6, count)
+    spots = blur(points, float(log_uniform(rng, 0.9, 60 / np.sqrt(count))))
+    return np.tanh(spots / spots.max() * log_uniform(rng, 0.5, 6))
+
+
+def specimen(images: list[Matrix], side: int, rng: np.random.Generator) -> Matrix:
+    """One plane as a microscope sees it: soft, and mostly bright things on a dark ground."""
+    scene = photograph(images, side, rng, float(log_uniform(rng, 0.7, 3)))[:1]
+    choice = rng.random()
+    if choice < 0.3:  # Edges pass for membranes and fibres.
+        edges = np.hypot(*np.gradient(blur(scene[0], rng.uniform(0.6, 1.5))))
+        scene = edges[None] / (edges.max() or 1) + rng.uniform(0, 0.3) * scene
+    elif choice < 0.5:
+        scene = _spots(side, rng) * (1 - rng.uniform(0, 0.8) * scene)
+    else:
+        scene = (scene if rng.random() < 0.7 else 1 - scene) ** rng.uniform(1, 3)
+    if rng.random() < 0.4:
+        outline = _clouds(side, int(rng.integers(3, 10)), rng) - rng.uniform(-0.5, 1)
+        scene = scene * np.clip(outline * log_uniform(rng, 2, 30), 0, 1)
+    scene = blur(scene, rng.uniform(0.4, 1.8)) + rng.random() ** 2 * blur(scene, 5)
+    return scene / (scene.max() or 1)
+
+
+def _print(side: int, rng: np.random.Generator) -> Image.Image:
+    page, size = Image.new("L", (side, side)), int(log_uniform(rng, 7, 24))
+    pen, font = ImageDraw.Draw(page), ImageFont.load_default(size)
+    pen.fontmode = "L" if rng.random() < 0.8 else "1"
+    for top in range(-3, side, round(size * rng.uniform(0.9, 1.6))):
+        pen.text((-2, top), "".join(rng.choice(_LETTERS, 3 * side // size)), 255, font)
+    return page
+
+
+def _lines(side: int, rng: np.random.Generator) -> Image.Image:
+    pen = ImageDraw.Draw(page := Image.new("L", (side, side)))
+    for _ in range(int(log_uniform(rng, 3, 200))):
+        ends, ink = np.sort(rng.integers(side, size=(2, 2)), axis=0), int(rng.integers(256))
+        draw = (pen.line, pen.rectangle, pen.ellipse)[rng.integers(3)]
+        draw(ends.ravel().tolist(), ink)
+    return page
+
+
+def _screen(side: int, rng: np.random.Generator) -> Matrix:
+    """Stripes, weaves or halftone dots."""
+    places = np.indices((side, side)).T
+    waves = np.cos(places @ (rng.standard_normal((2, 2)) * log_uniform(rng, 0.2, 1.5)))
+    pattern = waves[..., : rng.integers(1, 3)].mean(axis=-1) + rng.random() * _clouds(side, 4, rng)
+    return np.clip(0.5 + pattern * log_uniform(rng, 0.3, 8), 0, 1)
+
+
+def graphic(channels: int, side: int, rng: np.random.Generator) -> Matrix:
+    choice = rng.random()
+    if choice < 0.8:
+        ink = np.asarray((_print if choice < 0.6 else _lines)(side, rng))[None] / 255
+    else:
+        ink = _screen(side, rng)
+    ink = blur(ink, rng.uniform(0.3, 1)) if rng.random() < 0.3 else ink
+    paper, colour = ground(channels, side, rng), rng.random((channels, 1, 1))
+    if rng.random() < 0.5:
+        paper, colour = np.ones_like(paper), np.zeros_like(colour)
+    return (paper + ink * (colour - paper)).astype(np.float32)
+
+
+def ground(channels: int, side: int, rng: np.random.Generator) -> Matrix:
+    """One colour, or a smooth change of it."""
+    change = _clouds(side, 2, rng, channels) * rng.choice([0, 0.03, 0.2])
+    return np.clip(rng.random((channels, 1, 1)) + change, 0, 1, dtype=np.float32)

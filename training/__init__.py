@@ -1,0 +1,1 @@
+"""What `make dictionaries` needs beside the command line."""
