@@ -1,17 +1,16 @@
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from sparsecli.api.files import shipped
-from sparsecli.errors import require_at_least
-from sparsecli.imaging.pixels import as_image, finite_bounds, in_units, is_neutral, shaped_like
-from sparsecli.noise.description import Noise
-from sparsecli.noise.estimation import estimate_noise
+from sparsecli.errors import OptionError, require_at_least, require_positive
+from sparsecli.imaging.pixels import as_image, data_range_of, in_units, shaped_like
+from sparsecli.noise.detector import Detector
+from sparsecli.noise.jpeg import Quantisation
 from sparsecli.patches import dictionaries
 from sparsecli.records.kinds import Dictionary
-from sparsecli.restoration.denoising import METHODS, remove_noise
-from sparsecli.runtime.feedback import listener
+from sparsecli.restoration.denoising import METHODS
+from sparsecli.restoration.denoising.denoiser import Denoiser
 from sparsecli.runtime.options import choose, given, refuse
 from sparsecli.runtime.parallel import threads
 
@@ -21,67 +20,88 @@ def denoise(
     sigma: float | str | None = None,
     *,
     strength: float = 1.0,
+    chroma: float = 1.0,
+    gain: float | None = None,
+    offset: float | None = None,
+    jpeg_quality: int | None = None,
     method: str | None = None,
     dictionary: Dictionary | NDArray | None = None,
     data_range: float | None = None,
     seed: int = 0,
     jobs: int | None = None,
 ) -> NDArray:
-    """Remove noise from a (height, width) or (height, width, channels) image, in its own type.
+    """Remove noise from an image. Unless it is stated, the noise is estimated.
 
-    `sigma` is the level of white noise in the image's units, or like "10%" of `data_range`. Left
-    out, the noise is measured by brightness, channel and frequency. `strength` scales it.
-    `method` is patch, ksvd, unrolled, group or combined; left out, it is the best that suits
-    `dictionary`. NaN and infinite pixels stay as they are.
+    Args:
+        image: (height, width) or (height, width, channels), of any type and units. Three channels
+            are RGB. NaN and infinite pixels stay as they are.
+        sigma: The level of white noise in the image's units, or like "10%" of `data_range`.
+        strength: Scales the noise that is removed.
+        chroma: Scales `strength` for colour noise. 0 leaves it.
+        gain: What one photon adds to a value. The variance is `gain · (value − offset) + sigma²`.
+        offset: The value of no light, with `gain`. Default: 0.
+        jpeg_quality: From 1 to 100, if the image was once a JPEG and has not been cropped.
+        method: "combined", "unrolled", "group", "patch" or "ksvd". Default: the first of these
+            that takes `dictionary`.
+        dictionary: Atoms, or a model from `learn(method="unrolled")`.
+        data_range: The value of white. Default: the largest of an integer type.
+        seed: Picks the patches that "ksvd" learns from.
+        jobs: The number of threads. Default: all cores.
+
+    Returns:
+        An image of the same shape, type and units.
+
+    Example:
+        >>> import numpy as np, sparsecli
+        >>> clean = np.tile(np.linspace(50, 200, 96), (96, 1))
+        >>> noisy = np.random.default_rng(0).normal(clean, 20)
+        >>> bool(np.std(sparsecli.denoise(noisy) - clean) < 4)
+        True
     """
     pixels = as_image(image)
-    require_at_least(0, strength=strength)
-    level = None if sigma is None else in_units("sigma", sigma, pixels, data_range)
-    own = None if dictionary is None else dictionaries.as_dictionary(dictionary)
-    method = method or ("combined" if own is None or own.method == "unrolled" else "patch")
-    choose(METHODS, method)
-    if method == "group":
-        refuse(given(dictionary=own), "with `method='group'`")
-    if own is not None:
-        own = dictionaries.for_task(
-            own, "denoise", method in ("unrolled", "combined"), pixels.shape[2]
-        )
-    out, found = pixels.copy(), []
-    together = pixels.shape[2] == 3 and (own is None or own.channels == 3)
-    # Grey that was saved as colour has the same noise in each channel, not three of them.
-    neutral = together and own is None and is_neutral(pixels)
-    parts = (
-        [slice(None)]
-        if together and not neutral
-        else [slice(at, at + 1) for at in range(pixels.shape[2])]
-    )
+    denoiser = denoiser_for(
+        pixels, sigma=sigma, strength=strength, chroma=chroma, gain=gain, offset=offset,
+        jpeg_quality=jpeg_quality, method=method, dictionary=dictionary, data_range=data_range,
+        seed=seed,
+    )  # fmt: skip
     with threads(jobs):
-        for part in parts[:1] if neutral else parts:
-            view = pixels[..., part]
-            bounds, channels = finite_bounds(view), view.shape[2]
-            span = np.ptp(bounds, axis=1).max()
-            if level is None and span:
-                noise = estimate_noise(view, bounds)
-            else:
-                noise = Noise(level or 0.0, (1.0,) * channels)
-            found.append(noise.facts(bounds))
-            if span and noise.sigma * strength > span * 1e-15:
-                model = own or _shipped_for(method, channels)
-                remove_noise(view, bounds, noise, strength, method, model, seed, out[..., part])
-    if neutral:
-        out[..., 1:] = out[..., :1]
-    listener().found(method=method, **_merged(found))
-    return shaped_like(out, image)
+        return shaped_like(denoiser(pixels), image)
 
 
-def _shipped_for(method: str, channels: int) -> Dictionary | None:
-    if method in ("unrolled", "combined"):
-        return shipped("denoise-gray" if channels == 1 else "denoise-rgb")
-    return shipped("patches") if method == "patch" else None
+def denoiser_for(
+    image: NDArray, *, sigma: float | str | None = None, gain: float | None = None,
+    offset: float | None = None, jpeg_quality: int | None = None, method: str | None = None,
+    dictionary: Any = None, data_range: float | None = None, **settings: Any,
+) -> Denoiser:  # fmt: skip
+    """Check the options of `denoise`. Its other `settings` are fields of `Denoiser`."""
+    require_at_least(0, strength=settings.get("strength"), chroma=settings.get("chroma"))
+    require_positive(gain=gain)
+    require_at_least(0, offset=offset and abs(offset))
+    level = None if sigma is None else in_units("sigma", sigma, image, data_range)
+    if gain is None:
+        refuse(given(offset=offset), "without `gain`")
+    else:
+        settings["detector"], level = Detector(gain, offset or 0, level or 0), None
+    if jpeg_quality is not None:
+        if stated := given(sigma=sigma, gain=gain):
+            refuse(["jpeg_quality"], f"with `{next(iter(stated))}`, which states all of the noise")
+        if jpeg_quality not in range(1, 101):
+            raise OptionError(f"`jpeg_quality` must be from 1 to 100, not {jpeg_quality}")
+        white = data_range_of(image, data_range, "`jpeg_quality`")
+        settings["quantisation"] = Quantisation.of_quality(int(jpeg_quality), white / 255)
+    method, own = _method_and_dictionary(method, dictionary, image.shape[2])
+    return Denoiser(method=method, shipped=shipped, dictionary=own, sigma=level, **settings)
 
 
-def _merged(found: list[dict[str, Any]]) -> dict[str, Any]:
-    if len(found) == 1:
-        return found[0]
-    sigmas = [each["sigma"] for each in found]
-    return {"sigma": float(np.sqrt(np.mean(np.square(sigmas)))), "sigma_by_channel": sigmas}
+def _method_and_dictionary(
+    method: str | None, dictionary: Any, channels: int
+) -> tuple[str, Dictionary | None]:
+    if dictionary is None:
+        choose(METHODS, method := method or next(iter(METHODS)))
+        return method, None
+    own = dictionaries.as_dictionary(dictionary)
+    kind = "unrolled" if own.method == "unrolled" else "atoms"
+    method = method or next(name for name, each in METHODS.items() if each.takes == kind)
+    if (takes := choose(METHODS, method).takes) is None:
+        refuse(["dictionary"], f"with `method={method!r}`")
+    return method, dictionaries.for_task(own, "denoise", takes == "unrolled", channels)

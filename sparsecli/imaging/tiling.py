@@ -31,6 +31,23 @@ class Tile:
         start, stop = max(span.start - self.margin, 0), min(span.stop + self.margin, length)
         return slice(start, stop), (self.rim * (start == 0), self.rim * (stop == length))
 
+    @property
+    def outer(self) -> Window:
+        """What it sees of the image itself."""
+        return self._reach(0)[0], self._reach(1)[0]
+
+    @property
+    def corner(self) -> tuple[int, int]:
+        """Where the first pixel that it sees would lie in the image."""
+        top, left = (span.start - before for span, (before, _) in map(self._reach, (0, 1)))
+        return top, left
+
+    @property
+    def pixels(self) -> list[NDArray[np.int64]]:
+        """The image's rows that it sees, and its columns."""
+        reaches = map(self._reach, (0, 1))
+        return [np.pad(np.arange(span.start, span.stop), rim, "reflect") for span, rim in reaches]
+
     def read(self, image: NDArray, mirror: Any = "reflect") -> NDArray:
         """All that the tile sees of an array whose first axes are the image's."""
         (rows, down), (columns, across) = self._reach(0), self._reach(1)

@@ -119,14 +119,15 @@ def _solve(gram: Array, count: int, ridge: float, rows: Array, out: Array) -> Re
 
 @kernel
 def restore_groups(
-    noisy: Array, guide: Array, bordered: Array, tops: Array, wanted: Array, size: int,
+    noisy: Array, guide: Array, bordered: Array, tops: Array, variances: Array, size: int,
     ridges: Array, gains: Array, window: Array, search: Array, work: Array,
     sums: Array, weights: Array,
 ) -> None:  # fmt: skip
     """For references in the rows `tops`, add `Y − gain · (XXᵀ + ridge·I)⁻¹ Y` to `sums`.
 
     X and Y are the centred group in `guide` and in `noisy`. Patches are matched on `bordered`,
-    a plane with half a search window of far-off values around it. `wanted` marks the references.
+    a plane with half a search window of far-off values around it. `variances` scales the ridge
+    and the gain of each reference, and skips those where it is 0.
     """
     halves, distances = search[0], search[1]
     rows, columns, gram, solved = work[0], work[1], work[2], work[3]
@@ -135,7 +136,8 @@ def restore_groups(
     for top in tops:
         bound, reached = np.float32(1), -1
         for left in range(0, width - PATCH_SIDE + 1, STRIDE):
-            if not wanted[top // STRIDE, left // STRIDE]:
+            variance = variances[top // STRIDE, left // STRIDE]
+            if not variance:
                 continue
             for edge in range(left + STRIDE * (reached == left), left + PATCH_SIDE, STRIDE):
                 _advance(bordered, top, edge, halves, distances)
@@ -158,13 +160,14 @@ def restore_groups(
                 for row in range(count):
                     energy += gram[row, row]
                 _read_group(noisy, start, corners, count, rows)
-                freedom = _solve(gram, count, ridges[channel] + _ROUNDING * energy, rows, solved)
+                ridge, gain = ridges[channel] * variance, gains[channel] * variance
+                freedom = _solve(gram, count, ridge + _ROUNDING * energy, rows, solved)
                 weight = np.float32(1) / (1 + freedom)
                 for lane in range(0, ROW, LANES):
                     taper, mean = load(window, lane) * weight, load(rows, ROW * ROW + lane)
                     store(columns, ROW * ROW + lane, taper)
                     for place in range(lane, count * ROW, ROW):
-                        patch = load(rows, place) - load(solved, place) * gains[channel]
+                        patch = load(rows, place) - load(solved, place) * gain
                         store(rows, place, (patch + mean) * taper)
                 for row in range(count):
                     add_patch(sums, start + corners[row], rows, row * ROW)

@@ -1,148 +1,86 @@
-"""A description of noise, and the change of units that makes it the same everywhere."""
+"""A description of noise: its kind, its level from place to place, and its spectrum."""
 
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 import numpy as np
-from numpy.polynomial.hermite_e import hermegauss
-from numpy.polynomial.polynomial import polyder, polyval
 from numpy.typing import NDArray
 
-from sparsecli.imaging.dct import BANDS
+from sparsecli.imaging.dct import BANDS, BLOCK_SIDE
+from sparsecli.records.kinds import Matrix
 
+# "uneven" is white noise whose level varies. "composite" is three channels that are not colours.
 Kind = Literal[
     "none", "white", "uneven", "photon", "camera", "correlated", "compression", "composite"
 ]
 KINDS: tuple[Kind, ...] = get_args(Kind)
-_KNOTS = 2048
-# Beyond this many σ, float32 could not tell noise from rounding anyway.
-_LARGEST = 1e9
+# Bands whose σ differ by less than this are as good as level.
+_LEVEL_SPECTRUM = 0.3
+_BRIGHTNESSES = 5
 
 
-@dataclass(frozen=True)
-class Curve:
-    """The variance at each value, relative to a typical pixel's: a polynomial within `span`."""
+@dataclass(frozen=True, eq=False)
+class BlockMap:
+    """A value for each 8×8 block. The first block starts at the pixel `origin`, 0 or before."""
 
-    coefficients: tuple[float, ...] = (1.0,)
-    span: tuple[float, float] = (-np.inf, np.inf)
-    least: float = 0.0
+    values: Matrix
+    origin: tuple[int, int] = (0, 0)
 
-    def __call__(self, values: Any) -> NDArray:
-        return np.maximum(polyval(np.clip(values, *self.span), self.coefficients), self.least)
-
-    def scaled(self, unit: float, variance: float) -> "Curve":
-        """For values counted in `unit`, and variances in `variance`."""
-        terms = (each * unit**power / variance for power, each in enumerate(self.coefficients))
-        return Curve(
-            tuple(terms), (self.span[0] / unit, self.span[1] / unit), self.least / variance
-        )
-
-    @property
-    def degree(self) -> int:
-        return len(self.coefficients) - 1
+    def at(self, rows: NDArray, columns: NDArray) -> Matrix:
+        """Interpolated at every pairing of these pixels."""
+        values = self.values
+        for pixels, start in zip((rows, columns), self.origin, strict=True):
+            places = ((pixels - start + 0.5) / BLOCK_SIDE - 0.5).clip(0, len(values) - 1)
+            before, after = (each(places).astype(int) for each in (np.floor, np.ceil))
+            share = (places - before).astype(np.float32)[:, None]
+            values = (values[before] + share * (values[after] - values[before])).T
+        return values
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Noise:
-    """`sigma` is the noise of a typical pixel, and `gains` each channel's multiple of it.
+    """`sigma` is the root mean square over the image, in its units. The rest are multiples of it.
 
-    `curve` takes values less `origin`, in units of σ. `spectrum` is (opponent channels, bands),
-    with a mean square of 1. It is None for noise that is white and independent by channel.
+    `gains` has one for each channel, `levels` one for each block, and `spectrum` one for each
+    opponent colour and band. None stands for ones. `brightness` is the mean of each block.
     """
 
+    kind: Kind
     sigma: float
-    gains: tuple[float, ...]
-    origin: float = 0.0
-    curve: Curve = Curve()
+    gains: NDArray | None = None
+    levels: BlockMap | None = None
     spectrum: NDArray | None = None
+    brightness: NDArray | None = None
 
-    def facts(self, bounds: NDArray) -> dict[str, Any]:
-        facts: dict[str, Any] = {"sigma": self.sigma}
-        facts["noise"] = "white" if self.spectrum is None else "correlated"
-        if len(set(self.gains)) > 1:
-            facts["sigma_by_channel"] = [self.sigma * gain for gain in self.gains]
-        if self.curve.degree:
-            values = np.linspace(bounds.min(), bounds.max(), 5)
-            sigmas = self.sigma * np.sqrt(self.curve((values - self.origin) / self.sigma))
-            facts["sigma_by_brightness"] = np.column_stack([values, sigmas]).tolist()
-        if self.spectrum is not None:
+    @classmethod
+    def by_block(cls, kind: Kind, sigmas: BlockMap, **more: Any) -> "Noise":
+        sigma = float(np.sqrt(np.mean(np.square(sigmas.values, dtype=float))))
+        if not sigma:
+            return cls("none", 0.0)
+        levels = BlockMap((sigmas.values / sigma).astype(np.float32), sigmas.origin)
+        return cls(kind, sigma, levels=levels, **more)
+
+    @property
+    def typical(self) -> float:
+        """The median σ of the blocks that have any noise to speak of."""
+        levels = np.ones(1) if self.levels is None else self.levels.values
+        return self.sigma * float(np.median(levels[levels > 0.03]))
+
+    def facts(self) -> dict[str, Any]:
+        is_white = self.spectrum is None or np.ptp(self.spectrum) < _LEVEL_SPECTRUM
+        facts = {"sigma": self.sigma, "noise": "white" if is_white else "correlated"}
+        facts["source"] = self.kind
+        if self.gains is not None:
+            facts["sigma_by_channel"] = (self.sigma * self.gains).tolist()
+        if self.levels is not None and self.brightness is not None:
+            blocks = np.column_stack([self.brightness.ravel(), self.levels.values.ravel()])
+            blocks = blocks[np.argsort(blocks[:, 0])] * [1, self.sigma]
+            parts = np.array_split(blocks, min(_BRIGHTNESSES, len(blocks)))
+            facts["sigma_by_brightness"] = [np.median(part, axis=0).tolist() for part in parts]
+        if self.spectrum is not None and not is_white:
             facts["sigma_by_frequency"] = (self.sigma * self.spectrum).tolist()
         return facts
 
 
 def channel_variances(spectrum: NDArray | None, channels: int) -> NDArray:
     return np.ones(channels) if spectrum is None else spectrum**2 @ BANDS.sum(0) / BANDS.sum()
-
-
-def _piles_up(channel: NDArray, edge: float, sigma: float) -> bool:
-    """Whether more pixels lie exactly at the darkest or brightest value than just beside it."""
-    at_edge = np.count_nonzero(channel == edge)
-    near = np.count_nonzero((channel >= edge - sigma / 8) & (channel <= edge + sigma / 8))
-    return bool(at_edge > 3 and at_edge > near - at_edge)
-
-
-class Stabiliser:
-    """Takes one channel to units in which its noise has a variance of 1, and back without bias."""
-
-    def __init__(self, channel: NDArray, bounds: tuple[float, float], noise: Noise, gain: float):
-        self.bounds, self._sigma = bounds, noise.sigma * gain
-        # Denser at the ends, where the curves bend.
-        share = (1 - np.cos(np.linspace(0, np.pi, _KNOTS))) / 2
-        self._knots = knots = bounds[0] + share * (bounds[1] - bounds[0])
-        variances = noise.curve((knots - noise.origin) / noise.sigma)
-        sigmas = self._sigma * np.sqrt(variances)
-        # Counts of photons pile up at zero without having been clipped.
-        self._clipped = [
-            variances[end] > 0.1 and _piles_up(channel, bounds[end], sigmas[end]) for end in (0, -1)
-        ]
-        self._stable: NDArray | None = None
-        if bounds[0] == bounds[1] or not (noise.curve.degree or any(self._clipped)):
-            return
-        if noise.curve.degree == 1:  # Anscombe's 3/8 of a photon.
-            variances = variances + 3 / 8 * (gain * polyder(noise.curve.coefficients)[0]) ** 2
-        self._slopes = 1 / (self._sigma * np.sqrt(variances))
-        steps = np.diff(knots) * (self._slopes[1:] + self._slopes[:-1]) / 2
-        self._stable = np.append(0, steps.cumsum())
-        nodes, weights = hermegauss(48)
-        self._expected = self._extended(knots[:, None] + sigmas[:, None] * nodes) @ weights
-        self._expected = np.maximum.accumulate(self._expected / weights.sum())
-
-    def _extended(self, values: NDArray) -> NDArray:
-        below, above = (
-            np.minimum(values - self.bounds[0], 0),
-            np.maximum(values - self.bounds[1], 0),
-        )
-        slopes = np.where(self._clipped, 0, self._slopes[[0, -1]])
-        return self.forward(values) + below * slopes[0] + above * slopes[1]
-
-    def forward(self, values: NDArray) -> NDArray:
-        if self._stable is None:
-            return (values.astype(np.float64) - self.bounds[0]) / self._sigma
-        return np.interp(values, self._knots, self._stable)
-
-    def expected(self, clean: NDArray) -> NDArray:
-        """What `forward` gives on average for noisy copies of `clean`."""
-        if self._stable is None:
-            return self.forward(clean)
-        return np.interp(clean, self._knots, self._expected)
-
-    def backward(self, stable: NDArray) -> NDArray:
-        """The value whose noisy copies average to `stable`."""
-        if self._stable is None:
-            return np.clip(stable * self._sigma + self.bounds[0], *self.bounds)
-        return np.interp(stable, self._expected, self._knots)
-
-
-def stabilisers_for(
-    image: NDArray, bounds: NDArray, noise: Noise, strength: float = 1.0
-) -> list[Stabiliser]:
-    return [
-        Stabiliser(image[..., channel], tuple(bounds[channel]), noise, gain * strength)
-        for channel, gain in enumerate(noise.gains)
-    ]
-
-
-def centred(stable: NDArray) -> NDArray[np.float32]:
-    """(channels, ...) values with no mean, so that float32 keeps the most of them."""
-    mean = stable.mean(axis=tuple(range(1, stable.ndim)), keepdims=True)
-    return np.clip(stable - mean, -_LARGEST, _LARGEST).astype(np.float32)

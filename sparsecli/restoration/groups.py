@@ -1,6 +1,7 @@
 """Restoring similar patches jointly, after NL-Ridge (Herbreteau and Kervrann, 2022)."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from sparsecli.kernels.blocks import PATCH_AREA, zeros
@@ -18,11 +19,12 @@ _ROWS_PER_BAND = (2 * _RADIUS + PATCH_SIDE) // STRIDE + 1
 
 def regress(
     noisy: Matrix, guide: Matrix, size: int, ridge: NDArray, gain: NDArray | None = None,
-    wanted: NDArray[np.bool_] | None = None,
+    wanted: NDArray[np.bool_] | None = None, levels: Matrix | None = None,
 ) -> Matrix:  # fmt: skip
     """Rebuild each patch from its `size` most similar ones, with weights fitted on `guide`.
 
-    `ridge` and `gain` are variances, one per channel. `wanted` marks the pixels that matter.
+    `ridge` and `gain` are variances, one per channel, and `levels` scales their roots from pixel
+    to pixel. `wanted` marks the pixels that matter.
     """
     noisy, guide = np.ascontiguousarray(noisy), np.ascontiguousarray(guide)
     bordered = np.pad(guide[0], [(_RADIUS,), (WINDOW_WIDTH // 2,)], constant_values=_FAR_OFF)
@@ -32,6 +34,11 @@ def regress(
     for _ in range(2):
         cells = np.arange(STRIDE // 2, len(references), STRIDE)
         references = np.logical_or.reduceat(references, cells).T.copy()
+    variances = references.astype(np.float32)
+    if levels is not None:
+        middle = PATCH_SIDE // 2
+        centres = levels[middle::STRIDE, middle::STRIDE][: len(references), : references.shape[1]]
+        variances[tuple(map(slice, centres.shape))] *= centres**2
     ridges, gains = (
         (PATCH_AREA * each).astype(np.float32) for each in (ridge, ridge if gain is None else gain)
     )
@@ -42,9 +49,35 @@ def regress(
     def run(band: slice) -> None:
         search, work = zeros(2, 2 * _RADIUS + 1, WINDOW_WIDTH), zeros(4, ROW + 1, ROW)
         restore_groups(
-            noisy, guide, bordered, tops[band], references, size, ridges, gains, _WINDOW,
+            noisy, guide, bordered, tops[band], variances, size, ridges, gains, _WINDOW,
             search, work, sums, weights,
         )  # fmt: skip
 
     in_bands(run, spans(len(tops), _ROWS_PER_BAND))
+    return sums / weights
+
+
+def reference(noisy: NDArray, guide: NDArray, size: int, ridge: float, gain: float) -> NDArray:
+    """`Y − gain · (XXᵀ + ridge · I)⁻¹ Y` for each group of one plane, and the mean of the overlaps.
+
+    X and Y are the centred group in `guide` and in `noisy`, with a patch in each row.
+    """
+    shape, sums, weights = _WINDOW.shape, np.zeros(noisy.shape), np.zeros(noisy.shape)
+    guides, patches = (sliding_window_view(each, shape) for each in (guide, noisy))
+    rows, columns = np.indices(guides.shape[:2])
+    for top, left in zip(
+        rows[::STRIDE, ::STRIDE].flat, columns[::STRIDE, ::STRIDE].flat, strict=True
+    ):
+        near = (abs(rows - top) <= _RADIUS) & (abs(columns - left + 0.5) < WINDOW_WIDTH / 2)
+        distances = np.sum((guides[near] - guides[top, left]) ** 2, axis=(1, 2))
+        group = tuple(each[near][np.argsort(distances)[:size]] for each in (rows, columns))
+        x, y = (each[group].reshape(-1, PATCH_AREA) for each in (guides, patches))
+        x, mean = x - x.mean(axis=0), y.mean(axis=0)
+        inverse = PATCH_AREA * np.linalg.inv(x @ x.T + PATCH_AREA * ridge * np.eye(len(x)))
+        # Groups that keep few degrees of freedom keep little noise, and count most.
+        weight = _WINDOW / (1 + len(x) - ridge * np.trace(inverse))
+        for row, column, patch in zip(*group, y - gain * inverse @ (y - mean), strict=True):
+            window = np.s_[row : row + PATCH_SIDE, column : column + PATCH_SIDE]
+            sums[window] += weight * patch.reshape(shape)
+            weights[window] += weight
     return sums / weights

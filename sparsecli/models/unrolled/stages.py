@@ -72,6 +72,8 @@ def stages_of(layout: NDArray) -> list[Stage]:
 
 def resizers(length: int, divisor: int) -> tuple[NDArray, NDArray]:
     """Along one axis, the matrices that reduce with a mirrored rim, and enlarge bilinearly."""
+    if divisor == 1:
+        return np.eye(length), np.eye(length)
     means = np.kron(np.eye(length // divisor), np.full(divisor, 1 / divisor))
     down = np.pad(means, [(COARSE_RIM, COARSE_RIM), (0, 0)], "symmetric")
     places = (np.arange(length) + 0.5) / divisor - 0.5 + COARSE_RIM

@@ -7,8 +7,8 @@ import numpy as np
 from sparsecli.patches.averaging import Canvas
 from sparsecli.patches.cutting import Corners, chunks, cut, touching
 from sparsecli.records.kinds import Dictionary, Matrix
+from sparsecli.restoration.atoms import opponent_atoms, without_means
 from sparsecli.restoration.masks import Mask
-from sparsecli.restoration.patchwise import opponent_atoms, without_means
 from sparsecli.runtime.parallel import ordered_map
 from sparsecli.solvers import Coder
 from sparsecli.solvers.omp import DampedOmp

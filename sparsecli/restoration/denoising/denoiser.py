@@ -1,0 +1,125 @@
+"""Denoising a whole image: which channels go together, their noise, and what to say about it."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsecli.imaging.pixels import finite_bounds, is_neutral
+from sparsecli.noise.description import Noise
+from sparsecli.noise.detector import Detector
+from sparsecli.noise.estimation import estimate_noise
+from sparsecli.noise.jpeg import Quantisation
+from sparsecli.noise.scaling import Scaling
+from sparsecli.records.kinds import Dictionary
+from sparsecli.restoration.denoising import METHODS
+from sparsecli.restoration.denoising.method import Job
+from sparsecli.restoration.denoising.pipeline import Pipeline
+from sparsecli.runtime.feedback import listener
+
+# Shares of the image's range: what float64 can still tell from nothing, and what people can.
+_ROUNDING, _NEXT_TO_NOTHING = 1e-15, 5e-4
+# Under noise of a smaller σ than this, a result is off by little more than rounding adds to it.
+_COARSE_STEPS = 2.0
+# An image of fewer levels than this has that trouble whatever its noise is.
+_FEW_LEVELS = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """Channels that are denoised together, and those of the result that they give."""
+
+    image: NDArray
+    bounds: NDArray
+    noise: Noise
+    channels: slice
+
+
+@dataclass(frozen=True, kw_only=True)
+class Denoiser:
+    """The checked options. With neither `sigma` nor a `detector`, the noise is estimated."""
+
+    method: str
+    shipped: Callable[[str], Dictionary]
+    dictionary: Dictionary | None = None
+    sigma: float | None = None
+    detector: Detector | None = None
+    quantisation: Quantisation | None = None
+    strength: float = 1.0
+    chroma: float = 1.0
+    seed: int = 0
+    way_to_floats: str = "pass the image as floats"
+
+    @property
+    def is_told(self) -> bool:
+        return self.sigma is not None or self.detector is not None
+
+    def _part(self, image: NDArray, channels: slice) -> Part:
+        bounds = finite_bounds(image)
+        if self.sigma is not None:
+            return Part(image, bounds, Noise("white", self.sigma), channels)
+        if not np.ptp(bounds, axis=1).any():
+            return Part(image, bounds, Noise("none", 0.0), channels)
+        if self.detector is None or image.shape[2] > 1:
+            noise = estimate_noise(image, bounds, self.quantisation)
+            if self.detector is None or noise.kind == "composite":
+                return Part(image, bounds, noise, channels)
+        return Part(image, bounds, self.detector.noise_in(image), channels)
+
+    def parts_of(self, image: NDArray) -> list[Part]:
+        if image.shape[2] == 3 and (self.dictionary is None or self.dictionary.channels == 3):
+            # Grey that was saved as colour has the same noise in each channel, not three of them.
+            if self.dictionary is None and is_neutral(image):
+                return [self._part(image[..., :1], slice(None))]
+            whole = self._part(image, slice(None))
+            if whole.noise.kind != "composite" or self.dictionary is not None:
+                return [whole]
+        channels = (slice(at, at + 1) for at in range(image.shape[2]))
+        return [self._part(image[..., each], each) for each in channels]
+
+    def pipelines(self, parts: list[Part]) -> Iterator[tuple[slice, Pipeline]]:
+        """For the parts that have anything to remove."""
+        method = METHODS[self.method]
+        for part in parts:
+            span = np.ptp(part.bounds, axis=1).max()
+            if span and part.noise.sigma * self.strength > span * _ROUNDING:
+                name = None if self.dictionary else method.shipped(part.noise, len(part.bounds))
+                model = self.shipped(name) if name else self.dictionary
+                job = Job(part.image, part.bounds, part.noise, model, self.seed)
+                yield part.channels, Pipeline(job, method(job), self.chroma, self.quantisation)
+
+    def __call__(self, image: NDArray, parts: list[Part] | None = None) -> NDArray:
+        """Of (height, width, channels), in its own type."""
+        parts, out = parts or self.parts_of(image), image.copy()
+        for channels, pipeline in self.pipelines(parts):
+            pipeline.run(self.strength, out[..., channels])
+        self.tell(parts)
+        return out
+
+    def tell(self, parts: list[Part]) -> None:
+        listener().found(method=self.method, **_merged([part.noise.facts() for part in parts]))
+        varied = [part for part in parts if self.strength and np.ptp(part.bounds, axis=1).any()]
+        noisy = [part for part in varied if part.noise.sigma > _NEXT_TO_NOTHING * _range_of(part)]
+        if varied and not noisy and not self.is_told:
+            listener().warn("next to no noise was found or removed; if there is some, give `sigma`")
+        if any(map(_suffers_from_rounding, noisy)):
+            listener().warn(f"rounding to integers loses much of the gain; {self.way_to_floats}")
+
+
+def _range_of(part: Part) -> float:
+    return Scaling.of(part.image, part.bounds, None).unit
+
+
+def _suffers_from_rounding(part: Part) -> bool:
+    if part.image.dtype.kind not in "ui" or part.noise.typical > _COARSE_STEPS:
+        return False
+    return _range_of(part) < _FEW_LEVELS or (part.noise.kind == "photon" and part.noise.typical < 1)
+
+
+def _merged(found: list[dict[str, Any]]) -> dict[str, Any]:
+    if len(found) == 1:
+        return found[0]
+    sigmas = [each["sigma"] for each in found]
+    return {"sigma": float(np.sqrt(np.mean(np.square(sigmas)))), "sigma_by_channel": sigmas}
