@@ -1,72 +1,140 @@
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import Any
 
 import click
 import numpy as np
 
 import sparsecli
+from sparsecli.api.denoise import denoiser_for
 from sparsecli.cli import options
 from sparsecli.cli.batch import Batch
 from sparsecli.cli.contents import blank_for, image_in, load_dictionary
 from sparsecli.cli.imaging import Conversion, range_of
-from sparsecli.cli.outputs import ARCHIVED, IMAGE, Target
+from sparsecli.cli.inputs import is_folder
+from sparsecli.cli.outputs import ARCHIVED, FORMAT_OF_SUFFIX, IMAGE, PICTURE, Target
 from sparsecli.cli.settings import Settings
-from sparsecli.cli.tasks import MAIN, Files, Request, notes
+from sparsecli.cli.tasks import MAIN, Files, Notes, Request, notes
 from sparsecli.errors import OptionError
+from sparsecli.imaging.dct import BLOCK_SIDE
 from sparsecli.imaging.pixels import data_range_of
 from sparsecli.io.archives import write_archive
-from sparsecli.io.conversions import to_depth
-from sparsecli.io.image import AXES, RESOLUTION, Page
+from sparsecli.io.conversions import to_depth, to_rgb
+from sparsecli.io.image import AXES, RESOLUTION, Image, Page
 from sparsecli.io.images import format_named, write_image
+from sparsecli.io.names import suffix_of
+from sparsecli.noise.jpeg import Quantisation
 from sparsecli.restoration.denoising import METHODS
-from sparsecli.runtime.options import given
+from sparsecli.restoration.denoising.denoiser import Denoiser
+from sparsecli.restoration.denoising.preview import (
+    detailed_window,
+    draw_preview,
+    parse_region,
+    window_of,
+)
+from sparsecli.runtime.feedback import listening
+from sparsecli.runtime.options import given, refuse
 
 
 @options.command(
     "sparsecli denoise photo.jpg -o clean.jpg",
     "sparsecli denoise photos/ --out-dir clean/ --skip-existing",
+    "sparsecli denoise photo.jpg --preview strengths.png",
     images=True,
 )
 @click.option(
     "--sigma",
     metavar="S",
-    help="White noise in the file's own units, or like 10%. Default: the noise is measured.",
+    help="White noise in the file's own units, or like 10%. Default: the noise is estimated.",
 )
 @options.number("strength", "Scales the noise that is removed. Default: 1.")
+@options.number("chroma", "Scales --strength for colour noise. Default: 1.")
+@options.number("gain", "A known detector: the variance is G · (value − O) + S².", metavar="G")
+@options.number("offset", "That detector's value for no light. Default: 0.", metavar="O")
+@options.number("jpeg_quality", "Of a JPEG that was saved again in another format.", int, "Q")
 @options.choice("method", METHODS, "Default: combined, or the method that suits -d.")
 @options.file("-d", "--dictionary", help="A dictionary or an unrolled model of your own.")
 @options.file("--save-dictionary", help="Write the atoms that ksvd learns on the image.")
 @options.file("--residual", help="Write what was taken away.")
+@options.file("--preview", help="Draw a region at several strengths; with no -o, do only that.")
+@click.option("--region", metavar="X,Y,WIDTH,HEIGHT", help="Of --preview. Default: a detailed one.")
 def denoise(
     batch: Batch, dictionary: str | None, save_dictionary: str | None, residual: str | None,
-    **chosen: Any,
+    preview: str | None, region: str | None, **chosen: Any,
 ) -> None:  # fmt: skip
     """Remove noise from photographs, scans and microscope stacks."""
-    chosen = given(**chosen, seed=batch.settings.seed)
+    settings, chosen = batch.settings, given(**chosen, seed=batch.settings.seed)
     if save_dictionary and chosen.setdefault("method", "ksvd") != "ksvd":
         raise OptionError("--save-dictionary needs --method ksvd, the only one that learns")
+    if not preview:
+        refuse(given(region=region), "without --preview")
     chosen["dictionary"] = load_dictionary(
         batch, dictionary, lambda own: sparsecli.denoise(blank_for(own), dictionary=own, **chosen)
     )
+    work = _Work(settings, chosen, None if region is None else parse_region(region))
     sides = {"save_dictionary": (save_dictionary, ARCHIVED), "residual": (residual, IMAGE)}
-    batch.each(partial(_denoise, batch.settings, chosen), IMAGE, batch.inputs(sides=sides), sides)
+    outputs = (settings.output, settings.out_dir, settings.in_place, save_dictionary, residual)
+    sides["preview"] = (preview, PICTURE)
+    inputs = batch.inputs(sides=sides)
+    if not preview or any(outputs):
+        return batch.each(work.files, IMAGE, inputs, sides)
+    if len(inputs) > 1 and suffix_of(preview) in FORMAT_OF_SUFFIX and not is_folder(preview):
+        raise OptionError("there are several inputs, so --preview takes a folder")
+    place = "output" if len(inputs) == 1 and not is_folder(preview) else "out_dir"
+    batch.settings = replace(settings, **{place: preview})  # type: ignore[arg-type]
+    batch.each(work.preview_alone, PICTURE, inputs)
 
 
-def _denoise(settings: Settings, chosen: dict[str, Any], request: Request) -> Files:
-    def process(page: Page, _: int, white: float | None) -> Page:
-        return replace(page, pixels=sparsecli.denoise(page.pixels, data_range=white, **chosen))
+@dataclass(frozen=True)
+class _Work:
+    settings: Settings
+    chosen: dict[str, Any]
+    region: tuple[int, ...] | None
 
-    conversion = Conversion.of(request, settings, process, image_in(request))
-    files: Files = {MAIN: conversion.encoded()}
-    if "residual" in request.targets:
-        files["residual"] = _residual(conversion, request.targets["residual"])
-    if "save_dictionary" in request.targets:
-        if (learned := notes().dictionary) is None:
-            notes().warn("there was no noise to remove, so no dictionary was learned or saved")
-        else:
-            files["save_dictionary"] = write_archive(learned)
-    return files
+    def _denoiser(self, page: Page, white: float | None) -> Denoiser:
+        stated = self.chosen.keys() & {"sigma", "gain", "jpeg_quality"}
+        return denoiser_for(
+            page.pixels, data_range=white, way_to_floats="give `depth='float'` and write a TIFF",
+            quantisation=None if stated else _quantisation_of(page), **self.chosen,
+        )  # fmt: skip
+
+    def _preview(self, image: Image, target: Target) -> bytes:
+        page = to_rgb(image.pages[len(image.pages) // 2])
+        pixels, white = page.pixels, range_of(page, self.settings)
+        window = window_of(self.region, pixels) if self.region else detailed_window(pixels)
+        denoiser = self._denoiser(page, white)
+        denoiser.tell(parts := denoiser.parts_of(pixels))
+        sheet = draw_preview(denoiser, pixels, parts, window, white)
+        return write_image([Page(sheet)], target.format or "png")
+
+    def preview_alone(self, request: Request) -> Files:
+        return {MAIN: self._preview(image_in(request), request.targets[MAIN])}
+
+    def files(self, request: Request) -> Files:
+        def process(page: Page, _: int, white: float | None) -> Page:
+            return replace(page, pixels=self._denoiser(page, white)(page.pixels))
+
+        image, targets, files = image_in(request), request.targets, Files()
+        if "preview" in targets:
+            with listening(Notes()):  # The run itself says the same.
+                files["preview"] = self._preview(image, targets["preview"])
+        conversion = Conversion.of(request, self.settings, process, image)
+        files[MAIN] = conversion.encoded()
+        if "residual" in targets:
+            files["residual"] = _residual(conversion, targets["residual"])
+        if "save_dictionary" in targets:
+            if (learned := notes().dictionary) is None:
+                notes().warn("there was no noise to remove, so no dictionary was learned or saved")
+            else:
+                files["save_dictionary"] = write_archive(learned)
+        return files
+
+
+def _quantisation_of(page: Page) -> Quantisation | None:
+    """A damaged table is as good as none."""
+    steps = np.array(page.hints.get("quantisation", [[]])[0])
+    if len(steps) != BLOCK_SIDE**2 or not steps.all():
+        return None
+    return Quantisation(steps, origin=page.hints["block_origin"])
 
 
 def _residual(conversion: Conversion, target: Target) -> bytes:

@@ -1,9 +1,11 @@
 """A picture of one region at several strengths, to choose from before a long run."""
 
+import re
+
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli.errors import OptionError
+from sparsecli.errors import OptionError, verbatim
 from sparsecli.imaging.pixels import size_of
 from sparsecli.imaging.sheets import around_grey, captioned, visible
 from sparsecli.imaging.tiling import Window, tiles
@@ -14,6 +16,12 @@ _STRENGTHS = (0.7, 1, 1.4, 2)
 _SIDE = 256
 # Detail is judged on the means of cells, in which little noise is left.
 _CELL = 8
+
+
+def parse_region(text: str) -> tuple[int, ...]:
+    if not (match := re.fullmatch(r"(\d+), *(\d+), *([1-9]\d*), *([1-9]\d*)", text)):
+        raise OptionError(f"`region` must be like 100,50,256,256, not {verbatim(repr(text))}")
+    return tuple(map(int, match.groups()))
 
 
 def window_of(region: tuple[int, ...], image: NDArray) -> Window:
@@ -41,7 +49,7 @@ def detailed_window(image: NDArray) -> Window:
     return max(windows, key=detail) if min(height, width) >= _CELL else windows[0]
 
 
-def preview(
+def draw_preview(
     denoiser: Denoiser, image: NDArray, parts: list[Part], window: Window, white: float | None
 ) -> NDArray[np.uint8]:
     """The input and each result, over what was taken away. `parts` are of the whole image."""

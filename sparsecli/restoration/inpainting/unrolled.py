@@ -5,7 +5,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from sparsecli.models.unrolled import STRIDE, Network, offset_of
+from sparsecli.models.unrolled import Network
+from sparsecli.models.unrolled.stages import STRIDE, plain_layout, stages_of
 from sparsecli.records.kinds import Dictionary, Matrix
 from sparsecli.restoration.groups import regress
 from sparsecli.restoration.masks import Mask
@@ -30,10 +31,11 @@ def reference(planes: Matrix, holes: Mask, model: Dictionary) -> Matrix:
     names = ("analysis", "inner", "outer", "biases", "memory", "momenta")
     steps = zip(*(model.extras[name] for name in names), strict=True)
     atoms = np.split(model.atoms, len(model.extras["analysis"]))
+    stages = stages_of(plain_layout(len(atoms), len(planes)))
     start = current = previous = np.concatenate([planes, np.zeros((1, *holes.shape))])
     for step, (analysis, inner, outer, biases, memory, (inertia, anchor)) in enumerate(steps):
         excess, synthesis = np.zeros(start.shape), np.hstack([atoms[step], memory])
-        starts = zip(offset_of(step), holes.shape, strict=True)
+        starts = zip(stages[step].offset, holes.shape, strict=True)
         for top, left in product(*(range(first, side - 7, STRIDE) for first, side in starts)):
             patch = np.s_[..., top : top + 8, left : left + 8]
             code = current[patch].ravel() @ analysis
