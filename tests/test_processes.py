@@ -139,9 +139,9 @@ def test_a_terminal_shows_the_objective_unless_quiet(cli):
 def test_an_interrupted_batch_can_be_finished(cli, gray, sent, status):
     for number in range(40):
         write(f"in/{number:02}.png", as_bytes(noisy(gray, 20, number)))
-    cli("denoise in --out-dir whole")
+    cli("denoise in --sigma 9 --out-dir whole")
     with subprocess.Popen(
-        [*COMMAND, "denoise", "in", "--out-dir", "out", "-j2"], stderr=subprocess.PIPE
+        [*COMMAND, "denoise", "in", "--sigma=9", "--out-dir", "out", "-j2"], stderr=subprocess.PIPE
     ) as child:
         while not Path("out/01.png").exists() and child.poll() is None:
             time.sleep(0.002)
@@ -155,7 +155,7 @@ def test_an_interrupted_batch_can_be_finished(cli, gray, sent, status):
         }
 
     assert outputs().items() < files_in("whole").items()
-    cli("denoise in --out-dir out --skip-existing")
+    cli("denoise in --sigma 9 --out-dir out --skip-existing")
     assert outputs() == files_in("whole")
 
 

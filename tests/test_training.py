@@ -9,8 +9,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import sparsecli
 from helpers import noisy, psnr, read, write
-from sparsecli.learners.unrolled.camera import MARGIN, Camera
-from sparsecli.learners.unrolled.shots import Shots
+from sparsecli.learners.unrolled.tasks import TASKS
+from sparsecli.noise.simulation import SOURCES
+from sparsecli.noise.simulation.camera import Camera
 from sparsecli.runtime.feedback import Listener, listening
 
 SMALL = {"method": "unrolled", "steps": 2, "batch_size": 2}
@@ -44,18 +45,55 @@ def test_a_made_up_camera_gives_the_mean_of_its_shots(photo):
     scene, rng = np.moveaxis(photo, -1, 0) / np.float32(255), np.random.default_rng(0)
     for _ in range(3):
         camera = replace(Camera.random(rng), photon=0.002)
-        shots, means = zip(*(camera.shoot(scene, rng) for _ in range(16)), strict=True)
+        shots = [camera.shoot(scene, rng) for _ in range(16)]
+        first, mean = shots[0], np.mean([shot.noisy for shot in shots], axis=0)
         # The mean of sixteen has 12 dB less noise.
-        assert psnr(np.mean(shots, axis=0), means[0]) > psnr(shots[0], means[0]) + 8
-        assert psnr(means[0], photo[MARGIN:-MARGIN, MARGIN:-MARGIN]) > 24
+        assert psnr(mean, first.mean) > psnr(first.noisy, first.mean) + 8
+        assert psnr(first.mean, 255 * scene) > 24
 
 
-@pytest.mark.parametrize("brightness", [0, 1, 1000])
-def test_shots_are_in_units_of_their_noise_and_can_be_repeated(photo, brightness):
-    images = [np.moveaxis(photo, -1, 0) * np.float32(brightness / 255)]
-    first, again = (Shots(images, 0).batch(1, 4, np.random.default_rng(0)) for _ in range(2))
+@pytest.mark.parametrize("source", SOURCES)
+def test_made_up_noise_lies_around_its_truth(photo, source):
+    images, rng = [np.moveaxis(photo, -1, 0) / np.float32(255)], np.random.default_rng(0)
+    for shot in (SOURCES[source](images, 64, rng) for _ in range(8)):
+        noise = shot.noisy - shot.mean
+        assert noise.shape == (3, 64, 64) and noise.any() == (source != "clean")
+        assert abs(noise.mean()) <= noise.std() / 2
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_batches_state_their_noise_and_can_be_repeated(photo, channels):
+    images = [np.moveaxis(photo, -1, 0)[:channels] / np.float32(255)]
+    first, again = (
+        TASKS["denoise-real"](images, 0).batch(1, 9, np.random.default_rng(0)) for _ in range(2)
+    )
     assert_array_equal(first.damaged, again.damaged)
-    assert 0.3 < np.std(first.damaged - first.clean) < 3
+    levels = np.std(first.damaged - first.clean, axis=(0, 2, 3)) / first.levels.mean(axis=(1, 2))
+    assert 0.75 < np.median(levels) < 1.5
+
+
+def test_training_leaves_pytorchs_threads_as_they_were(torch, gray):
+    torch.set_num_threads(2)
+    sparsecli.learn([gray], **SMALL, iterations=1)
+    assert torch.get_num_threads() == 2
+
+
+def test_training_sees_the_model_as_denoising_applies_it(torch):
+    from sparsecli.api.files import shipped
+    from sparsecli.learners.unrolled.parameters import parameters_of
+    from sparsecli.learners.unrolled.task import Batch
+    from sparsecli.learners.unrolled.trainer import Trainer
+    from sparsecli.models.unrolled import Network
+    from sparsecli.models.unrolled.stages import stages_of
+    from sparsecli.models.unrolled.weights import layout_of
+
+    model, rng = shipped("denoise-rgb-real"), np.random.default_rng(0)
+    planes, levels = noisy(np.zeros((3, 2, 32, 32)), 2), rng.uniform(1, 2, (2, 32, 32)).astype("f")
+    spectra = rng.uniform(0.5, 2, (2, 3, 6)).astype("f")
+    trainer = Trainer(parameters_of(model), stages_of(layout_of(model)))
+    found = trainer.restore(Batch(planes, planes, 0, levels=levels, spectra=spectra))
+    expected = Network(model, spectra[1]).denoise(planes[:, 1], levels[1])
+    assert_allclose(found.numpy(force=True)[:, 1], expected, atol=0.01)
 
 
 def test_training_improves_inpainting(torch, cli, gray):
@@ -90,23 +128,20 @@ def test_a_resumed_run_ends_as_an_unbroken_one(torch, gray, tmp_path, monkeypatc
 
 @pytest.mark.parametrize("task", ["denoise", "inpaint"])
 def test_the_kernels_agree_with_pytorch(torch, task):
-    from sparsecli.learners.unrolled.step import fused_step, portable_step
-    from sparsecli.models.unrolled import Weights
+    from sparsecli.learners.unrolled.step import Places, fused_step, portable_step
+    from sparsecli.models.unrolled.stages import Stage
+    from sparsecli.models.unrolled.weights import Weights
 
     torch.manual_seed(0)
     holes = (torch.rand(3, 21, 18) < 0.4).float() if task == "inpaint" else None
-    shapes = [
-        (3, 3, 21, 18),
-        (192, 64),
-        (64 if holes is None else 128, 64),
-        (64, 64),
-        (2, 64),
-        (64, 192),
-    ]
+    corners = Stage(1, 1, task == "denoise", (1, 1)).corners((21, 18))
+    places = Places(corners, 0.5 + torch.rand(3, len(corners)).numpy())
+    gate = (64 if holes is None else 128, 64)
+    shapes = [(4, 3, 21, 18), (3, 128, 64), gate, (64, 64), (2, 64), (3, 64, 128)]
     planes, *weights = inputs = [(0.25 * torch.randn(shape)).requires_grad_() for shape in shapes]
     pull, results = torch.randn(planes.shape), []
     for step in (fused_step, portable_step):
-        out = step(1, planes, holes, Weights(*weights))
+        out = step(planes, holes, places, Weights(*weights))
         results.append([out.detach(), *torch.autograd.grad(out, inputs, pull)])
     for ours, theirs in zip(*results, strict=True):
         assert_allclose(ours, theirs, atol=1e-3 * float(theirs.abs().max()))

@@ -4,6 +4,7 @@ from statistics import fmean
 from typing import Any
 
 import click
+import numpy as np
 
 import sparsecli
 from sparsecli.cli import options
@@ -19,7 +20,8 @@ from sparsecli.errors import MismatchError
 from sparsecli.imaging import pictures
 from sparsecli.imaging.pixels import type_range
 from sparsecli.imaging.quality import Scores
-from sparsecli.io.conversions import to_depth, to_rgb, white_of
+from sparsecli.imaging.sheets import visible
+from sparsecli.io.conversions import to_rgb, white_of
 from sparsecli.io.image import Image, Page
 from sparsecli.io.images import read_image, write_image
 from sparsecli.io.nodata import has_marks, with_nan
@@ -100,15 +102,13 @@ def _scores(old: Page, new: Page, settings: Settings) -> Scores:
 
 
 def _side_by_side(pair: tuple[Page, Page], settings: Settings) -> Page:
-    """A float image is drawn on the scale of the other one."""
-    scale = max(map(white_of, pair))
-    drawn = [
-        to_depth(
-            page, "8", settings.data_range or (scale if page.pixels.dtype.kind == "f" else None)
-        )
-        for page in pair
-    ]
-    return Page(pictures.side_by_side([page.pixels for page in drawn]))
+    """An image of another depth is drawn on the scale of the first that has one."""
+    whites = [None if page.pixels.dtype.kind == "f" else white_of(page) for page in pair]
+    white = whites[0] or whites[1]
+    images = [with_nan(page) if has_marks(page) else page.pixels for page in pair]
+    if white and whites[1] not in (None, white):
+        images[1] = images[1] * np.float32(white / (whites[1] or white))
+    return Page(pictures.side_by_side(visible(images, settings.data_range or white)))
 
 
 def _means(rows: Rows) -> dict[str, Any]:

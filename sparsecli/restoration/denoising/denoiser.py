@@ -1,7 +1,7 @@
 """Denoising a whole image: which channels go together, their noise, and what to say about it."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -87,14 +87,15 @@ class Denoiser:
             if span and part.noise.sigma * self.strength > span * _ROUNDING:
                 name = None if self.dictionary else method.shipped(part.noise, len(part.bounds))
                 model = self.shipped(name) if name else self.dictionary
-                job = Job(part.image, part.bounds, part.noise, model, self.seed)
+                noise = replace(part.noise, sigma=part.noise.sigma * self.strength)
+                job = Job(part.image, part.bounds, noise, model, self.seed)
                 yield part.channels, Pipeline(job, method(job), self.chroma, self.quantisation)
 
     def __call__(self, image: NDArray, parts: list[Part] | None = None) -> NDArray:
         """Of (height, width, channels), in its own type."""
         parts, out = parts or self.parts_of(image), image.copy()
         for channels, pipeline in self.pipelines(parts):
-            pipeline.run(self.strength, out[..., channels])
+            pipeline.run(out[..., channels])
         self.tell(parts)
         return out
 

@@ -49,7 +49,7 @@ class Pipeline:
         change[1:] *= min(self._chroma, 1)
         return mix(opponent_axes(len(planes)).T, change * fainter)
 
-    def restored(self, tile: tiling.Tile, strength: float) -> NDArray:
+    def restored(self, tile: tiling.Tile, strength: float = 1) -> NDArray:
         """All that the tile sees, unrounded, as (height, width, channels)."""
         job = self.job
         values = np.moveaxis(tile.read(job.image), -1, 0).astype(job.sigmas.dtype, order="C")
@@ -61,7 +61,7 @@ class Pipeline:
             brightness = change[0] if job.channels == 1 else mix(LUMA, change)
             change += self._quantisation.allowed(brightness, tile.corner) - brightness
         values += change
-        sigmas = job.sigmas * min(strength, 1) * (1 if levels is None else levels)
+        sigmas = job.sigmas * strength * (1 if levels is None else levels)
         tints = [
             (at, way * tint(way * (values[at] - x), sigmas[at])) for at, x, way in self._clipped
         ]
@@ -71,6 +71,6 @@ class Pipeline:
         values[unknown] = kept
         return np.moveaxis(values, 0, -1)
 
-    def run(self, strength: float, out: NDArray) -> None:
+    def run(self, out: NDArray) -> None:
         parts = [self.tile_at(tile.inner) for tile in tiling.tiles(out.shape, _TILE_SIDE)]
-        tiling.fill(out, parts, lambda tile: to_type(self.restored(tile, strength), out.dtype))
+        tiling.fill(out, parts, lambda tile: to_type(self.restored(tile), out.dtype))

@@ -62,12 +62,11 @@ def draw_preview(
             after[..., channels] = tile.trim(pipeline.restored(tile, strength))
         return after
 
-    strengths = [each * denoiser.strength for each in _STRENGTHS]
-    results = list(ordered_map(restored, strengths))
+    results = list(ordered_map(restored, _STRENGTHS))
     with np.errstate(invalid="ignore"):
         taken = around_grey([before - each for each in results])
     (top, bottom), (left, right) = ((span.start, span.stop) for span in window)
     region = f"region {left},{top},{right - left},{bottom - top}"
-    captions = ["input", *(f"strength {each:.3g}" for each in strengths)]
+    captions = ["input", *(f"strength {each * denoiser.strength:.3g}" for each in _STRENGTHS)]
     upper = list(zip(captions, visible([before, *results], white), strict=True))
     return captioned([upper, [(region, None), *(("removed", each) for each in taken)]])

@@ -1,0 +1,83 @@
+"""Each tuned denoiser against its formula, and each shipped model against its score."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import sparsecli
+from helpers import ROOT, SAMPLES, noisy, psnr, read
+from sparsecli.api.files import shipped
+from sparsecli.imaging.color import mix, opponent_axes
+from sparsecli.models.unrolled import Network
+from sparsecli.restoration.atoms import opponent_atoms
+from sparsecli.restoration.denoising import combined, group, ksvd, patch, unrolled
+
+
+@pytest.fixture(scope="module")
+def plane(gray):
+    """With noise of σ 1."""
+    return noisy(gray[24:72, 40:88] / 20, 1)
+
+
+def tuned(plane, method):
+    """The pipeline mirrors 8 pixels around an image, and keeps the result within its range."""
+    return sparsecli.denoise(plane, 1, method=method)
+
+
+def by_formula(formula, plane, *more):
+    return formula(np.pad(plane, 8, "reflect"), *more)[8:-8, 8:-8].clip(plane.min(), plane.max())
+
+
+def distance(first, second):
+    return np.sqrt(np.mean((first - second) ** 2))
+
+
+@pytest.mark.parametrize("name", ["denoise-gray", "denoise-rgb-real", "unrolled-denoise"])
+def test_unrolled(photo, name):
+    released = ROOT / f"tests/released/v1/{name}.npz"
+    model = sparsecli.load(released) if released.exists() else shipped(name)
+    colours = np.moveaxis(noisy(photo[:32, :32] / 10, 2), -1, 0)
+    planes = mix(opponent_axes(3), colours)[: model.channels]
+    found = Network(model).denoise(planes, np.full((32, 32), 2, np.float32))
+    assert_allclose(found, unrolled.reference(planes, model, 2), atol=0.01)
+
+
+def test_patch(plane):
+    expected = by_formula(patch.reference, plane[:16, :20], opponent_atoms(shipped("patches")))
+    assert distance(tuned(plane[:16, :20], "patch"), expected) < 0.01
+
+
+def test_ksvd():
+    weave = noisy(np.tile(3 * (np.random.default_rng(1).random((5, 5)) > 0.5), (12, 12)), 1)
+    expected = by_formula(ksvd.reference, weave)
+    found, fixed = (distance(tuned(weave, method), expected) for method in ("ksvd", "patch"))
+    assert found < fixed / 2
+
+
+def test_group(plane):
+    # The kernel takes up to an eighth fewer patches than it is asked for.
+    assert distance(tuned(plane, "group"), by_formula(group.reference, plane)) < 0.06
+
+
+def test_combined(plane):
+    expected = by_formula(combined.reference, plane, shipped("denoise-gray"))
+    found, unblended = (distance(tuned(plane, x), expected) for x in ("combined", "unrolled"))
+    assert found < unblended / 3
+
+
+def spoilt(name):
+    clean = read(SAMPLES / f"photos/{'coffee' if 'rgb' in name else 'cameraman'}.png")
+    if "real" in name:
+        return clean, np.random.default_rng(0).poisson(clean / 8) * np.float32(8), {}
+    return clean, noisy(clean, 25), {"sigma": 25}
+
+
+@pytest.mark.parametrize(
+    ("name", "score"),
+    [("denoise-gray", 0), ("denoise-rgb", 0), ("denoise-gray-real", 0), ("denoise-rgb-real", 0)],
+)
+def test_the_shipped_models_keep_their_scores(name, score):
+    clean, image, options = spoilt(name)
+    found = psnr(sparsecli.denoise(image, method="unrolled", **options), clean)
+    assert found == pytest.approx(score, abs=0.05)
+    assert psnr(sparsecli.denoise(image, **options), clean) >= found
