@@ -55,9 +55,9 @@ def test_channels_may_differ_in_their_noise(cli, coffee):
     assert_allclose(report()["sigma_by_channel"], [30, 16, 22], rtol=0.12)
 
 
-@pytest.mark.parametrize("name", ["text", "grass", "gravel", "cameraman", "coffee"])
+@pytest.mark.parametrize("name", ["text", "brick", "gravel", "cameraman", "coffee"])
 def test_clean_images_are_left_alone_with_a_warning(cli, name):
-    if name in ("grass", "gravel"):
+    if name in ("brick", "gravel"):
         write("clean.png", getattr(bundled, name)()[:200, :200])
     else:
         write("clean.png", read((CASES if name == "text" else SAMPLES / "photos") / f"{name}.png"))
@@ -68,7 +68,8 @@ def test_clean_images_are_left_alone_with_a_warning(cli, name):
 
 
 @pytest.mark.parametrize(
-    ("name", "detector"), [("low-counts", "--gain 1"), ("few-cells", "--gain 4 --offset 100")]
+    ("name", "detector"),
+    [("low-counts", "--gain 1"), ("few-cells", "--gain 4 --offset 100 --sigma 1")],
 )
 @pytest.mark.parametrize("told", [False, True])
 def test_few_photons_beat_a_blur_and_keep_their_mean(cli, name, detector, told):

@@ -21,20 +21,20 @@ _BRIGHTNESSES = 5
 
 @dataclass(frozen=True, eq=False)
 class BlockMap:
-    """A value for each 8×8 block. The first block starts at the pixel `origin`, 0 or before."""
+    """A σ for each 8×8 block. The first block starts at the pixel `origin`, 0 or before."""
 
     values: Matrix
     origin: tuple[int, int] = (0, 0)
 
     def at(self, rows: NDArray, columns: NDArray) -> Matrix:
-        """Interpolated at every pairing of these pixels."""
-        values = self.values
+        """For blocks centred at every pairing of these pixels, whose variances are in between."""
+        values = np.square(self.values)
         for pixels, start in zip((rows, columns), self.origin, strict=True):
             places = ((pixels - start + 0.5) / BLOCK_SIDE - 0.5).clip(0, len(values) - 1)
             before, after = (each(places).astype(int) for each in (np.floor, np.ceil))
             share = (places - before).astype(np.float32)[:, None]
             values = (values[before] + share * (values[after] - values[before])).T
-        return values
+        return np.sqrt(values)
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,6 +24,8 @@ _BLOCKS_PER_TILE_SIDE = 64
 _SUMMARISED = 2**15
 # White noise is one level for the whole image if nearly all blocks are within this factor.
 _EVEN = 1.5
+# Taking a camera's noise for compression would keep it, so that needs these odds.
+_ODDS_FOR_COMPRESSION = 10
 # Scaling channels apart lets the picture's detail into the chroma, so it must be worth it.
 _UNEQUAL_GAINS = 1.15
 
@@ -87,6 +89,16 @@ class Survey:
         return BlockMap(sigmas, self.origin)
 
 
+def _likeliest(log_odds: NDArray) -> Kind:
+    odds = np.exp(log_odds - log_odds.max())
+    chances = dict(zip(KINDS, odds / odds.sum(), strict=True))
+    # Doubt between two kinds of noise is no doubt that there is some.
+    if chances.pop("none") > 0.5:
+        return "none"
+    chances["compression"] /= _ODDS_FOR_COMPRESSION
+    return max(chances, key=chances.__getitem__)
+
+
 @dataclass(frozen=True, eq=False)
 class Verdict:
     """What holds for all blocks of an image, or of all the planes of a stack."""
@@ -102,10 +114,7 @@ class Verdict:
         summary = _estimator().summary(np.concatenate(sample, dtype=np.float32))
         spectrum = np.exp(_estimator().spectrum(summary).reshape(-1, N_BANDS)[:channels])
         spectrum /= np.sqrt(channel_variances(spectrum, channels).mean())
-        odds = np.exp(logs := _estimator().kind(summary) - _estimator().kind(summary).max())
-        # Doubt between two kinds of noise is no doubt that there is some.
-        kind = KINDS[0] if odds[0] > odds[1:].sum() else KINDS[1 + logs[1:].argmax()]
-        return cls(summary, kind, spectrum)
+        return cls(summary, _likeliest(_estimator().kind(summary)), spectrum)
 
     def noise_in(self, survey: Survey) -> Noise:
         if self.kind == "none":

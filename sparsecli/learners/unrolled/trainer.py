@@ -14,7 +14,7 @@ from sparsecli.learners.unrolled import optimizer
 from sparsecli.learners.unrolled.parameters import STATE
 from sparsecli.learners.unrolled.step import Places, fused_step, portable_step
 from sparsecli.learners.unrolled.task import Batch
-from sparsecli.models.unrolled.network import levels_at, reduced, unroll, with_memory
+from sparsecli.models.unrolled.network import patch_levels, unroll, with_memory
 from sparsecli.models.unrolled.stages import Stage, resizers
 from sparsecli.models.unrolled.weights import Weights, thresholds
 
@@ -106,12 +106,12 @@ class Trainer:
         steps = list(self._steps(batch))
         holes = None if batch.holes is None else self._tensor(batch.holes)
         levels = np.ones_like(batch.clean[0]) if batch.levels is None else batch.levels
-        levels_of = cache(partial(reduced, levels))
+        levels_of = cache(partial(patch_levels, levels))
 
         def excess(step: int, planes: Tensor) -> Tensor:
             stage, maps = self._stages[step], levels_of(self._stages[step].divisor)
             corners = _corners(stage, maps.shape[1:])
-            places = Places(corners, np.stack([levels_at(x, stage.divisor, corners) for x in maps]))
+            places = Places(corners, maps.reshape(len(maps), -1).take(corners, axis=1))
             if stage.divisor == 1:
                 return self._step(planes, holes, places, steps[step])
             down, up = self._resizers(planes.shape[-1], stage.divisor)

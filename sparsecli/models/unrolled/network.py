@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, product
 from typing import Any
 
 import numpy as np
@@ -61,9 +61,17 @@ def reduced(planes: Matrix, divisor: int) -> Matrix:
     return np.pad(small, [(0, 0), (COARSE_RIM,) * 2, (COARSE_RIM,) * 2], "symmetric")
 
 
-def levels_at(levels: Matrix, divisor: int, corners: NDArray) -> Matrix:
-    """At the centres of patches of the `reduced` map. Averaging pixels lowers their noise."""
-    return levels.ravel()[corners + PATCH_SIDE // 2 * (levels.shape[-1] + 1)] / np.float32(divisor)
+def patch_levels(levels: Matrix, divisor: int) -> Matrix:
+    """The σ of the patch whose corner is at each pixel of `reduced` (..., height, width) maps.
+
+    `levels` is that of the full-size patch around each pixel. Averaging pixels lowers their noise.
+    """
+    if divisor == 1:
+        return np.roll(levels, (-PATCH_SIDE // 2,) * 2, axis=(-2, -1))
+    variances = reduced(np.square(levels), divisor) / divisor**2
+    for axis, shift in product((-2, -1), (1, 2, 4)):
+        variances = (variances + np.roll(variances, -shift, axis)) / 2
+    return np.sqrt(variances)
 
 
 class Network:
@@ -94,19 +102,19 @@ class Network:
         in_bands(run, bands)
 
     def denoise(self, planes: Matrix, levels: Matrix | None = None) -> Matrix:
-        """`levels` is the noise's σ at each pixel, which is otherwise 1."""
+        """`levels` is the noise's σ around each pixel, which is otherwise 1."""
         height, width = planes.shape[1:]
         whole = [(0, 0), *((0, -side % DIVISORS[-1]) for side in (height, width))]
         start = with_memory(np.pad(planes, whole, "symmetric"))
         levels = np.ones((height, width), np.float32) if levels is None else levels
         levels = np.pad(levels[None], whole, "symmetric")
-        levels_of = cache(lambda divisor: reduced(levels, divisor)[0])
+        levels_of = cache(lambda divisor: patch_levels(levels, divisor)[0])
 
         @cache
         def bands_of(stage: Stage) -> Bands:
             seen = levels_of(stage.divisor)
             runs = _cut_into_bands(stage.corners(seen.shape), seen.shape[1])
-            return [(corners, levels_at(seen, stage.divisor, corners)) for corners in runs]
+            return [(corners, seen.take(corners)) for corners in runs]
 
         current, following = start.copy(), start.copy()
         for step, stage in enumerate(self._stages):

@@ -24,12 +24,12 @@ def _picture(images: list[Matrix], side: int, rng: np.random.Generator, graphics
 
 
 def clean_shot(images: list[Matrix], side: int, rng: np.random.Generator) -> Shot:
-    if rng.random() < 0.6:
+    if rng.random() < 0.55:
         picture = _picture(images, side, rng, graphics=0.3)
     else:
-        picture = WHITE * photograph(images, side, rng, rng.uniform(0.8, 1.3))
+        picture = WHITE * photograph(images, side, rng, rng.uniform(0.8, 1.5))
         grain = white_like(picture, rng) + rng.uniform(0, 2) * white_like(picture[:1], rng)
-        grain = blur(grain, rng.uniform(0, 0.6))
+        grain = blur(grain, rng.uniform(0, 0.8))
         contrast = np.ptp(np.percentile(picture[:, ::4, ::4], [0.5, 99.5])) / WHITE
         picture = picture + grain * np.float32(rng.uniform(0, _GRAIN) * contrast / grain.std())
     picture = np.rint(picture.clip(0, WHITE)) if rng.random() < 0.9 else picture
