@@ -56,17 +56,18 @@ class Denoiser:
     def is_told(self) -> bool:
         return self.sigma is not None or self.detector is not None
 
+    def stated_noise(self, image: NDArray) -> Noise:
+        return self.detector.noise_in(image) if self.detector else Noise("white", self.sigma or 0.0)
+
     def _part(self, image: NDArray, channels: slice) -> Part:
-        bounds = finite_bounds(image)
-        if self.sigma is not None:
-            return Part(image, bounds, Noise("white", self.sigma), channels)
-        if not np.ptp(bounds, axis=1).any():
-            return Part(image, bounds, Noise("none", 0.0), channels)
-        if self.detector is None or image.shape[2] > 1:
+        bounds, noise = finite_bounds(image), Noise("none", 0.0)
+        # A detector's gain does not tell whether three channels are colours.
+        asks = self.sigma is None and (self.detector is None or image.shape[2] > 1)
+        if asks and np.ptp(bounds, axis=1).any():
             noise = estimate_noise(image, bounds, self.quantisation)
-            if self.detector is None or noise.kind == "composite":
-                return Part(image, bounds, noise, channels)
-        return Part(image, bounds, self.detector.noise_in(image), channels)
+        if self.is_told and noise.kind != "composite":
+            noise = self.stated_noise(image)
+        return Part(image, bounds, noise, channels)
 
     def parts_of(self, image: NDArray) -> list[Part]:
         if image.shape[2] == 3 and (self.dictionary is None or self.dictionary.channels == 3):
@@ -79,17 +80,21 @@ class Denoiser:
         channels = (slice(at, at + 1) for at in range(image.shape[2]))
         return [self._part(image[..., each], each) for each in channels]
 
+    def job_for(self, part: Part) -> Job | None:
+        """None if the part has nothing to remove."""
+        span, noise = np.ptp(part.bounds, axis=1).max(), part.noise
+        if not span or noise.sigma * self.strength <= span * _ROUNDING:
+            return None
+        name = None if self.dictionary else METHODS[self.method].shipped(noise, len(part.bounds))
+        model = self.shipped(name) if name else self.dictionary
+        noise = replace(noise, sigma=noise.sigma * self.strength)
+        return Job(part.image, part.bounds, noise, model, self.seed)
+
     def pipelines(self, parts: list[Part]) -> Iterator[tuple[slice, Pipeline]]:
-        """For the parts that have anything to remove."""
-        method = METHODS[self.method]
         for part in parts:
-            span = np.ptp(part.bounds, axis=1).max()
-            if span and part.noise.sigma * self.strength > span * _ROUNDING:
-                name = None if self.dictionary else method.shipped(part.noise, len(part.bounds))
-                model = self.shipped(name) if name else self.dictionary
-                noise = replace(part.noise, sigma=part.noise.sigma * self.strength)
-                job = Job(part.image, part.bounds, noise, model, self.seed)
-                yield part.channels, Pipeline(job, method(job), self.chroma, self.quantisation)
+            if job := self.job_for(part):
+                method = METHODS[self.method](job)
+                yield part.channels, Pipeline(job, method, self.chroma, self.quantisation)
 
     def __call__(self, image: NDArray, parts: list[Part] | None = None) -> NDArray:
         """Of (height, width, channels), in its own type."""

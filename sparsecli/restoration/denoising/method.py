@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsecli.imaging.color import mix, opponent_axes
+from sparsecli.imaging.filling import bridged
 from sparsecli.noise.description import Noise, channel_variances
 from sparsecli.records.kinds import Dictionary, Matrix
 
@@ -16,6 +17,10 @@ from sparsecli.records.kinds import Dictionary, Matrix
 _LARGEST = 1e9
 # Where there is no noise, a method is told of this little, so that it need not divide by zero.
 _LEAST_LEVEL = 1e-3
+
+
+def middle_of(planes: NDArray) -> NDArray:
+    return np.median(planes[:, ::8, ::8], axis=(1, 2), keepdims=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,9 +48,14 @@ class Job:
         gains = np.ones(self.channels) if self.noise.gains is None else self.noise.gains
         return (self.noise.sigma * gains[:, None, None]).astype(np.result_type(self.image, "f"))
 
-    def standardised(self, values: NDArray) -> Matrix:
+    def finite(self, pixels: NDArray) -> NDArray:
+        """Planes of some of its pixels, with stand-ins for NaN and infinity."""
+        values = np.moveaxis(pixels, -1, 0).astype(self.sigmas.dtype, order="C")
+        return bridged(values, ~np.isfinite(values))
+
+    def standardised(self, values: NDArray, middle: NDArray | None = None) -> Matrix:
         """Finite planes in opponent colours and units of σ. With no mean, float32 keeps more."""
-        middle = np.median(values[:, ::8, ::8], axis=(1, 2), keepdims=True)
+        middle = middle_of(values) if middle is None else middle
         with np.errstate(over="ignore"):
             planes = (values - middle.astype(self.sigmas.dtype)) / self.sigmas
         return mix(opponent_axes(self.channels), planes.clip(-_LARGEST, _LARGEST).astype("f"))
@@ -61,6 +71,8 @@ class Method(ABC):
 
     # The kind of dictionary that a user may give it.
     takes: ClassVar[Literal["atoms", "unrolled", None]]
+    # Whether it uses the neighbouring planes of a stack.
+    spans_planes: ClassVar[bool] = False
 
     @staticmethod
     def shipped(noise: Noise, channels: int) -> str | None:

@@ -5,7 +5,6 @@ from numpy.typing import NDArray
 
 from sparsecli.imaging import tiling
 from sparsecli.imaging.color import LUMA, mix, opponent_axes
-from sparsecli.imaging.filling import bridged
 from sparsecli.imaging.pixels import to_type
 from sparsecli.noise.clipping import piles_up, tint
 from sparsecli.noise.jpeg import Quantisation
@@ -39,38 +38,42 @@ class Pipeline:
     def tile_at(self, window: tiling.Window) -> tiling.Tile:
         return tiling.Tile(self.job.image.shape[:2], window, max(_MARGIN, self._rim), self._rim)
 
-    def _change(self, planes: Matrix, levels: Matrix | None, strength: float) -> Matrix:
-        """In units of σ. To remove more, the method is shown a fainter image."""
+    def change_in(self, planes: Matrix, levels: Matrix | None, strength: float = 1) -> Matrix:
+        """Of `standardised` planes. To remove more, the method is shown a fainter image."""
         fainter = np.array([1, *[max(self._chroma, 1)] * 2], "f")[: len(planes), None, None]
         planes = planes / (fainter := fainter * np.float32(strength))
         change = self._method(planes, levels) - planes
         if self.job.noise.kind == "white":
             change = change.clip(-_LARGEST_CHANGE, _LARGEST_CHANGE)
         change[1:] *= min(self._chroma, 1)
-        return mix(opponent_axes(len(planes)).T, change * fainter)
+        return change * fainter
 
     def restored(self, tile: tiling.Tile, strength: float = 1) -> NDArray:
         """All that the tile sees, unrounded, as (height, width, channels)."""
-        job = self.job
-        values = np.moveaxis(tile.read(job.image), -1, 0).astype(job.sigmas.dtype, order="C")
-        unknown = ~np.isfinite(values)
-        kept, values = values[unknown], bridged(values, unknown)
-        levels = job.levels_at(*tile.pixels)
-        change = job.sigmas * self._change(job.standardised(values), levels, strength)
+        seen, levels = tile.read(self.job.image), self.job.levels_at(*tile.pixels)
+        change = self.change_in(self.job.standardised(self.job.finite(seen)), levels, strength)
+        return self.changed(seen, change, strength * (1 if levels is None else levels), tile.corner)
+
+    def changed(
+        self, seen: NDArray, change: Matrix, levels: NDArray | float, corner: tuple[int, int]
+    ) -> NDArray:
+        """A part of the image, whose first pixel is at `corner`, after a change in units of σ."""
+        job, values = self.job, np.moveaxis(seen, -1, 0)
+        change = job.sigmas * mix(opponent_axes(job.channels).T, change)
         if self._quantisation:
             brightness = change[0] if job.channels == 1 else mix(LUMA, change)
-            change += self._quantisation.allowed(brightness, tile.corner) - brightness
-        values += change
-        sigmas = job.sigmas * strength * (1 if levels is None else levels)
-        tints = [
-            (at, way * tint(way * (values[at] - x), sigmas[at])) for at, x, way in self._clipped
-        ]
+            change += self._quantisation.allowed(brightness, corner) - brightness
+        out, sigmas = values + change, job.sigmas * levels
+        tints = [(at, way * tint(way * (out[at] - x), sigmas[at])) for at, x, way in self._clipped]
         for channel, amount in tints:
-            values[channel] -= amount
-        np.clip(values, job.bounds[:, :1, None], job.bounds[:, 1:, None], out=values)
-        values[unknown] = kept
-        return np.moveaxis(values, 0, -1)
+            out[channel] -= amount
+        np.clip(out, job.bounds[:, :1, None], job.bounds[:, 1:, None], out=out)
+        if seen.dtype.kind == "f":
+            np.copyto(out, values, where=~np.isfinite(values))
+        return np.moveaxis(out, 0, -1)
+
+    def tiles(self) -> list[tiling.Tile]:
+        return [self.tile_at(each.inner) for each in tiling.tiles(self.job.image.shape, _TILE_SIDE)]
 
     def run(self, out: NDArray) -> None:
-        parts = [self.tile_at(tile.inner) for tile in tiling.tiles(out.shape, _TILE_SIDE)]
-        tiling.fill(out, parts, lambda tile: to_type(self.restored(tile), out.dtype))
+        tiling.fill(out, self.tiles(), lambda tile: to_type(self.restored(tile), out.dtype))

@@ -1,0 +1,115 @@
+"""What groups of patches and of cubes share: choosing the nearest, and the ridge regression.
+
+A group is the first `count` of `rows`, and its mean is kept in the last.
+"""
+
+import numpy as np
+
+from sparsecli.kernels.blocks import PATCH_AREA, Array, Real, multiply
+from sparsecli.kernels.simd import (
+    LANES,
+    at,
+    if_greater,
+    load,
+    splat,
+    store,
+    total,
+)
+from sparsecli.runtime.compiling import inlined
+
+# Groups, and so the rows of their Gram matrix, are no longer than a patch.
+ROW = PATCH_AREA
+_ROUNDING = np.float32(4e-6)
+
+
+@inlined
+def bound_for(distances: Array, size: int, bound: Real) -> Real:
+    """A distance below which lie `size` patches, or slightly fewer. Starts from a guess."""
+    low, high, leap = np.float32(0), np.float32(np.inf), np.float32(1.25)
+    for _ in range(64):
+        counts = splat(0)
+        for place in range(0, distances.size, LANES):
+            counts += if_greater(bound, load(distances, place), 1, 0)
+        count = total(counts)
+        if count > size:
+            high = bound
+        elif count > size - size // 8 - 1:
+            return bound
+        else:
+            low = bound
+        if low > 0 and high < np.inf:
+            bound = np.sqrt(low) * np.sqrt(high)
+        else:
+            bound = bound / leap if count > size else bound * leap
+            leap = min(leap * leap, np.float32(16))
+    return low
+
+
+@inlined
+def _centre(rows: Array, count: int) -> None:
+    for lane in range(0, ROW, LANES):
+        mean = splat(0)
+        for row in range(count):
+            mean += load(rows, row * ROW + lane)
+        mean *= 1 / count
+        for row in range(count):
+            store(rows, row * ROW + lane, load(rows, row * ROW + lane) - mean)
+        store(rows, ROW * ROW + lane, mean)
+
+
+@inlined
+def _solve(gram: Array, count: int, ridge: float, rows: Array, out: Array) -> Real:
+    """`out = (gram + ridge·I)⁻¹ rows` by Cholesky. Returns about the fit's degrees of freedom."""
+    freedom = np.float32(0)
+    for row in range(count):
+        inverse = np.float32(0)
+        # The vector that holds the pivot goes first.
+        for turn in range(0, ROW, LANES):
+            lane = (row // LANES * LANES + turn) % ROW
+            upper, right = load(gram, row * ROW + lane), load(rows, row * ROW + lane)
+            for earlier in range(row):
+                weight = at(gram, earlier * ROW + row)
+                upper -= load(gram, earlier * ROW + lane) * weight
+                right -= load(out, earlier * ROW + lane) * weight
+            if turn == 0:
+                store(gram, row * ROW + lane, upper)
+                pivot = max(gram[row, row], np.float32(0)) + ridge
+                inverse = np.float32(1) / np.sqrt(pivot)
+                freedom += np.float32(1) - ridge / pivot
+            store(gram, row * ROW + lane, upper * inverse)
+            store(out, row * ROW + lane, right * inverse)
+        gram[row, row] = inverse
+    for row in range(count - 1, -1, -1):
+        for lane in range(0, ROW, LANES):
+            right = load(out, row * ROW + lane)
+            for later in range(count - 1, row, -1):
+                right -= load(out, later * ROW + lane) * at(gram, row * ROW + later)
+            store(out, row * ROW + lane, right * gram[row, row])
+    return freedom
+
+
+@inlined
+def regress_group(
+    guides: Array, rows: Array, count: int, ridge: float, gain: float, window: Array,
+    columns: Array, gram: Array,
+) -> None:  # fmt: skip
+    """Turn the noisy `rows` Y into `Y − gain · (XXᵀ + ridge·I)⁻¹ Y`, where X is `guides`.
+
+    Both are centred first. The result is tapered by `window` and weighted, and the last of
+    `columns` is left with those weights.
+    """
+    _centre(guides, count)
+    _centre(rows, count)
+    for row in range(count):
+        for pixel in range(ROW):
+            columns[pixel, row] = at(guides, row * ROW + pixel)
+    multiply(guides, columns[:ROW], gram, count, False, False)
+    energy, solved = np.float32(0), guides
+    for row in range(count):
+        energy += gram[row, row]
+    weight = np.float32(1) / (1 + _solve(gram, count, ridge + _ROUNDING * energy, rows, solved))
+    for lane in range(0, ROW, LANES):
+        taper, mean = load(window, lane) * weight, load(rows, ROW * ROW + lane)
+        store(columns, ROW * ROW + lane, taper)
+        for place in range(lane, count * ROW, ROW):
+            store(rows, place, (load(rows, place) - load(solved, place) * gain + mean) * taper)

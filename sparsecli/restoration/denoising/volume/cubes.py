@@ -1,0 +1,103 @@
+"""Restoring similar cubes jointly, as `groups` does with patches."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from itertools import product
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from sparsecli.kernels.blocks import padded, zeros
+from sparsecli.kernels.cubes import BOX, MIDDLE, SIDE, SPAN, restore_cubes
+from sparsecli.kernels.ridge import ROW
+from sparsecli.records.kinds import Matrix
+from sparsecli.restoration.denoising.volume.runs import Row
+from sparsecli.runtime.parallel import in_bands
+
+_GROUP_SIZE, _STRIDE = 56, 4
+_ROUNDS, _SHARE = 2, 0.5
+# Planes that are finished at a time, and those that are seen before and after them.
+_SLAB, _MARGIN = 16, 4
+_WINDOW = np.einsum("i,j,k->ijk", *[np.kaiser(SIDE, 2)] * 3).astype(np.float32).ravel()
+# Cubes are worth their time where the joint result counts for more than this.
+_LEAST_SHARE = 0.3
+
+
+def _penalties() -> Matrix:
+    """Among equals the nearest wins. Cubes that would wrap around the box are ruled out."""
+    offsets = np.indices((SPAN, SPAN, BOX)) - MIDDLE
+    return padded(np.where(offsets[2] > MIDDLE, 1e30, 1e-4 * (1 + np.abs(offsets).sum(axis=0))))
+
+
+def _corners(length: int) -> list[int]:
+    return [*range(0, length - SIDE, _STRIDE), length - SIDE]
+
+
+def regress(noisy: Matrix, guide: Matrix, wanted: NDArray[np.bool_]) -> Matrix:
+    """On (channels, depth, height, width) with noise of σ 1. `wanted` marks voxels that matter."""
+    references = np.stack(np.meshgrid(*map(_corners, wanted.shape), indexing="ij"), axis=-1)
+    references = references[wanted[*np.moveaxis(references + SIDE // 2, -1, 0)]]
+    # A trace of the guide stands in where no group reaches.
+    weights, penalties = np.full(guide.shape, 1e-12, np.float32), _penalties()
+    sums, bands = guide * weights, references[:, 1] // BOX
+
+    def run(band: int) -> None:
+        box, distances, work = zeros(BOX**3 + ROW), zeros(SPAN**2 * BOX), zeros(4, ROW + 1, ROW)
+        restore_cubes(
+            noisy, guide, references[bands == band], _GROUP_SIZE, np.float32(ROW), _WINDOW,
+            penalties, box, distances, work, sums, weights,
+        )  # fmt: skip
+
+    in_bands(run, range(bands.max(initial=-1) + 1))
+    return np.divide(sums, weights, out=sums)
+
+
+def refined(rows: Iterable[Row], count: int) -> Iterator[Row]:
+    """The same `count` rows of one plane each, with groups blended into their `joint` result."""
+    held: deque[Row] = deque()
+    given = 0  # Of those that are held.
+    for number, row in enumerate(rows, 1):
+        held.append(row)
+        if len(held) < given + _SLAB + _MARGIN and number < count:
+            continue
+        planes = [plane for (plane,) in held]
+        wanted = np.stack([plane.share > _LEAST_SHARE for plane in planes])
+        stop = len(held) if number == count else given + _SLAB
+        if min(wanted.shape) >= SIDE and wanted.any():
+            noisy, guide = (
+                np.stack(x, axis=1) for x in zip(*((p.noisy, p.blend) for p in planes), strict=True)
+            )
+            for _ in range(_ROUNDS):
+                guide += _SHARE * (regress(noisy, guide, wanted) - guide)
+            for at in range(given, stop):
+                planes[at].joint += guide[:, at] - planes[at].blend
+        yield from list(held)[given:stop]
+        for _ in range(max(stop - _MARGIN, 0)):
+            held.popleft()
+        given = _MARGIN
+
+
+def reference(noisy: NDArray, guide: NDArray) -> NDArray:
+    """`Y − 64 (XXᵀ + 64 I)⁻¹ Y` for each group of a volume with noise of σ 1, and the overlaps' mean.
+
+    X and Y are the centred group in `guide` and in `noisy`, with a cube in each row. This is
+    NL-Ridge (Herbreteau and Kervrann, 2022) on the groups of BM4D (Maggioni et al., 2013).
+    """
+    shape, sums, weights = (SIDE,) * 3, np.zeros(noisy.shape), np.zeros(noisy.shape)
+    guides, cubes = (sliding_window_view(each, shape) for each in (guide, noisy))
+    places = np.indices(guides.shape[:3]).reshape(3, -1).T
+    for corner in product(*map(_corners, noisy.shape)):
+        offsets = places - corner + MIDDLE
+        near = places[((offsets >= 0) & (offsets < (SPAN, SPAN, SPAN + 1))).all(axis=1)]
+        distances = np.sum((guides[*near.T] - guides[corner]) ** 2, axis=(1, 2, 3))
+        group = near[np.argsort(distances)[:_GROUP_SIZE]]
+        x, y = (each[*group.T].reshape(-1, ROW) for each in (guides, cubes))
+        x = x - x.mean(axis=0)
+        inverse = ROW * np.linalg.inv(x @ x.T + ROW * np.eye(len(x)))
+        weight = _WINDOW / (1 + len(x) - np.trace(inverse))
+        for place, cube in zip(group, y - inverse @ (y - y.mean(axis=0)), strict=True):
+            window = tuple(slice(start, start + SIDE) for start in place)
+            sums[window] += (weight * cube).reshape(shape)
+            weights[window] += weight.reshape(shape)
+    return sums / weights
