@@ -17,6 +17,7 @@ from sparsecli.learners.coupled import Coupled
 from sparsecli.learners.learning import Lesson
 from sparsecli.learners.tiles import sample_tiles
 from sparsecli.learners.unrolled import Unrolled
+from sparsecli.learners.unrolled.tasks import TASKS
 from sparsecli.patches import dictionaries
 from sparsecli.patches.cutting import PATCH_SIZE, PatchSize, has_depth, patch_shape_of
 from sparsecli.patches.matching import bring_to, matched
@@ -232,6 +233,8 @@ def _continuing(start: Dictionary | None, own: Options) -> Options:
     if start.method != "unrolled":
         raise SparsecliError("`init` must be an unrolled model for `method='unrolled'`")
     fixed = {key: start.options.get(key) for key in ("task", "steps", "n_atoms")}
+    if "task" in own and choose(TASKS, own["task"], "task").command == fixed["task"]:
+        del fixed["task"]  # Other examples for the same command.
     refuse((key for key in fixed if own.get(key, fixed[key]) != fixed[key]), "with this `init`")
     return own | fixed
 

@@ -13,7 +13,7 @@ _SEARCHED_SIDE, _FARTHEST_SHARE = 512, 0.25
 _BETTER_FIT = 0.75
 _STRIDE = BLOCK_SIDE // 2
 # The joint result counts for nothing, and for all, where it promises these ratios of errors.
-_NO_GAIN, _SURE_GAIN = 0.98, 1.25
+_NO_GAIN, _SURE_GAIN = 0.75, 1.05
 # The same, where it fits the data worse than the plane's own result by these sums of squares.
 _CHANCE_MISFIT, _SURE_MISFIT, _MISFIT_WIDTH = 6.0, 14.0, 1.5
 
@@ -62,16 +62,23 @@ def joint_shares(
         powers = np.square(coefficients)
         return _smoothed((powers / (powers + noise) * bands).sum(axis=-1), 1.5) + 1e-6
 
-    ratios = errors(cosines) / errors(np.tensordot(basis, cosines, 1)).mean(axis=0)
+    apart, together = errors(cosines), errors(np.tensordot(basis, cosines, 1)).mean(axis=0)
+    # A detailed plane among plain ones would seem to gain what they lose.
+    ratios = np.minimum(apart, apart.mean(axis=0)) / together
     shares = ((ratios - _NO_GAIN) / (_SURE_GAIN - _NO_GAIN)).clip(0, 1)
     near = _STRIDE // 2
     shares = shares.repeat(_STRIDE, axis=1).repeat(_STRIDE, axis=2)
     return shares[:, near : near + height, near : near + width]
 
 
-def trust(noisy: Matrix, alone: Matrix, joint: Matrix, variances: Matrix) -> Matrix:
-    """1, but falling to 0 around a ghost, or around something brief that `joint` has lost."""
+def reconciled(
+    noisy: Matrix, alone: Matrix, joint: Matrix, share: Matrix, variances: Matrix
+) -> Matrix:
+    """`share` of `joint`, but none around a ghost, or around something brief that it has lost."""
     worse = ((noisy - joint) ** 2 - (noisy - alone) ** 2).sum(axis=0) / variances
     misfit = blur(worse, _MISFIT_WIDTH) * (2 * np.pi * _MISFIT_WIDTH**2)
     doubt = ((misfit - _CHANCE_MISFIT) / (_SURE_MISFIT - _CHANCE_MISFIT)).clip(0, 1)
-    return 1 - np.minimum(2 * blur(doubt, 1), 1)
+    doubt, apart = np.minimum(2 * blur(doubt, 1), 1), (joint - alone) ** 2
+    # The other planes show that it is real, so a brief spot need not be shrunk as one plane would.
+    restored = alone + (noisy - alone) * apart / (apart + variances)
+    return alone + share * (joint + doubt * (restored - joint) - alone)

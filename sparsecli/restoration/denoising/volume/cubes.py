@@ -15,8 +15,8 @@ from sparsecli.records.kinds import Matrix
 from sparsecli.restoration.denoising.volume.runs import Row
 from sparsecli.runtime.parallel import in_bands
 
-_GROUP_SIZE, _STRIDE = 56, 4
-_ROUNDS, _SHARE = 2, 0.5
+_GROUP_SIZE, _STRIDE = ROW, 4
+_ROUNDS, _SHARE = 2, 0.6
 # Planes that are finished at a time, and those that are seen before and after them.
 _SLAB, _MARGIN = 16, 4
 _WINDOW = np.einsum("i,j,k->ijk", *[np.kaiser(SIDE, 2)] * 3).astype(np.float32).ravel()
@@ -79,7 +79,7 @@ def refined(rows: Iterable[Row], count: int) -> Iterator[Row]:
 
 
 def reference(noisy: NDArray, guide: NDArray) -> NDArray:
-    """`Y − 64 (XXᵀ + 64 I)⁻¹ Y` for each group of a volume with noise of σ 1, and the overlaps' mean.
+    """`Y − 64 (XXᵀ + 64 I)⁻¹ Y` for each group, under noise of σ 1, and the overlaps' mean.
 
     X and Y are the centred group in `guide` and in `noisy`, with a cube in each row. This is
     NL-Ridge (Herbreteau and Kervrann, 2022) on the groups of BM4D (Maggioni et al., 2013).

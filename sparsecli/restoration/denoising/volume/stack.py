@@ -20,7 +20,7 @@ from sparsecli.restoration.denoising.method import Job, middle_of
 from sparsecli.restoration.denoising.pipeline import Pipeline
 from sparsecli.restoration.denoising.unrolled import Unrolled
 from sparsecli.restoration.denoising.volume import Volume, cubes
-from sparsecli.restoration.denoising.volume.agreement import joint_shares, motion, trust
+from sparsecli.restoration.denoising.volume.agreement import joint_shares, motion, reconciled
 from sparsecli.restoration.denoising.volume.plane import Plane
 from sparsecli.restoration.denoising.volume.runs import Row, Runs
 from sparsecli.runtime.feedback import Listener, listening
@@ -142,10 +142,9 @@ class _Channels:
     def _finished(self, plane: Plane) -> NDArray:
         if plane.pipeline is None:
             return plane.pixels
-        share = plane.share * trust(plane.noisy, plane.alone, plane.joint, plane.variances)
-        change = plane.alone + share * (plane.joint - plane.alone) - plane.noisy
+        clean = reconciled(plane.noisy, plane.alone, plane.joint, plane.share, plane.variances)
         levels = 1 if plane.levels is None else plane.levels
-        result = plane.pipeline.changed(plane.pixels, change, levels, (0, 0))
+        result = plane.pipeline.changed(plane.pixels, clean - plane.noisy, levels, (0, 0))
         return to_type(result, plane.pixels.dtype)
 
     def denoised(self, planes: Iterator[NDArray]) -> Iterator[NDArray]:
