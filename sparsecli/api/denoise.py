@@ -32,31 +32,42 @@ def denoise(
 ) -> NDArray:
     """Remove noise from an image. Unless it is stated, the noise is estimated.
 
-    Args:
-        image: (height, width) or (height, width, channels), of any type and units. Three channels
-            are RGB. NaN and infinite pixels stay as they are.
-        sigma: The level of white noise in the image's units, or like "10%" of `data_range`.
-        strength: Scales the noise that is removed.
-        chroma: Scales `strength` for colour noise. 0 leaves it.
-        gain: What one photon adds to a value. The variance is `gain · (value − offset) + sigma²`.
-        offset: The value of no light, with `gain`. Default: 0.
-        jpeg_quality: From 1 to 100, if the image was once a JPEG and has not been cropped.
-        method: "combined", "unrolled", "group", "patch" or "ksvd". Default: the first of these
-            that takes `dictionary`.
-        dictionary: Atoms, or a model from `learn(method="unrolled")`.
-        data_range: The value of white. Default: the largest of an integer type.
-        seed: Picks the patches that "ksvd" learns from.
-        jobs: The number of threads. Default: all cores.
+    Parameters
+    ----------
+    image : (height, width) or (height, width, channels) array
+        Of any type and units. Three channels are RGB. NaN and infinite pixels stay as they are.
+    sigma : float or str, optional
+        The level of white noise in the image's units, or like '10%' of `data_range`.
+    strength : float
+        Scales the noise that is removed.
+    chroma : float
+        Scales `strength` for colour noise. 0 leaves that noise in.
+    gain, offset : float, optional
+        A known detector, in the image's units: the variance is `gain · (value − offset) + sigma²`.
+    jpeg_quality : int, optional
+        From 1 to 100, if the image was once a JPEG and has not been cropped since.
+    method : {'combined', 'volume', 'unrolled', 'group', 'patch', 'ksvd'}, optional
+        Left out, it is the best that takes `dictionary`.
+    dictionary : Dictionary or (n_atoms, n_features) array, optional
+        Atoms, or a model from `learn(method='unrolled')`.
+    data_range : float, optional
+        The value of white. Left out, it is the range of an integer type.
+    seed : int
+        Picks the patches that ksvd learns from.
+    jobs : int, optional
+        Threads. The result does not depend on them.
 
-    Returns:
-        An image of the same shape, type and units.
+    Returns
+    -------
+    array
+        Of the image's shape, type and units.
 
-    Example:
-        >>> import numpy as np, sparsecli
-        >>> clean = np.tile(np.linspace(50, 200, 96), (96, 1))
-        >>> noisy = np.random.default_rng(0).normal(clean, 20)
-        >>> bool(np.std(sparsecli.denoise(noisy) - clean) < 4)
-        True
+    Examples
+    --------
+    >>> clean = np.tile(np.linspace(50, 200, 96), (96, 1))
+    >>> noisy = np.random.default_rng(0).normal(clean, 20)
+    >>> bool(np.std(sparsecli.denoise(noisy) - clean) < 4)
+    True
     """
     pixels = as_image(image)
     denoiser = denoiser_for(

@@ -32,9 +32,20 @@ def _spots(side: int, rng: np.random.Generator) -> Matrix:
     return np.tanh(spots / spots.max() * log_uniform(rng, 0.5, 6))
 
 
+def _mottle(side: int, rng: np.random.Generator) -> Matrix:
+    """Grain at every scale, with a σ of 1, and often drawn out into fibres."""
+    down, across = np.fft.fftfreq(side)[:, None], np.fft.rfftfreq(side)
+    angle, stretch = rng.uniform(0, np.pi), log_uniform(rng, 1, 10) ** (rng.random() < 0.5)
+    along = stretch * (down * np.sin(angle) + across * np.cos(angle))
+    frequency = np.hypot(along, down * np.cos(angle) - across * np.sin(angle))
+    response = (frequency + log_uniform(rng, 0.01, 0.08)) ** -rng.uniform(0.9, 1.8)
+    field = np.fft.irfft2(np.fft.rfft2(rng.standard_normal((side, side))) * response, (side, side))
+    return ((field - field.mean()) / field.std()).astype(np.float32)
+
+
 def specimen(images: list[Matrix], side: int, rng: np.random.Generator) -> Matrix:
     """One plane as a microscope sees it: soft, and mostly bright things on a dark ground."""
-    scene = photograph(images, side, rng, float(log_uniform(rng, 0.7, 3)))[:1]
+    scene = photograph(images, side, rng, float(log_uniform(rng, 0.6, 2.2)))[:1]
     choice = rng.random()
     if choice < 0.3:  # Edges pass for membranes and fibres.
         edges = np.hypot(*np.gradient(blur(scene[0], rng.uniform(0.6, 1.5))))
@@ -46,8 +57,11 @@ def specimen(images: list[Matrix], side: int, rng: np.random.Generator) -> Matri
     if rng.random() < 0.4:
         outline = _clouds(side, int(rng.integers(3, 10)), rng) - rng.uniform(-0.5, 1)
         scene = scene * np.clip(outline * log_uniform(rng, 2, 30), 0, 1)
-    scene = blur(scene, rng.uniform(0.4, 1.8)) + rng.random() ** 2 * blur(scene, 5)
-    return scene / (scene.max() or 1)
+    if rng.random() < 0.85:  # Little that lives is smooth.
+        grain = (_mottle(side, rng) + _mottle(side, rng)) * log_uniform(rng, 0.05, 0.4)
+        scene = (scene + rng.random() ** 2 * scene.mean()) * np.exp(grain)
+    scene = blur(scene, rng.uniform(0.3, 1.4)) + rng.random() ** 2 * blur(scene, 5)
+    return scene / np.float32(max(np.percentile(scene, 99.8), scene.max() / 3) or 1)
 
 
 def _print(side: int, rng: np.random.Generator) -> Image.Image:
