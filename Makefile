@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 SPARSECLI ?= $(BIN)/sparsecli
 INSTALLED := $(if $(filter file,$(origin SPARSECLI)),$(VENV)/installed)
 
-.PHONY: demo test lint bench batch dictionaries pictures clean
+.PHONY: demo test lint bench batch dictionaries estimator pictures clean
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -116,33 +116,32 @@ $(WORK)/holes.png: $(UNSEEN)/immunohistochemistry.png | $(WORK)
 SPARSECLI_DATA ?= ../shared/data
 export SPARSECLI_DATA
 BUILT := build/dictionaries
-SHIPPED := patches denoise-gray denoise-rgb inpaint upscale-2 upscale-3 upscale-4
+DENOISERS := $(foreach space,gray rgb,denoise-$(space) denoise-$(space)-real)
+SHIPPED := patches $(DENOISERS) inpaint upscale-2 upscale-3 upscale-4
 UNROLLED := $(BIN)/sparsecli learn --method unrolled
 
 dictionaries: $(SHIPPED:%=$(BUILT)/%.npz)
 	cp $^ sparsecli/data
 
+# The models for real noise learn from its estimates, so run this before `make dictionaries`.
+estimator: build/training-large | $(VENV)/with-train
+	$(BIN)/python -m training.estimator $< sparsecli/data/estimator.npy
+
 build/training-%: | $(VENV)/installed
-	$(BIN)/python -m benchmarks.training_set $* $@
+	$(BIN)/python -m training.images $* $@
 	mkdir -p $(BUILT)
 
-$(BUILT)/patches.npz: build/training-gray
+$(BUILT)/patches.npz: build/training-small
 	$(BIN)/sparsecli learn $< --color-space gray --iterations 300 -o $@
 
-$(BUILT)/upscale-%.npz: build/training-gray
+$(BUILT)/upscale-%.npz: build/training-small
 	$(BIN)/sparsecli learn $< --method coupled --scale $* -o $@
 
-$(BUILT)/first-gray.npz: build/training-gray | $(VENV)/with-train
-	$(UNROLLED) $< --color-space gray --iterations 24000 -o $@
+$(BUILT)/denoise-%.npz: build/training-large | $(VENV)/with-train
+	$(UNROLLED) $< --task denoise-white --color-space $* --steps 26 --batch-size 6 --iterations 30000 -o $@
 
-$(BUILT)/first-rgb.npz: build/training-rgb | $(VENV)/with-train
-	$(UNROLLED) $< --color-space rgb --steps 16 --iterations 17000 -o $@
+$(BUILT)/denoise-%-real.npz: build/training-large | $(VENV)/with-train
+	$(UNROLLED) $< --task denoise-real --color-space $* --steps 26 --batch-size 6 --iterations 15000 -o $@
 
-$(BUILT)/denoise-gray.npz: build/training-gray $(BUILT)/first-gray.npz
-	$(UNROLLED) $< --init $(lastword $^) --learning-rate 0.0015 --iterations 15000 -o $@
-
-$(BUILT)/denoise-rgb.npz: build/training-rgb $(BUILT)/first-rgb.npz
-	$(UNROLLED) $< --init $(lastword $^) --learning-rate 0.0015 --iterations 9000 -o $@
-
-$(BUILT)/inpaint.npz: build/training-gray | $(VENV)/with-train
+$(BUILT)/inpaint.npz: build/training-small | $(VENV)/with-train
 	$(UNROLLED) $< --color-space gray --task inpaint --steps 20 --iterations 9000 -o $@

@@ -5,7 +5,17 @@ from importlib import import_module
 
 from benchmarks.measuring import machine
 
-PARTS = ("coding", "learning", "denoising", "inpainting", "upscaling", "recognition", "scale")
+PARTS = (
+    "coding",
+    "learning",
+    "denoising",
+    "real_noise",
+    "volumes",
+    "inpainting",
+    "upscaling",
+    "recognition",
+    "scale",
+)
 
 if unknown := set(sys.argv[1:]) - set(PARTS):
     sys.exit(f"no such part: {', '.join(unknown)}. The parts are: {', '.join(PARTS)}")

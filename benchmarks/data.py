@@ -49,10 +49,15 @@ def with_noise(clean: list[NDArray], sigma: float) -> list[NDArray]:
     ]
 
 
-def psnr(results: Iterable[NDArray], truths: Iterable[NDArray]) -> str:
+def psnrs(results: Iterable[NDArray], truths: Iterable[NDArray]) -> NDArray:
     pairs = zip(results, truths, strict=True)
     errors = [np.mean((np.clip(each, 0, 255).astype(float) - truth) ** 2) for each, truth in pairs]
-    return f"{np.mean(10 * np.log10(255**2 / np.array(errors))):.2f}"
+    with np.errstate(divide="ignore"):
+        return 10 * np.log10(255**2 / np.array(errors))
+
+
+def psnr(results: Iterable[NDArray], truths: Iterable[NDArray]) -> str:
+    return f"{psnrs(results, truths).mean():.2f}"
 
 
 @cache

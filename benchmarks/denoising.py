@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 
 import bm3d
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -64,9 +63,6 @@ def _other_noise(grey: Images) -> Iterator[list[object]]:
          "`bm3d_rgb`", lambda x: bm3d.bm3d_rgb(x, 25)),
         (f"Set12, Poisson with a peak of {PEAK}, no options", counts, grey, 255 / PEAK, "",
          "Anscombe and `bm3d`, told the gain", _anscombe_bm3d),
-        ("High-ISO photographs, no options", images("camera-noise", "*_real.png"),
-         images("camera-noise", "*_mean.png"), 1, "",
-         "OpenCV non-local means, h 5", lambda x: cv2.fastNlMeansDenoisingColored(x, None, 5, 5)),
     ]:  # fmt: skip
         ours, theirs = (
             [psnr((each * float(unit) for each in found), truths), duration(seconds)]
@@ -80,4 +76,4 @@ def main() -> None:
         header = "Method | σ 15 | σ 25 | σ 50 | Time at σ 25 | Speed"
         table("Denoising Set12", header, _white_noise(images("set12")))
         header = "Images | PSNR | Time | Peer | PSNR | Time"
-        table("Colour and real noise", header, _other_noise(images("set12")))
+        table("Colour and photons", header, _other_noise(images("set12")))

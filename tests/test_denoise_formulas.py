@@ -74,7 +74,12 @@ def spoilt(name):
 
 @pytest.mark.parametrize(
     ("name", "score"),
-    [("denoise-gray", 0), ("denoise-rgb", 0), ("denoise-gray-real", 0), ("denoise-rgb-real", 0)],
+    [
+        ("denoise-gray", 31.48),
+        ("denoise-rgb", 33.79),
+        ("denoise-gray-real", 30.34),
+        ("denoise-rgb-real", 32.12),
+    ],
 )
 def test_the_shipped_models_keep_their_scores(name, score):
     clean, image, options = spoilt(name)

@@ -1,5 +1,7 @@
 """Images side by side for people to compare, on one scale that makes them visible."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -39,7 +41,7 @@ def around_grey(differences: list[NDArray]) -> list[Picture]:
     return [_drawn(each, -reach, reach) for each in differences]
 
 
-def captioned(rows: list[list[tuple[str, Picture | None]]]) -> Picture:
+def captioned(rows: Sequence[Sequence[tuple[str, Picture | None]]]) -> Picture:
     """A table of pictures of one size, each over a few words. Small ones are magnified."""
     from PIL import Image, ImageDraw, ImageFont
 

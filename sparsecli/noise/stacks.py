@@ -26,10 +26,10 @@ def _survey(plane: NDArray) -> Survey:
     return Survey.of(plane, Scaling.of(plane, finite_bounds(plane), None))
 
 
-def fresh_share(first: NDArray, second: NDArray, noise: Noise) -> float:
+def fresh_share(pair: Sequence[NDArray], noise: Noise) -> float:
     """The variance that two planes' difference shows, as a share of the noise's. Change adds."""
-    blocks = tuple(slice(0, max(1, side // 8)) for side in first.shape[:2])
-    planes = [pixels_of(each, (blocks[0], blocks[1]), (0, 0)) for each in (first, second)]
+    blocks = tuple(slice(0, max(1, side // 8)) for side in pair[0].shape[:2])
+    planes = [pixels_of(each, (blocks[0], blocks[1]), (0, 0)) for each in pair]
     difference = np.subtract(*planes, dtype=float) / noise.sigma
     brightness = mix(opponent_axes(len(difference))[:1], difference.clip(-1e6, 1e6))[0]
     shown = band_powers(blocks_of(brightness)).mean(axis=(0, 1)) / 2
@@ -52,7 +52,7 @@ class StackNoise:
         verdict = Verdict.on(surveys, pairs[0][0].shape[2])
         found = list(map(verdict.noise_in, surveys))
         typical = sorted(found, key=lambda noise: noise.sigma)[len(found) // 2]
-        shares = [fresh_share(*x, n) for x, n in zip(pairs, found, strict=True) if n.sigma]
+        shares = [fresh_share(x, n) for x, n in zip(pairs, found, strict=True) if n.sigma]
         share = float(np.median(shares or 0))
         correction = share**0.5 if _AGREEING[0] < share < _AGREEING[1] else 1.0
         return cls(verdict, replace(typical, sigma=typical.sigma * correction), correction)

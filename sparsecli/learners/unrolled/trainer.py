@@ -94,13 +94,15 @@ class Trainer:
         if batch.spectra is not None:
             fitted = (weights.analysis, self._values["response"], self._stages, batch.spectra)
             levels = thresholds(*fitted, self._tensor)
-        for stage, level, analysis, *gate, synthesis in zip(
+        for stage, level, analysis, inner, outer, biases, synthesis in zip(
             self._stages, *(each.unbind() for each in (levels, *weights)), strict=True
         ):
             if (visible := stage.channels * PATCH_AREA) < len(analysis) - PATCH_AREA:
                 analysis = torch.cat([analysis[:visible], analysis[-PATCH_AREA:]])
                 synthesis = torch.cat([synthesis[:, :visible], synthesis[:, -PATCH_AREA:]], 1)
-            yield Weights(analysis / level[:, None], *gate, synthesis * level[..., None])
+            yield Weights(
+                analysis / level[:, None], inner, outer, biases, synthesis * level[..., None]
+            )
 
     def restore(self, batch: Batch) -> Tensor:
         steps = list(self._steps(batch))

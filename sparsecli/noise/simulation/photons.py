@@ -16,7 +16,9 @@ def _detected(scene: Matrix, peak: float, rng: np.random.Generator) -> Shot:
     spread = rng.uniform(0.2, 1) ** 2 if rng.random() < 0.5 else 0
     counts = rng.gamma(counts / spread, spread).astype(np.float32) if spread else counts
     typical = np.sqrt(rate.mean())
-    read = rng.choice([0, log_uniform(rng, 0.02, 0.5), typical * log_uniform(rng, 0.2, 3)])
+    read = rng.choice(
+        np.array([0, log_uniform(rng, 0.02, 0.5), typical * log_uniform(rng, 0.2, 3)])
+    )
     noise = counts - rate + np.float32(read) * white_like(rate, rng)
     variance, choice = rate * (1 + spread) + read**2, rng.random()
     if choice < 0.3:  # Colour filters, intensifiers and resampling mix neighbours.

@@ -40,7 +40,7 @@ class Shot:
         subsampling = rng.choice(["4:2:0", "4:2:2", "4:4:4"], p=[0.6, 0.25, 0.15])
         image = Image.fromarray(to_type(pixels.squeeze(), np.uint8))
         image.save(file := BytesIO(), "JPEG", quality=quality, subsampling=str(subsampling))
-        saved = np.atleast_3d(Image.open(file))[shift[0] :, shift[1] :]
+        saved = np.atleast_3d(np.asarray(Image.open(file)))[shift[0] :, shift[1] :]
         known = not shift.any() and rng.random() < 0.7
         return Shot(
             np.moveaxis(saved, -1, 0).astype(np.float32), self.mean.clip(0, WHITE), self.kind,

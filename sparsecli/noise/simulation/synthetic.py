@@ -52,7 +52,7 @@ def correlated_shot(images: list[Matrix], side: int, rng: np.random.Generator) -
     if choice < 0.6:
         widths = rng.uniform(0.4, 1.3) + rng.uniform(0, 1.5) * np.array([0, 1, 1]) * (choice < 0.3)
         noise = np.stack([blur(plane, width) for plane, width in zip(noise, widths, strict=False)])
-        noise[1:] *= rng.choice([0, 1, log_uniform(rng, 0.3, 2)], p=[0.15, 0.45, 0.4])
+        noise[1:] *= rng.choice([0, 1, float(log_uniform(rng, 0.3, 2))], p=[0.15, 0.45, 0.4])
         noise = mix(opponent_axes(len(noise)).T, noise / noise.std())
     shot = Shot(picture + log_uniform(rng, 4, 30) * noise, picture, "correlated")
     return shot.as_jpeg(int(rng.integers(50, 98)), rng) if choice > 0.5 else shot.in_8_bits()
@@ -65,7 +65,7 @@ def resized_shot(images: list[Matrix], side: int, rng: np.random.Generator) -> S
     noise = log_uniform(rng, 5, 35) * white_like(picture, rng)
     method = _FILTERS[rng.integers(3)] if rng.random() < 0.92 else Image.Resampling.NEAREST
     noisy, mean = (
-        np.stack([Image.fromarray(plane).resize((side, side), method) for plane in planes])
+        np.array([Image.fromarray(plane).resize((side, side), method) for plane in planes])
         for planes in ((picture + noise).clip(0, WHITE), picture)
     )
     shot = Shot(noisy, mean, "correlated")

@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,11 +44,11 @@ class Runs:
     repeated: float = 0.0
 
     def _add(self, run: list[Plane]) -> None:
-        basis = reduce(np.kron, map(cosine_basis, self.lengths)).astype(np.float32)
+        basis = np.kron(*map(cosine_basis, self.lengths)).astype(np.float32)
         variances = np.mean([_moved(x.variances, x, -1) for x in run], axis=0)
         firsts = np.stack([_moved(x.alone[0], x, -1) for x in run])
         shares = joint_shares(firsts, variances, self.spectrum, basis)
-        tapers = reduce(np.kron, (np.hanning(length + 2)[1:-1] for length in self.lengths))
+        tapers = np.kron(*(np.hanning(length + 2)[1:-1] for length in self.lengths))
         for plane, taper in zip(run, tapers.tolist(), strict=True):
             plane.weight += taper
         if shares.mean() < _WORTHWHILE:

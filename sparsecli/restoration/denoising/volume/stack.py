@@ -151,7 +151,7 @@ class _Channels:
         planes, noise = (plane[..., self.channels] for plane in planes), self.part.noise
         if self._job is None:
             return ordered_map(self._by_itself, planes)
-        fresh = float(np.median([fresh_share(*pair, noise) for pair in self._pairs]))
+        fresh = float(np.median([fresh_share(pair, noise) for pair in self._pairs]))
         # A σ that is told too high is a wish for more smoothing, and no sign of repeated noise.
         repeated = 1 - fresh if fresh < (_FRESH if self._estimate else _FRESH / 10) else 0.0
         runs = Runs(self._run_lengths(), partial(_cleaned, self._model), noise.spectrum, repeated)
