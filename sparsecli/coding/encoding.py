@@ -132,7 +132,7 @@ def _code(parts: list[_Part], dictionary: Dictionary, options: Options) -> Codes
             listener().progress(len(errors), len(chunks))
             yield codes
 
-    matrix = _as_csr(stack(coded(), coder.dtype), len(dictionary.atoms))
+    matrix = _as_csr(stack(coded(), firsts[-1], coder.dtype), len(dictionary.atoms))
     coder.warn_if_unfinished()
     return Codes(
         matrix, dictionary.digest, sum(errors) / max(matrix.shape[0], 1), means=joined(means),

@@ -10,7 +10,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from sparsecli.kernels.blocks import Array
-from sparsecli.kernels.lanes import greater_bits, lanes, largest, load, maximum, splat, store
+from sparsecli.kernels.lanes import Lanes, greater_bits, lanes, largest, load, maximum, splat, store
 from sparsecli.kernels.simd import at
 from sparsecli.runtime.compiling import inlined, kernel
 
@@ -20,55 +20,63 @@ SOLVED, UNFINISHED, DOUBTFUL, DIVERGED = range(4)
 AHEAD = 8
 # Between these, no square of a row's values has overflowed, and none that counts has vanished.
 _LEAST_ENERGY, _MOST_ENERGY = 1e-280, 1e280
+_LEAST_NORM = np.finfo(np.float64).tiny
 
 
 @inlined
-def _norm(row: Array) -> float:
-    energy = 0.0
-    for feature in range(len(row)):
-        energy += np.float64(row[feature]) ** 2
-    if row.itemsize < 8 or _LEAST_ENERGY < energy < _MOST_ENERGY or np.isnan(energy):
+def _norm(rows: Array, first: int, end: int) -> float:
+    """Of some rows of a C-contiguous array, taken together."""
+    places, energy = range(first * rows.shape[1], end * rows.shape[1]), 0.0
+    for place in places:
+        energy += np.float64(at(rows, place)) ** 2
+    if rows.itemsize < 8 or _LEAST_ENERGY < energy < _MOST_ENERGY or np.isnan(energy):
         return np.sqrt(energy)
     norm = 0.0
-    for feature in range(len(row)):
-        norm = np.hypot(norm, row[feature])
+    for place in places:
+        norm = np.hypot(norm, at(rows, place))
     return norm
 
 
 @kernel
 def row_norms(rows: Array) -> Array:
     """Euclidean norms in float64, at any scale."""
-    norms = np.empty(len(rows))
+    norms, in_order = np.empty(len(rows)), np.ascontiguousarray(rows)
     for row in range(len(rows)):
-        norms[row] = _norm(rows[row])
+        norms[row] = _norm(in_order, row, row + 1)
     return norms
 
 
 @kernel
-def divide_rows(rows: Array, norms: Array, out: Array) -> None:
-    """In float64, which holds the reciprocal of any float32."""
-    for row in range(len(rows)):
-        inverse = 1 / norms[row]
-        for feature in range(rows.shape[1]):
-            out[row, feature] = rows[row, feature] * inverse
+def to_unit_length(rows: Array, run: int, out: Array, norms: Array) -> bool:
+    """Divide each `run` of rows by its norm, or a blank one by 1. Says whether all are finite."""
+    for first in range(0, len(rows), run):
+        norm = _norm(rows, first, min(first + run, len(rows)))
+        if not np.isfinite(norm):
+            return False
+        inverse = 1 / (norm := norm if norm > _LEAST_NORM else 1.0)
+        for row in range(first, min(first + run, len(rows))):
+            norms[row] = norm
+            for feature in range(rows.shape[1]):
+                out[row, feature] = rows[row, feature] * inverse
+    return True
 
 
 @kernel
 def restore_units(
     starts: Array, indices: Array, weights: Array, norms: Array, scales: Array,
-    trusted: float, least: float, most: float, verdicts: Array,
+    trusted: float, widest: float, verdicts: Array,
 ) -> None:  # fmt: skip
     """Turn the codes of unit patches and scaled atoms into true ones, and doubt some.
 
     A code longer than `trusted` has atoms that nearly cancel, which magnifies their rounding.
-    One that is scaled by under `least` or over `most` may not fit its type.
+    One that is scaled by more than `widest`, up or down, may not fit its type.
     """
     for patch in range(len(norms)):
         energy, fits = 0.0, True
         for entry in range(starts[patch], starts[patch + 1]):
             scale = scales[np.uint32(indices[entry])] * norms[patch]
             energy += np.float64(weights[entry]) ** 2
-            fits &= (least < scale) & (scale < most)
+            fits &= (1 / widest <= scale) & (scale <= widest)
             weights[entry] *= scale
         if not (fits and energy <= trusted**2):
             verdicts[patch] = DOUBTFUL
@@ -119,6 +127,15 @@ def masked_gram_row(columns: Array, known: Array, features: Array, atom: int, ou
             row = features[slot] * width
             products += load(columns, row + start) * at(columns, row + atom)
         store(out, start, products)
+
+
+@inlined
+def orthogonalised(rest: Lanes, rows: Array, first: int, end: int, atom: int, start: int) -> Lanes:
+    """A part of an atom's Gram row, without what the directions `rows.flat[first:end]` explain."""
+    while first < end:  # LLVM would unroll a range, which costs more than it saves here.
+        rest -= load(rows, first + start) * at(rows, first + atom)
+        first += rows.shape[1]
+    return rest
 
 
 @inlined

@@ -16,9 +16,20 @@ from sparsecli.kernels.codes import (
     correlate,
     correlated,
     masked_gram_row,
+    orthogonalised,
     subtract_row,
 )
-from sparsecli.kernels.lanes import Lanes, best_index, lanes, larger, load, splat, store, tagged
+from sparsecli.kernels.lanes import (
+    Lanes,
+    best_index,
+    lanes,
+    larger,
+    load,
+    roughly_over,
+    splat,
+    store,
+    tagged,
+)
 from sparsecli.kernels.simd import at
 from sparsecli.runtime.compiling import inlined, kernel
 
@@ -26,13 +37,16 @@ from sparsecli.runtime.compiling import inlined, kernel
 LIGHT = 0.01
 # An atom that is within this factor of being dependent makes a first try doubtful.
 _SHAKY = 100
+# So many patches are pursued together, each with these rows of `scratch` to itself.
+IN_STEP = 2
+_REMAINING, _ALONG, _INVERSES, _FOUND, _MASKED_ROW, BASIS = range(6)
 
 
 @inlined
 def _gains(pull: Lanes, remaining: Lanes, floors: Array, start: int, positive: bool) -> Lanes:
     """How much each atom would lower the squared residual, with its index in the low bits."""
     squares = pull * (abs(pull) if positive else pull)
-    return tagged(squares / larger(remaining, load(floors, start)), start, len(floors))
+    return tagged(roughly_over(squares, larger(remaining, load(floors, start))), start, len(floors))
 
 
 @inlined
@@ -45,27 +59,17 @@ def _best_atom(pull: Array, remaining: Array, floors: Array, positive: bool) -> 
 
 
 @inlined
-def _orthogonalised(rows: Array, row: int, basis: Array, size: int, atom: int, start: int) -> Lanes:
-    """A part of an atom's Gram row, without what the first `size` directions explain."""
-    width = basis.shape[1]
-    rest = load(rows, row * width + start)
-    for step in range(size):
-        rest -= load(basis, step * width + start) * at(basis, step * width + atom)
-    return rest
-
-
-@inlined
 def _back_substitute(
     basis: Array, chosen: Array, inverses: Array, along: Array, size: int, found: Array
 ) -> tuple[Real, Real]:
     """Turn coordinates along the basis into weights. Gives the least and their sum of squares."""
     least, energy, width = np.inf, 0.0, basis.shape[1]
-    for start in range(0, size, lanes(found)):
-        store(found, start, load(along, start))
     for step in range(size - 1, -1, -1):
-        found[step] = weight = found[step] * inverses[step]
-        for earlier in range(step):
-            found[earlier] -= at(basis, earlier * width + chosen[step]) * weight
+        weight, later = along[step], size - 1
+        while later > step:
+            weight -= at(basis, step * width + at(chosen, later)) * at(found, later)
+            later -= 1
+        found[step] = weight = weight * inverses[step]
         least, energy = min(least, weight), energy + weight * weight
     return least, energy
 
@@ -88,6 +92,75 @@ def _append_sorted(
         indices[place], weights[place] = chosen[step], found[step]
 
 
+@inlined
+def _weigh(own: Array, chosen: Array, size: int) -> tuple[Real, Real]:
+    return _back_substitute(own[BASIS:], chosen, own[_INVERSES], own[_ALONG], size, own[_FOUND])
+
+
+@inlined
+def _pursue_in_step(
+    pulls: Array, columns: Array, gram: Array, scratch: Array, verdicts: Array,
+    chosen: Array, sizes: Array, spare: Array, hefts: Array,
+    positive: bool, floors: Array, independence: float, least_gain: float, heaviest: float,
+    known: Array, features: Array,
+) -> None:  # fmt: skip
+    """Choose atoms for a few patches, until each has used up its `spare` squared residual.
+
+    A step must wait for the last one's arg-max. The patches take turns, so that the processor has
+    another's step to work on meanwhile. Past a patch's chosen atoms lies its next candidate.
+    """
+    width, height, most = scratch.shape[1], len(scratch) // IN_STEP, chosen.shape[1]
+    masked, first_try, busy, turn = len(known) > 0, heaviest == np.inf, 0, np.uint32(0)
+    for member in range(len(pulls)):
+        remaining = scratch[member * height + _REMAINING]
+        chosen[member, 0] = _best_atom(pulls[member], remaining, floors, positive)
+        sizes[member], hefts[member], busy = 0, 0, busy + (spare[member] > 0)
+    while busy:
+        member = turn = np.uint32((turn + 1) % IN_STEP)
+        if not spare[member] > 0:
+            continue
+        size, top = sizes[member], member * height
+        atom, pull, remaining = chosen[member, size], member * width, (top + _REMAINING) * width
+        correlation, rest = at(pulls, pull + atom), at(scratch, remaining + atom)
+        energy = correlation * (abs(correlation) if positive else correlation)
+        if not energy > least_gain * max(rest, independence):
+            spare[member], busy = 0, busy - 1
+            continue
+        scratch[np.uint32(top + _INVERSES), size] = inverse = pulls.dtype.type(1) / np.sqrt(rest)
+        scratch[np.uint32(top + _ALONG), size] = step = correlation * inverse
+        if positive or not first_try or not rest > _SHAKY * independence:
+            own = scratch[top : top + height]
+            least, heft = _weigh(own, chosen[member], np.int64(size) + 1)
+            if first_try and not rest > _SHAKY * independence:
+                verdicts[member] = DOUBTFUL
+            pays = _pays(step * step, hefts[member], heft, heaviest)
+            if not (rest > independence and pays and (least > 0 or not positive)):
+                own[_REMAINING, atom] = np.inf
+                chosen[member, size] = _best_atom(pulls[member], own[_REMAINING], floors, positive)
+                continue
+            hefts[member] = heft
+        sizes[member], spare[member] = size + 1, spare[member] - step * step
+        if size + 1 == most or not spare[member] > 0:
+            spare[member], busy = 0, busy - 1
+            continue
+        rows, row = gram, atom * width
+        if masked:
+            masked_gram_row(columns, known[member], features, atom, scratch[top + _MASKED_ROW])
+            rows, row = scratch, (top + _MASKED_ROW) * width
+            scratch[top + _REMAINING, atom] = np.inf
+        best, basis, new = splat(pulls, 0), (top + BASIS) * width, (top + BASIS + size) * width
+        for start in range(0, width, lanes(pulls)):
+            direction = orthogonalised(load(rows, row + start), scratch, basis, new, atom, start)
+            direction *= inverse
+            values = load(pulls, pull + start) - direction * step
+            left = load(scratch, remaining + start) - direction * direction
+            store(scratch, new + start, direction)
+            store(pulls, pull + start, values)
+            store(scratch, remaining + start, left)
+            best = larger(best, _gains(values, left, floors, start, positive))
+        chosen[member, sizes[member]] = best_index(best, width)
+
+
 @kernel
 def orthogonal_pursuit(
     patches: Array, columns: Array, gram: Array, ahead: Array, scratch: Array,
@@ -101,54 +174,24 @@ def orthogonal_pursuit(
     under `independence` remains, or if it gains too little for the weights that it takes: only
     explaining the whole patch is worth a code as long as `heaviest`.
     """
-    remaining, along, inverses, found = scratch[0], scratch[1], scratch[2], scratch[3]
-    masked_row, basis = scratch[4:5], scratch[5:]
-    chosen, features = np.empty(most, np.int32), np.empty(len(columns), np.int64)
-    width, masked, end, one = len(remaining), len(known) > 0, 0, scratch.dtype.type(1)
-    watchful = positive or heaviest < np.inf
-    for patch in range(len(patches)):
-        pull = ahead[correlated(patches, patch, columns, ahead)]
-        copy_row(lengths, patch, remaining)
-        size, error, heft, atom = 0, 1.0, 0.0, _best_atom(pull, remaining, floors, positive)
-        while error > allowed[patch]:
-            energy = pull[atom] * (abs(pull[atom]) if positive else pull[atom])
-            if not energy > least_gain * max(remaining[atom], independence):
-                break
-            inverse = one / np.sqrt(remaining[atom])
-            chosen[size], inverses[size], along[size] = atom, inverse, pull[atom] * inverse
-            usable = remaining[atom] > independence
-            if usable and watchful:
-                least, after = _back_substitute(basis, chosen, inverses, along, size + 1, found)
-                usable = (least > 0 or not positive) and _pays(
-                    along[size] ** 2, heft, after, heaviest
-                )
-                heft = after if usable else heft
-            if remaining[atom] < _SHAKY * independence and heaviest == np.inf:
-                verdicts[patch] = DOUBTFUL
-            if not usable or masked:
-                remaining[atom] = np.inf
-            if not usable:
-                atom = _best_atom(pull, remaining, floors, positive)
-                continue
-            step, size, error = along[size], size + 1, error - along[size] ** 2
-            if size == most or error <= allowed[patch]:
-                break
-            if masked:
-                masked_gram_row(columns, known[patch], features, atom, masked_row[0])
-            rows, row = (masked_row, np.uint32(0)) if masked else (gram, atom)
-            best = splat(pull, 0)
-            for start in range(0, width, lanes(pull)):
-                direction = _orthogonalised(rows, row, basis, size - 1, atom, start) * inverse
-                values = load(pull, start) - direction * step
-                left = load(remaining, start) - direction * direction
-                store(basis, (size - 1) * width + start, direction)
-                store(pull, start, values)
-                store(remaining, start, left)
-                best = larger(best, _gains(values, left, floors, start, positive))
-            atom = best_index(best, width)
-        _back_substitute(basis, chosen, inverses, along, size, found)
-        _append_sorted(chosen, found, size, indices, weights, end)
-        counts[patch], end = size, end + size
+    chosen, sizes = np.empty((IN_STEP, most), np.uint32), np.empty(IN_STEP, np.uint32)
+    spare, hefts, features = np.zeros(IN_STEP), np.zeros(IN_STEP), np.empty(len(columns), np.int64)
+    height, end = len(scratch) // IN_STEP, 0
+    for first in range(0, len(patches), IN_STEP):
+        row, count = correlated(patches, first, columns, ahead), min(IN_STEP, len(patches) - first)
+        for member in range(count):
+            copy_row(lengths, first + member, scratch[member * height + _REMAINING])
+            spare[member] = max(1 - allowed[first + member], 0)
+        _pursue_in_step(
+            ahead[row : row + count], columns, gram, scratch, verdicts[first:], chosen, sizes,
+            spare, hefts, positive, floors, independence, least_gain, heaviest, known[first:],
+            features,
+        )  # fmt: skip
+        for member in range(count):
+            own, size = scratch[member * height :], np.int64(sizes[member])
+            _weigh(own, chosen[member], size)
+            _append_sorted(chosen[member], own[_FOUND], size, indices, weights, end)
+            counts[first + member], end = size, end + size
 
 
 @inlined
@@ -173,7 +216,7 @@ def joint_pursuit(
     """`orthogonal_pursuit` with one support for each run of patches, which is of unit length."""
     remaining, inverses, found = scratch[0], scratch[1], scratch[2]
     along, basis = scratch[3 : 3 + most_in_run], scratch[3 + most_in_run :]
-    chosen, width, end = np.empty(most, np.int32), len(remaining), 0
+    chosen, width, end = np.empty(most, np.uint32), len(remaining), 0
     for first in range(0, len(patches), most_in_run):
         run = min(most_in_run, len(patches) - first)
         correlate(patches, first, run, columns, pulls)
@@ -202,7 +245,8 @@ def joint_pursuit(
                 break
             best = splat(pulls, 0)
             for start in range(0, width, lanes(pulls)):
-                direction = _orthogonalised(gram, atom, basis, size - 1, atom, start) * inverse
+                row = load(gram, atom * width + start)
+                direction = orthogonalised(row, basis, 0, (size - 1) * width, atom, start) * inverse
                 left, squares = load(remaining, start) - direction * direction, splat(pulls, 0)
                 store(basis, (size - 1) * width + start, direction)
                 store(remaining, start, left)

@@ -21,17 +21,22 @@ from sparsecli.kernels.codes import (
     correlated,
     fill,
     masked_gram_row,
+    orthogonalised,
 )
 from sparsecli.kernels.lanes import (
     Lanes,
+    best_index,
+    greater_bits,
     if_greater,
     lane_numbers,
     lanes,
     larger,
     largest,
     load,
+    roughly_over,
     splat,
     store,
+    tagged,
 )
 from sparsecli.kernels.simd import at
 from sparsecli.runtime.compiling import inlined, kernel
@@ -41,29 +46,43 @@ _LEAST_ROOM = 1e-30
 
 
 @inlined
-def _entry_levels(pull: Lanes, slope: Lanes, costs: Lanes, noise: float, positive: bool) -> Lanes:
-    """The λ at which each atom would enter. A correlation under `noise` is no reason to."""
-    room = if_greater(pull, 0, costs - slope, costs + slope)
-    return ((pull if positive else abs(pull)) - noise) / larger(room, _LEAST_ROOM)
+def _entry_levels(
+    pull: Lanes, slope: Lanes, costs: Array, start: int, noise: float, positive: bool
+) -> Lanes:
+    """Roughly the λ at which each atom would enter. A correlation under `noise` is no reason to."""
+    own = load(costs, start)
+    room = larger(if_greater(pull, 0, own - slope, own + slope), _LEAST_ROOM)
+    return tagged(roughly_over((pull if positive else abs(pull)) - noise, room), start, len(costs))
 
 
 @inlined
-def _best_of(levels: Lanes, where: Lanes) -> tuple[float, int]:
-    """Finish an arg-max, given each lane's best level and where that was found."""
-    best = largest(levels)
-    return best, int(largest(if_greater(best, levels, 0, where)))
+def _entry_level(
+    pull: Array, slope: Array, costs: Array, atom: int, noise: float, positive: bool
+) -> float:
+    """The same for one atom, exactly. Of two that nearly tie, the second follows at once."""
+    room = costs[atom] - (slope[atom] if pull[atom] > 0 else -slope[atom])
+    return ((pull[atom] if positive else abs(pull[atom])) - noise) / max(room, _LEAST_ROOM)
 
 
 @inlined
-def _next_to_enter(
-    pull: Array, slope: Array, costs: Array, noise: float, positive: bool
-) -> tuple[float, int]:
-    best, where, numbers = splat(pull, 0), splat(pull, 0), lane_numbers(pull)
+def _next_to_enter(pull: Array, slope: Array, costs: Array, noise: float, positive: bool) -> int:
+    best = splat(pull, 0)
     for start in range(0, len(costs), lanes(pull)):
-        own = load(costs, start)
-        levels = _entry_levels(load(pull, start), load(slope, start), own, noise, positive)
-        best, where = larger(levels, best), if_greater(levels, best, numbers + start, where)
-    return _best_of(best, where)
+        values, rates = load(pull, start), load(slope, start)
+        best = larger(best, _entry_levels(values, rates, costs, start, noise, positive))
+    return best_index(best, len(costs))
+
+
+@inlined
+def _any_leaves(
+    pull: Array, slope: Array, signs: Array, width: int, used: int, level: float
+) -> bool:
+    """Whether a weight has changed its sign by the time that λ is down to `level`."""
+    bits = 0
+    for start in range(width, used, lanes(pull)):
+        against = (load(pull, start) + load(slope, start) * level) * load(signs, start - width)
+        bits |= greater_bits(against, 0)
+    return bits != 0
 
 
 @inlined
@@ -140,14 +159,19 @@ def follow_path(
         fill(slope, 0)
         # The squared residual is error + λ²·steepness. An infinite cost keeps an atom out.
         size, error, steepness, level, entered, used = 0, 1.0, 0.0, 1 / _LEAST_ROOM, -1, width
-        entry, atom = _next_to_enter(pull, slope, costs, noise, positive)
+        atom = _next_to_enter(pull, slope, costs, noise, positive)
         turns = 0
         while allowed[patch] < 1:
-            leaving, event, stop = -1, entry, targets[patch]
-            for slot in range(size if lasso else 0):
-                fit, drift = -pull[width + slot] * signs[slot], slope[width + slot] * signs[slot]
-                if (drift < 0) & (fit < event * drift) & (slot != entered):
-                    leaving, event = slot, fit / drift
+            leaving, stop = -1, targets[patch]
+            event = _entry_level(pull, slope, costs, atom, noise, positive)
+            if lasso and _any_leaves(pull, slope, signs, width, used, event):
+                for slot in range(size):
+                    fit, drift = (
+                        -pull[width + slot] * signs[slot],
+                        slope[width + slot] * signs[slot],
+                    )
+                    if drift < 0 and fit < event * drift and slot != entered:
+                        leaving, event = slot, fit / drift
             if error < allowed[patch]:
                 stop = max(stop, np.sqrt((allowed[patch] - error) / steepness))
             event = event if event > stop + margin else stop
@@ -163,7 +187,7 @@ def follow_path(
                         remaining -= at(basis, row * pitch + atom) ** 2
                 costs[atom] = np.inf
                 if size != nonzeros and (size == len(basis) or not remaining > independence):
-                    entry, atom = _next_to_enter(pull, slope, costs, noise, positive)
+                    atom = _next_to_enter(pull, slope, costs, noise, positive)
                     continue
             level = min(level, event)
             if len(path):
@@ -198,7 +222,7 @@ def follow_path(
             error -= sign * along[row] ** 2
             steepness += sign * tilt[row] ** 2
             pull_step, slope_step = sign * along[row], sign * tilt[row]
-            best, where, numbers = splat(pull, 0), splat(pull, 0), lane_numbers(pull)
+            best, numbers = splat(pull, 0), lane_numbers(pull)
             for start in range(0, used, step):
                 if leaving >= 0:
                     direction = load(basis, row * pitch + start)
@@ -207,9 +231,7 @@ def follow_path(
                         direction = load(gram, rows[row] * width + start)
                     else:
                         direction = if_greater(abs(numbers + (start - width - row)), 0, 0, 1)
-                    for earlier in range(row):
-                        overlap = at(basis, earlier * pitch + atom)
-                        direction -= load(basis, earlier * pitch + start) * overlap
+                    direction = orthogonalised(direction, basis, 0, row * pitch, atom, start)
                     direction *= inverse
                     store(basis, row * pitch + start, direction)
                 values = load(pull, start) - direction * pull_step
@@ -217,10 +239,8 @@ def follow_path(
                 store(pull, start, values)
                 store(slope, start, rates)
                 if start < width:
-                    levels = _entry_levels(values, rates, load(costs, start), noise, positive)
-                    where = if_greater(levels, best, numbers + start, where)
-                    best = larger(levels, best)
-            entry, atom = _best_of(best, where)
+                    best = larger(best, _entry_levels(values, rates, costs, start, noise, positive))
+            atom = best_index(best, width)
             if leaving >= 0:  # The last slot moves into the gap.
                 chosen[leaving], signs[leaving] = chosen[size], signs[size]
                 gap, last = width + leaving, width + size

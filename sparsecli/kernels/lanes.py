@@ -19,6 +19,7 @@ from sparsecli.kernels.simd import LANES
 from sparsecli.runtime.compiling import FAST_MATH, inlined
 
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
+_RECIPROCAL = "llvm.x86.avx512.rcp14.ps.512"
 
 
 class Lanes(types.Type):
@@ -182,6 +183,30 @@ def largest(_: Any, vector: Any) -> Any:
         return builder.bitcast(_largest_bits(builder, vector), vector.type.element)
 
     return vector.dtype(vector), _broadcasting(emit)
+
+
+@intrinsic
+def roughly_over(_: Any, a: Any, b: Any) -> Any:
+    """`a / b` to at least four digits, which AVX-512 has a quicker way to than dividing."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        features = context.codegen().magic_tuple()[2]
+        if (a.dtype, a.count) != (types.float32, 64) or "+avx512f" not in features:
+            return builder.fdiv(*values)
+
+        def joined(left: Any, right: Any, start: int, count: int) -> Any:
+            places = ir.VectorType(_INT32, count)(list(range(start, start + count)))
+            return builder.shuffle_vector(left, right, places)
+
+        register, every = ir.VectorType(ir.FloatType(), 16), ir.IntType(16)(-1)
+        kind = ir.FunctionType(register, [register, register, every.type])
+        estimate = cgutils.get_or_insert_function(builder.module, kind, _RECIPROCAL)
+        parts = [joined(values[1], values[1], start, 16) for start in range(0, 64, 16)]
+        parts = [builder.call(estimate, [part, register(None), every]) for part in parts]
+        halves = joined(parts[0], parts[1], 0, 32), joined(parts[2], parts[3], 0, 32)
+        return builder.fmul(values[0], joined(*halves, 0, 64))
+
+    return a(a, b), generate
 
 
 def _index_bits(builder: Any, count: Any, integer: Any) -> Any:

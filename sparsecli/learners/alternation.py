@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsecli.errors import require_at_least
-from sparsecli.kernels.blocks import padded, round_up, zeros
+from sparsecli.kernels.blocks import round_up, zeros
 from sparsecli.kernels.products import add_statistics
 from sparsecli.learners.renewal import ALIKE, IDLE, SAME, renew
 from sparsecli.records.kinds import USUAL_STEPS, Matrix
@@ -50,19 +50,18 @@ class Coded(NamedTuple):
 
 def code_batch(solver: Solver, atoms: Matrix, batch: Matrix, known: Known | None = None) -> Coded:
     coder, residuals = Coder(solver, atoms, atoms.dtype), np.empty(batch.shape, atoms.dtype)
-    errors, costs = np.empty(len(batch), atoms.dtype), np.empty(len(batch))
 
     def code(span: slice) -> Sparse:
         seen = None if known is None else known[span]
         codes = coder.code_chunk(batch[span], seen)
-        residuals[span] = left = codes.residuals(batch[span], atoms, seen)
-        errors[span] = np.einsum("pf,pf->p", left, left)
-        costs[span] = solver.cost(codes, len(atoms), solver.penalty)
+        residuals[span] = codes.residuals(batch[span], atoms, seen)
         return codes
 
     size = coder.whole_runs(min(coder.chunk_size, max(_LEAST_CHUNK, len(batch) // _PIECES)))
-    codes = stack(ordered_map(code, spans(len(batch), size)), atoms.dtype)
-    return Coded(codes, residuals, errors, float(errors.mean(dtype=float) / 2 + costs.mean()))
+    codes = stack(ordered_map(code, spans(len(batch), size)), len(batch), atoms.dtype)
+    errors = np.einsum("pf,pf->p", residuals, residuals)
+    total = errors.sum(dtype=float) / 2 + solver.cost(codes, len(atoms), solver.penalty).sum()
+    return Coded(codes, residuals, errors, float(total) / len(batch))
 
 
 @dataclass(frozen=True)
@@ -81,10 +80,12 @@ class Round:
     def statistics(self) -> tuple[Matrix, Matrix]:
         """The means of αᵀα, and of αᵀx with its rows padded."""
         (n_atoms, n_features), dtype = self.atoms.shape, self.atoms.dtype
-        second, cross = (zeros(n_atoms, size, dtype=dtype) for size in (n_atoms, n_features))
+        second = zeros(n_atoms, n_atoms, dtype=dtype)
+        cross = zeros(n_atoms, round_up(n_features), dtype=dtype)
         add_statistics(*self.codes, self.patches, second, cross)
-        share = 1 / len(self.patches)
-        return second * share, padded(cross * share, n_atoms, round_up(n_features), dtype=dtype)
+        second *= 1 / len(self.patches)
+        cross *= 1 / len(self.patches)
+        return second, cross
 
 
 # Takes a coded batch and the atoms that were renewed just before it, and gives new atoms.
@@ -164,9 +165,9 @@ class Alternation(ABC):
     def start(self) -> Update:
         """The dictionary step, with a fresh memory."""
 
-    def batches(self, count: int, run: int, rng: np.random.Generator) -> Iterator[slice | NDArray]:
-        """Which of `count` patches each round gets. No run of patches may be cut."""
-        return repeat(slice(None))
+    def batches(self, count: int, run: int, rng: np.random.Generator) -> Iterator[NDArray | None]:
+        """Which of `count` patches each round gets, if not all. No run of patches may be cut."""
+        return repeat(None)
 
     def floor_for(self, patches: Matrix, solver: Solver) -> float:
         return 0.0 if solver.positive and patches.min() >= 0 else -np.inf
@@ -182,8 +183,9 @@ class Alternation(ABC):
         training = Training(self.start(), atoms, solver, floor, len(patches), rng, choosy)
         batches, objective = self.batches(len(patches), solver.penalty.run, rng), []
         for number, rows in zip(range(1, self.rounds + 1), batches, strict=False):
-            seen = None if known is None else known[rows]
-            coded = training.step(patches[rows], seen, number <= _LAST_RENEWAL * self.rounds)
+            batch = patches if rows is None else patches.take(rows, axis=0)
+            seen = known if known is None or rows is None else known[rows]
+            coded = training.step(batch, seen, number <= _LAST_RENEWAL * self.rounds)
             objective.append(coded.objective)
             watch(training)
             listener().progress(number, self.rounds, coded.objective)

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from sparsecli.kernels.codes import row_norms
 from sparsecli.records.kinds import Matrix
 
 # Correlations from which two atoms do the same work, and from which they are the same.
@@ -19,11 +20,11 @@ def unit_atoms(
     rows: NDArray, floor: float, rng: np.random.Generator, dtype: DTypeLike = np.float32
 ) -> Matrix:
     """Scale rows to unit length, with noise in place of blank ones."""
-    rows = np.maximum(rows, floor, dtype=np.float64)
+    rows = np.maximum(rows, floor, dtype=np.float64, order="C")
     blank = ~rows.any(axis=1)
     noise = rng.standard_normal((blank.sum(), rows.shape[1]))
     rows[blank] = np.abs(noise) if floor == 0 else noise
-    return (rows / np.hypot.reduce(rows, axis=1, keepdims=True, initial=0)).astype(dtype)
+    return (rows / row_norms(rows)[:, None]).astype(dtype)
 
 
 def from_patches(

@@ -5,14 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from sparsecli.kernels.multipliers import regress
 from sparsecli.records.kinds import Matrix
 from sparsecli.solvers.penalties import Shrink
 from sparsecli.solvers.proximal import Problem, Proximal, State
 
 # Going this far past each fit nearly halves the number of steps. It converges below 2.
-RELAXATION = 1.8
+RELAXATION = 1.9
 # The best ρ is about the penalty's pull on a weight over a usual weight's size.
-RHO_PER_LEVEL = 16.0
+RHO_PER_LEVEL = 15.0
 _RHO_RANGE = (1e-3, 10.0)
 
 
@@ -45,24 +46,20 @@ class Admm(Proximal):
 
     tol: float = 1e-2
 
-    def start(self, problem: Problem, zeros: Matrix) -> State:
+    def start(self, problem: Problem, codes: Matrix) -> State:
         atoms, penalty = problem.atoms, problem.penalty
         pull = problem.levels * penalty.density(atoms.count) * penalty.run**0.5
         rho = np.clip(RHO_PER_LEVEL * pull + atoms.ridges[0], *_RHO_RANGE)
         targets = atoms.axes.directions @ problem.patches
         gains = RELAXATION / (atoms.axes.energies[:, None] + rho)
-        return State(zeros, 1 / rho, (zeros, targets, gains, np.zeros_like(targets)))
+        return State(codes, 1 / rho, (codes.copy(), targets, gains, np.zeros_like(targets)))
 
     def advance(self, problem: Problem, state: State) -> State:
-        """`values` is z + u. The fit is z − u, corrected along the axes by `moves`."""
-        turned, (values, targets, gains, _) = problem.atoms.axes.atoms, state.memory
-        change = state.codes - values
-        moves = (targets - turned.T @ (state.codes + change)) * gains
-        change *= RELAXATION
-        change += values
-        change += turned @ moves
-        memory = (change, targets, gains, moves)
-        return State(problem.shrunk(change, state.steps), state.steps, memory)
+        """The memory's first array is z + u. The fit is z − u, corrected along the axes."""
+        axes = problem.atoms.axes
+        regress(state.codes, *state.memory, axes.atoms, axes.transposed, RELAXATION, *problem.space)
+        problem.shrink(state.codes, state.steps)
+        return state
 
     def dual(self, problem: Problem, state: State) -> Matrix:
         """The fit's residual. Along the axes it is ρ times the correction."""

@@ -18,6 +18,7 @@ class Axes(NamedTuple):
     directions: Matrix
     energies: Matrix
     atoms: Matrix
+    transposed: Matrix
 
 
 class Atoms:
@@ -60,7 +61,8 @@ class Atoms:
     @cached_property
     def axes(self) -> Axes:
         left, levels, directions = np.linalg.svd(self.rows.astype(float), full_matrices=False)
-        return Axes(*(each.astype(self.dtype) for each in (directions, levels**2, left * levels)))
+        parts = directions, levels**2, left * levels, (left * levels).T
+        return Axes(*(each.astype(self.dtype, order="C") for each in parts))
 
     @cached_property
     def safe_step(self) -> float:

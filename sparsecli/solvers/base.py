@@ -1,5 +1,6 @@
 """What a solver is: its options, and a way to code one chunk of patches of unit length."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, fields
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsecli.errors import OptionError, require_at_least, require_positive, verbatim
-from sparsecli.kernels.blocks import empty
+from sparsecli.kernels.blocks import empty, zeros
 from sparsecli.kernels.codes import AHEAD
 from sparsecli.records.kinds import Matrix
 from sparsecli.solvers.atoms import Atoms
@@ -22,6 +23,7 @@ from sparsecli.solvers.sparse import Sparse
 _SCRATCH_ROWS = 8
 # Beside patches of unit length, these are as good as zero and infinity, and their squares fit.
 _LEAST, _MOST = 1e-18, 1e12
+_LARGEST = float(np.finfo(float).max)
 
 
 class Chunk(NamedTuple):
@@ -43,11 +45,12 @@ class Chunk(NamedTuple):
     def costs(self, lam: float, atoms: Atoms) -> tuple[NDArray[np.float64], Matrix]:
         """The ℓ1 penalty of each patch and atom, as the product of a level and a cost."""
         assert isinstance(self.penalty, Weighted)
-        costs = self.penalty.weights * atoms.scales
-        unit = self.norms.max() / lam if lam else atoms.scales.min()
+        unit = min(float(self.norms.max()) / lam, _LARGEST) if lam else atoms.scales.min()
         # A power of two, so that no patch's rounding depends on the others.
-        unit = np.exp2(np.frexp(unit)[1])
-        return self.relative(lam * unit), atoms.padded(np.clip(costs / unit, _LEAST, _MOST))
+        unit, weights = math.ldexp(0.5, math.frexp(unit)[1]), self.penalty.weights
+        costs = zeros(len(weights), atoms.width, dtype=atoms.dtype)
+        np.minimum(weights * (atoms.scales / unit) + _LEAST, _MOST, out=costs[:, : atoms.count])
+        return self.relative(lam * unit), costs
 
 
 class Found(NamedTuple):
@@ -104,8 +107,7 @@ class Solver(ABC):
         """What each patch's objective adds to half its squared residual."""
         costs = self.amount("lam") * penalty.of(codes, n_atoms)
         if ridge := self.amount("ridge"):
-            squares = codes.weights.astype(float) ** 2
-            costs += ridge / 2 * np.bincount(codes.owners(), squares, len(costs))
+            costs += ridge / 2 * codes.row_sums(codes.weights.astype(float) ** 2)
         return costs
 
     def options(self) -> dict[str, Any]:
@@ -129,5 +131,5 @@ def run_kernel(
         chunk.patches, atoms.columns, atoms.gram if gram is None else gram, ahead, scratch,
         starts[1:], indices, weights, verdicts, *arguments,
     )  # fmt: skip
-    end = np.cumsum(starts, out=starts)[-1]
+    end = starts.cumsum(out=starts)[-1]
     return Found(Sparse(starts, indices[:end], weights[:end]), verdicts)

@@ -4,13 +4,15 @@ Patches and atoms are scaled to unit length. The few codes that rounding may hav
 again in float64, and one that is even then worse than no code at all is dropped.
 """
 
+import math
+import threading
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from sparsecli.errors import SparsecliError
-from sparsecli.kernels.codes import DOUBTFUL, divide_rows, restore_units, row_norms
+from sparsecli.kernels.codes import DOUBTFUL, restore_units, row_norms, to_unit_length
 from sparsecli.records.kinds import Matrix
 from sparsecli.runtime.feedback import listener
 from sparsecli.runtime.parallel import ordered_map, spans
@@ -38,6 +40,7 @@ class Coder:
         self._scaled = self._scaled_for(PRECISIONS[self.dtype])
         solver.check(self._scaled)
         self.chunk_size = self.whole_runs(max(64, _WEIGHTS_PER_CHUNK // self._scaled.width))
+        self._kept = threading.local()
         self._unfinished: list[int] = []
         self._vanished: list[int] = []
 
@@ -49,7 +52,8 @@ class Coder:
         def code(span: slice) -> Sparse:
             return self.code_chunk(patches[span], None if known is None else known[span], span)
 
-        return stack(ordered_map(code, spans(len(patches), self.chunk_size)), self.dtype)
+        parts = ordered_map(code, spans(len(patches), self.chunk_size))
+        return stack(parts, len(patches), self.dtype)
 
     def code_chunk(
         self, patches: NDArray, known: Known | None = None, span: slice = slice(None)
@@ -83,20 +87,22 @@ class Coder:
     def _careful(self) -> Atoms:
         return self._scaled_for(self._scaled.precision.careful())
 
+    def _space_for(self, shape: tuple[int, ...], dtype: type[np.floating]) -> Matrix:
+        """Each thread keeps its own. Fresh memory for every chunk costs OMP a tenth of its time."""
+        size = math.prod(shape) * np.dtype(dtype).itemsize
+        if len(getattr(self._kept, "space", ())) < size:
+            self._kept.space = np.empty(size, np.uint8)
+        return self._kept.space[:size].view(dtype).reshape(shape)
+
     def _solve(self, atoms: Atoms, patches: Matrix, known: Known, penalty: Penalty) -> Found:
-        norms = row_norms(patches)
-        if not np.isfinite(norms).all():
+        unit = self._space_for(patches.shape, atoms.dtype)
+        norms = np.empty(len(patches))
+        if not to_unit_length(patches, penalty.run, unit, norms):
             raise SparsecliError("the patches hold NaN or infinite values; `mask` or drop those")
-        norms = penalty.over_runs(np.hypot, norms)
-        norms[norms < np.finfo(float).tiny] = 1
-        unit = np.empty(patches.shape, atoms.dtype)
-        divide_rows(patches, norms, unit)
         with np.errstate(over="ignore"):
             codes, verdicts = self.solver.solve(atoms, Chunk(unit, norms, known, penalty))
-        limits, trusted = np.finfo(atoms.dtype), float(atoms.precision.trusted)
-        safe = float(limits.tiny / limits.eps), float(limits.max * limits.eps)
-        bounds = (-np.inf, np.inf) if atoms.precision.second_try else safe
-        restore_units(*codes, norms, atoms.scales, trusted, *bounds, verdicts)
+        limits = atoms.precision
+        restore_units(*codes, norms, atoms.scales, limits.trusted, limits.widest, verdicts)
         return Found(codes, verdicts)
 
     def _repaired(self, found: Found, patches: Matrix, known: Known, penalty: Penalty) -> Sparse:

@@ -38,8 +38,8 @@ class Fista(Ista):
 
     iterations: int = 10_000
 
-    def start(self, problem: Problem, zeros: Matrix) -> State:
-        return super().start(problem, zeros)._replace(memory=(zeros, np.ones_like(problem.levels)))
+    def start(self, problem: Problem, codes: Matrix) -> State:
+        return super().start(problem, codes)._replace(memory=(codes, np.ones_like(problem.levels)))
 
     def advance(self, problem: Problem, state: State) -> State:
         leading, pace = state.memory

@@ -70,10 +70,11 @@ class Ista(Proximal):
     def _step_on(self, atoms: Atoms) -> float:
         return scaled_step(self.step, atoms) if self.step else atoms.safe_step
 
-    def start(self, problem: Problem, zeros: Matrix) -> State:
-        return State(zeros, np.full_like(problem.levels, self._step_on(problem.atoms)))
+    def start(self, problem: Problem, codes: Matrix) -> State:
+        return State(codes, np.full_like(problem.levels, self._step_on(problem.atoms)))
 
     def advance(self, problem: Problem, state: State) -> State:
         values = problem.atoms.rows @ (problem.residuals(state.codes) * state.steps)
         values += state.codes
-        return State(problem.shrunk(values, state.steps), state.steps)
+        problem.shrink(values, state.steps)
+        return State(values, state.steps)

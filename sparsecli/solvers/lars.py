@@ -67,7 +67,7 @@ class Lars(Solver):
     ) -> Found:
         rank = atoms.count if self.ridge else min(atoms.rows.shape)
         most, limits = int(min(self.nonzeros or rank, rank)), atoms.precision
-        usual_cost, tol, share = float(costs[0, : atoms.count].mean()), self.tol, _SHARE_OF_LAMBDA
+        usual_cost, tol, share = float(costs[0].sum()) / atoms.count, self.tol, _SHARE_OF_LAMBDA
         if limits.second_try:
             targets, tol = np.maximum(targets, _LEAST_LAMBDA / float(costs.max())), 0
         if tol or atoms.dtype is np.float64:

@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli.kernels.greedy import joint_pursuit, orthogonal_pursuit
+from sparsecli.kernels.greedy import BASIS, IN_STEP, joint_pursuit, orthogonal_pursuit
 from sparsecli.records.kinds import Matrix
 from sparsecli.solvers.atoms import Atoms
 from sparsecli.solvers.base import Chunk, Found, Solver, run_kernel
@@ -48,7 +48,7 @@ class Omp(Solver):
 
     def floors(self, atoms: Atoms) -> Matrix:
         """Atoms are ranked by correlation² / max(the squared norm that remains, this)."""
-        return np.full(atoms.width, atoms.precision.distinct, atoms.dtype)
+        return atoms.padded(np.full(atoms.width, atoms.precision.distinct))[0]
 
     def solve(self, atoms: Atoms, chunk: Chunk) -> Found:
         most, limits = int(min(self.nonzeros or atoms.count, *atoms.rows.shape)), atoms.precision
@@ -64,7 +64,8 @@ class Omp(Solver):
             )  # fmt: skip
         return run_kernel(
             orthogonal_pursuit, atoms, chunk, most, allowed, most, self.positive, lengths,
-            self.floors(atoms), *rounding, chunk.known, extra_rows=most,
+            self.floors(atoms), *rounding, chunk.known,
+            extra_rows=IN_STEP * (BASIS + most),
         )  # fmt: skip
 
 

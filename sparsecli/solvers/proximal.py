@@ -4,6 +4,7 @@ Arrays here have a column for each patch, so that a step is two matrix products,
 on all patches at once, whatever its structure.
 """
 
+import math
 from abc import abstractmethod
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -12,7 +13,9 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from sparsecli.kernels.blocks import zeros
 from sparsecli.kernels.codes import SOLVED, UNFINISHED
+from sparsecli.kernels.simd import ROW_MULTIPLE
 from sparsecli.records.kinds import Matrix
 from sparsecli.runtime.parallel import spans
 from sparsecli.solvers.atoms import Atoms
@@ -20,10 +23,12 @@ from sparsecli.solvers.base import Chunk, Found, Solver
 from sparsecli.solvers.penalties import PENALTIES, Penalty
 from sparsecli.solvers.sparse import Sparse
 
-# The gap costs as much as two steps, so it is looked at only now and then.
-_FIRST_CHECK, _CHECK_EVERY = 16, 8
-# A few arrays of this size stay in the second-level cache.
-_WEIGHTS_AT_ONCE = 2**17
+# The gap costs as much as three steps, so it is looked at only when most should have closed.
+_FIRST_CHECK, _LEAST_WAIT, _MOST_WAIT = 10, 4, 32
+_STEPS_PER_DECADE = 12
+# Fewer would leave Python too large a share of the time, and more would not stay in cache.
+# It is no power of two, whose rows would all fall on the same few lines of the cache.
+_WEIGHTS_AT_ONCE = 7 * 2**14
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,8 @@ class Problem:
     levels: Matrix
     penalty: Penalty
     positive: bool
+    # For a kernel to work in: two tiles of columns, with a row for every atom.
+    space: Matrix
 
     def on(self, columns: NDArray[np.int64]) -> "Problem":
         return replace(
@@ -45,16 +52,17 @@ class Problem:
         )  # fmt: skip
 
     def residuals(self, codes: Matrix) -> Matrix:
-        residuals = self.patches - self.atoms.rows.T @ codes
+        residuals = self.atoms.rows.T @ codes
+        np.subtract(self.patches, residuals, out=residuals)
         return residuals if self.known is None else residuals * self.known
 
-    def shrunk(self, values: Matrix, steps: Matrix) -> Matrix:
-        """The proximal step of both penalties."""
-        codes = np.maximum(values, 0) if self.positive else values.copy()
+    def shrink(self, codes: Matrix, steps: Matrix) -> None:
+        """The proximal step of the penalty and the ridge, in place."""
+        if self.positive:
+            np.maximum(codes, 0, out=codes)
         self.penalty.shrink(codes, steps * self.levels)
         if ridge := self.atoms.ridges[0]:
             codes /= 1 + steps * ridge
-        return codes
 
     def judged(self, state: "State", dual: Matrix | None) -> tuple[NDArray, NDArray]:
         """The objective, and the duality gap, which bounds how far that is above the least.
@@ -100,6 +108,13 @@ def dots(first: Matrix, second: Matrix) -> Matrix:
     return np.einsum("ap,ap->p", first, second)
 
 
+def _wait_for(gap: float, goal: float) -> int:
+    """About how many more steps it takes."""
+    if not gap > goal > 0:
+        return _LEAST_WAIT
+    return int(min(_LEAST_WAIT + _STEPS_PER_DECADE * math.log10(gap / goal), _MOST_WAIT))
+
+
 @dataclass(frozen=True, kw_only=True)
 class Proximal(Solver):
     """Go from zero codes until the gap is under `tol` times the objective."""
@@ -114,7 +129,8 @@ class Proximal(Solver):
     tol: float = 1e-4
 
     @abstractmethod
-    def start(self, problem: Problem, zeros: Matrix) -> State: ...
+    def start(self, problem: Problem, codes: Matrix) -> State:
+        """`codes` are all zero."""
 
     @abstractmethod
     def advance(self, problem: Problem, state: State) -> State: ...
@@ -127,7 +143,8 @@ class Proximal(Solver):
         count, run = len(chunk.patches), chunk.penalty.run
         levels = chunk.relative(self.lam * atoms.scales[0]).astype(atoms.dtype)
         known = chunk.known.T if len(chunk.known) else None
-        whole = Problem(atoms, chunk.patches.T, known, levels, chunk.penalty, self.positive)
+        space = zeros(2, atoms.width, ROW_MULTIPLE, dtype=atoms.dtype)
+        whole = Problem(atoms, chunk.patches.T, known, levels, chunk.penalty, self.positive, space)
         codes, verdicts = np.zeros((count, atoms.count), atoms.dtype), np.zeros(count, np.int8)
         for span in spans(count, max(1, _WEIGHTS_AT_ONCE // atoms.count // run) * run):
             self._minimise(whole.on(np.arange(count)[span]), codes[span], verdicts[span])
@@ -137,19 +154,19 @@ class Proximal(Solver):
         """Fills in `codes` and `verdicts`. Patches that are done leave the problem."""
         state = self.start(problem, np.zeros(codes.shape[::-1], codes.dtype))
         of_zero = problem.penalty.over_runs(np.add, dots(problem.patches, problem.patches) / 2)
-        left = np.arange(len(codes))
-        for number in range(1, int(self.iterations) + 1):
-            state, last = self.advance(problem, state), number + 1 > self.iterations
-            if not (last or (self.tol and number >= _FIRST_CHECK and number % _CHECK_EVERY == 0)):
-                continue
+        left, done, wait = np.arange(len(codes)), 0, _FIRST_CHECK if self.tol else self.iterations
+        while True:
+            for _ in range(wait := int(min(wait, self.iterations - done))):
+                state = self.advance(problem, state)
             objective, gap = problem.judged(state, self.dual(problem, state))
-            closed = (gap <= self.tol * objective) | (self.tol == 0)
-            if not (last or closed.any()):
-                continue
-            useful = (closed | last) & (objective < of_zero[left])
-            codes[left[useful]] = problem.penalty.settled(state.codes).T[useful]
+            closed, done = (gap <= self.tol * objective) | (self.tol == 0), done + wait
+            last = closed.all() or done + 1 > self.iterations
+            useful = np.flatnonzero((closed | last) & (objective < of_zero[left]))
+            codes[left[useful]] = problem.penalty.settled(state.codes).take(useful, 1).T
             verdicts[left] = np.where(closed, SOLVED, UNFINISHED)
-            if closed.all():
-                break
+            if last:
+                return
             rest = np.flatnonzero(~closed)
-            left, problem, state = left[rest], problem.on(rest), state.on(rest)
+            wait = _wait_for(float(gap[rest].sum()), self.tol * float(objective[rest].sum()))
+            if closed.any():
+                left, problem, state = left[rest], problem.on(rest), state.on(rest)

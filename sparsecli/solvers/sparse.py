@@ -9,6 +9,8 @@ from numpy.typing import DTypeLike, NDArray
 from sparsecli.kernels.products import add_product
 from sparsecli.records.kinds import Matrix
 
+_TO_SPARE = 1.1
+
 
 class Sparse(NamedTuple):
     starts: NDArray[np.int64]
@@ -43,21 +45,35 @@ class Sparse(NamedTuple):
         add_product(*self, np.ascontiguousarray(atoms, residuals.dtype), -1.0, residuals)
         return residuals if known is None else np.multiply(residuals, known, out=residuals)
 
+    def row_sums(self, values: NDArray) -> NDArray[np.float64]:
+        """Of a value for each nonzero."""
+        sums = np.add.reduceat(np.append(values, 0), self.starts[:-1], dtype=float)
+        return sums * (self.starts[1:] > self.starts[:-1])
+
     def owners(self) -> NDArray[np.int64]:
         """The row of each nonzero."""
         return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
 
 
-def stack(parts: Iterable[Sparse], dtype: DTypeLike) -> Sparse:
-    """Join codes as they come. A bytearray grows in place, so the result never exists twice."""
-    starts, indices, weights, count = bytearray(8), bytearray(), bytearray(), 0
-    for part in parts:
-        starts += (part.starts[1:] + count).data
-        indices += part.indices.data
-        weights += part.weights.data
-        count += len(part.weights)
-    return Sparse(
-        np.frombuffer(starts, np.int64),
-        np.frombuffer(indices, np.int32),
-        np.frombuffer(weights, dtype),
+def stack(parts: Iterable[Sparse], count: int, dtype: DTypeLike) -> Sparse:
+    """Join the codes of `count` patches as they come, so that the result never exists twice."""
+    starts, indices, weights = (
+        np.zeros(count + 1, np.int64),
+        np.empty(0, np.int32),
+        np.empty(0, dtype),
     )
+    done = end = 0
+    for part in parts:
+        rows, first, end = len(part.starts) - 1, end, end + len(part.weights)
+        starts[done + 1 : done + 1 + rows], done = part.starts[1:] + first, done + rows
+        # Room for all, if the rest are like these. Memory that is taken in one piece is cheaper.
+        room = int(_TO_SPARE * end * count / done) if end > len(weights) else 0
+        if room and not first:
+            indices, weights = np.empty(room, np.int32), np.empty(room, dtype)
+        elif room:
+            indices.resize(room, refcheck=False)
+            weights.resize(room, refcheck=False)
+        indices[first:end], weights[first:end] = part.indices, part.weights
+    indices.resize(end, refcheck=False)
+    weights.resize(end, refcheck=False)
+    return Sparse(starts, indices, weights)

@@ -48,7 +48,7 @@ class Penalty(ABC):
 
     def dual_norm(self, pulls: Matrix) -> NDArray:
         """At least each column's largest product with a code whose Ω is 1. This suits Ω ≥ ℓ1."""
-        return np.abs(pulls).max(axis=0)
+        return np.maximum(pulls.max(axis=0), -pulls.min(axis=0))
 
     def unpaid(self, codes: Matrix, pulls: Matrix) -> NDArray | float:
         """What the duality gap must allow for atoms that Ω leaves free, if `pulls` are on them."""

@@ -64,10 +64,11 @@ class Weighted(Penalty):
         return 2 * np.sum(np.abs(codes * pulls), axis=0, where=self.weights.T == 0)
 
     def of(self, codes: Sparse, n_atoms: int) -> NDArray[np.float64]:
-        count, owners, sizes = len(codes.starts) - 1, codes.owners(), np.abs(codes.weights)
+        sizes = np.abs(codes.weights)
         if not self.plain:
-            sizes = sizes * np.broadcast_to(self.weights, (count, n_atoms))[owners, codes.indices]
-        return np.bincount(owners, sizes, count).astype(float)
+            rows = codes.owners() if len(self.weights) > 1 else 0
+            sizes = sizes * self.weights[rows, codes.indices]
+        return codes.row_sums(sizes)
 
 
 L1 = Weighted(np.ones((1, 1), np.float32))
