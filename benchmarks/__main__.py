@@ -7,7 +7,10 @@ from benchmarks.measuring import machine
 
 PARTS = (
     "coding",
+    "penalties",
     "learning",
+    "estimators",
+    "shapes",
     "denoising",
     "real_noise",
     "volumes",

@@ -20,8 +20,7 @@ from benchmarks.measuring import CORES, race, table, times
 warnings.simplefilter("ignore", ConvergenceWarning)
 
 LAMBDA = 0.15
-# A patch's side, its colours, and the number of atoms.
-SHAPES = ((5, "gray", 256), (16, "gray", 256), (8, "rgb", 256), (8, "gray", 1024))
+FIGURES = "Patches/s | Peer's | Speed | Cost | Cost / peer's"
 Coder = Callable[[NDArray, NDArray], Any]
 Row = list[object]
 
@@ -37,7 +36,11 @@ def cost(rows: NDArray, codes: Any, atoms: NDArray, lam: float = 0) -> float:
     return squares / 2 + lam * abs(codes.astype(float)).sum() / len(rows) if lam else squares
 
 
-def _spams(function: Callable, **options: Any) -> Coder:
+def rate(per_second: float) -> str:
+    return f"{float(f'{per_second:.3g}'):,.0f}"
+
+
+def spams_coder(function: Callable, **options: Any) -> Coder:
     """Our rows in C order are its columns in Fortran order, so nothing is copied."""
     return lambda rows, atoms: function(rows.T, atoms.T, numThreads=CORES, **options).T
 
@@ -58,7 +61,7 @@ def _spams_cd(rows: NDArray, atoms: NDArray) -> Any:
     return spams.cd(rows.T, atoms.T, start, LAMBDA, tol=1e-6, itermax=1000, numThreads=CORES).T
 
 
-def _beside(
+def beside(
     peer: Coder, options: dict[str, Any], rows: NDArray, atoms: NDArray, share: int = 1
 ) -> Row:
     """A slow peer gets one `share` of the rows, and costs are compared on those."""
@@ -68,13 +71,13 @@ def _beside(
     )
     rates = len(rows) / ours.seconds, len(some) / theirs.seconds
     costs = [cost(some, each.result[: len(some)], atoms, lam) for each in (ours, theirs)]
-    return [*(f"{float(f'{x:.3g}'):,.0f}" for x in rates), times(rates[0] / rates[1]),
+    return [*map(rate, rates), times(rates[0] / rates[1]),
             f"{costs[0]:.4f}", f"{costs[0] / costs[1]:.5f}"]  # fmt: skip
 
 
 def _solvers() -> Iterator[Row]:
     atoms, ten, l1 = atoms_for(), {"nonzeros": 10}, {"lam": LAMBDA}
-    omp, learn = _spams(spams.omp, L=10, eps=0.0), partial(sparse_encode, n_jobs=CORES)
+    omp, learn = spams_coder(spams.omp, L=10, eps=0.0), partial(sparse_encode, n_jobs=CORES)
     pursuit = partial(learn, algorithm="omp", n_nonzero_coefs=10)
     path, descent = (partial(learn, alpha=LAMBDA, algorithm=x) for x in ("lasso_lars", "lasso_cd"))
     for name, options, count, peer_name, peer, share in [
@@ -82,31 +85,17 @@ def _solvers() -> Iterator[Row]:
         ("omp", ten, 300_000, "scikit-learn `omp`", pursuit, 50),
         ("mp", ten, 100_000, "`spams.omp`", omp, 1),
         ("iht", ten, 100_000, "`spams.omp`", omp, 1),
-        ("lars", l1, 100_000, "`spams.lasso`", _spams(spams.lasso, lambda1=LAMBDA), 1),
-        ("lars", l1, 100_000, "scikit-learn `lasso_lars`", path, 50),
+        ("lars", l1, 100_000, "`spams.lasso`", spams_coder(spams.lasso, lambda1=LAMBDA), 1),
+        ("lars", l1, 100_000, "scikit-learn `lasso_lars`", path, 100),
         ("cd", l1, 50_000, "`spams.cd`", _spams_cd, 5),
-        ("cd", l1, 50_000, "scikit-learn `lasso_cd`", descent, 20),
+        ("cd", l1, 50_000, "scikit-learn `lasso_cd`", descent, 25),
         ("fista", l1, 20_000, "`spams.fistaFlat`", _spams_gradient(ista=False), 20),
         ("ista", l1, 5000, "`spams.fistaFlat`, ISTA", _spams_gradient(ista=True), 10),
     ]:
         rows = patches(300_000)[:count]
-        figures = _beside(peer, options | {"solver": name}, rows, atoms, share)
+        figures = beside(peer, options | {"solver": name}, rows, atoms, share)
         yield [f"`{name}`", peer_name, *figures]
 
 
-def _shapes() -> Iterator[Row]:
-    cases = [(shape, {"nonzeros": 10}) for shape in SHAPES]
-    cases += [((8, "gray", 256), {"nonzeros": count}) for count in (1, 3, 30)]
-    for (side, space, count), options in cases + [(shape, {"lam": LAMBDA}) for shape in SHAPES]:
-        if nonzeros := options.get("nonzeros"):
-            peer, name = _spams(spams.omp, L=nonzeros, eps=0.0), f"`omp`, {nonzeros}"
-        else:
-            peer, name = _spams(spams.lasso, lambda1=LAMBDA), "`lars`"
-        rows, atoms = patches(50_000, side, space), atoms_for(side, space, count)
-        yield [name, f"{side}×{side} {space}, {count} atoms", *_beside(peer, options, rows, atoms)]
-
-
 def main() -> None:
-    figures = "Patches/s | Peer's | Speed | Cost | Cost / peer's"
-    table("Solvers", f"Solver | Peer | {figures}", _solvers())
-    table("Other shapes, beside SPAMS", f"Solver | Shape | {figures}", _shapes())
+    table("Solvers", f"Solver | Peer | {FIGURES}", _solvers())
