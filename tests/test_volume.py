@@ -41,7 +41,7 @@ def test_a_volume_gains_from_its_depth(options):
     clean = body((26, 40, 40))
     spoilt = noisy(clean, 20)
     assert (
-        psnr(together(spoilt, **options), clean) > psnr(one_by_one(spoilt, sigma=20), clean) + 1.7
+        psnr(together(spoilt, **options), clean) > psnr(one_by_one(spoilt, sigma=20), clean) + 1.9
     )
 
 
@@ -63,9 +63,7 @@ def test_a_flash_keeps_its_height_and_its_frame(still):
     rows, columns = np.indices(still.shape[1:]) % 20 - 10
     movie, spots = still.copy(), np.hypot(rows, columns) <= 1
     movie[4, spots] += 50
-    heights = (together(noisy(movie, 10)) - together(noisy(still, 10)))[3:6, spots].mean(
-        axis=1
-    ) / 50
+    heights = (together(noisy(movie, 10)) - still)[3:6, spots].mean(axis=1) / 50
     assert heights[1] > 0.8 and np.abs(heights[::2]).max() < 0.1
 
 

@@ -68,8 +68,8 @@ class Noise:
 
     def facts(self) -> dict[str, Any]:
         is_white = self.spectrum is None or np.ptp(self.spectrum) < _LEVEL_SPECTRUM
-        facts = {"sigma": self.sigma, "noise": "white" if is_white else "correlated"}
-        facts["source"] = self.kind
+        facts: dict[str, Any] = {"sigma": self.sigma, "source": self.kind}
+        facts["noise"] = "white" if is_white else "correlated"
         if self.gains is not None:
             facts["sigma_by_channel"] = (self.sigma * self.gains).tolist()
         if self.levels is not None and self.brightness is not None:

@@ -17,9 +17,9 @@ from sparsecli.noise.scaling import Scaling
 # A plane whose own σ is further than this factor from the stack's estimate is unlike the others.
 _ALIKE = 1.35
 # If differences show a share of the variance in this range, they measure it better than one plane.
-_AGREEING = (0.75, 1.15)
+_AGREEING = (0.75, 1.25)
 # The bands that hold least of a change in the scene.
-_FINE = BANDS.sum(axis=0) * (np.arange(BANDS.shape[1]) >= 2)
+_FINE = BANDS.sum(axis=0) * (np.arange(BANDS.shape[1]) >= 3)
 
 
 def _survey(plane: NDArray) -> Survey:

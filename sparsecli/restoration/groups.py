@@ -65,7 +65,7 @@ def reference(noisy: NDArray, guide: NDArray, size: int, ridge: float, gain: flo
     """
     shape, sums, weights = _WINDOW.shape, np.zeros(noisy.shape), np.zeros(noisy.shape)
     guides, patches = (sliding_window_view(each, shape) for each in (guide, noisy))
-    rows, columns = np.indices(guides.shape[:2])
+    rows, columns = np.meshgrid(*map(np.arange, guides.shape[:2]), indexing="ij")
     for top, left in zip(
         rows[::STRIDE, ::STRIDE].flat, columns[::STRIDE, ::STRIDE].flat, strict=True
     ):

@@ -36,7 +36,9 @@ class Shot:
     def as_jpeg(self, quality: int, rng: np.random.Generator) -> "Shot":
         """Some were cropped before they were saved again, and some lost their tables."""
         shift = rng.integers(8, size=2) * (rng.random() < 0.15)
-        pixels = np.pad(np.dstack(self.noisy), [(shift[0], 0), (shift[1], 0), (0, 0)], "edge")
+        pixels = np.pad(
+            np.moveaxis(self.noisy, 0, -1), [(shift[0], 0), (shift[1], 0), (0, 0)], "edge"
+        )
         subsampling = rng.choice(["4:2:0", "4:2:2", "4:4:4"], p=[0.6, 0.25, 0.15])
         image = Image.fromarray(to_type(pixels.squeeze(), np.uint8))
         image.save(file := BytesIO(), "JPEG", quality=quality, subsampling=str(subsampling))

@@ -16,6 +16,10 @@ _STRIDE = BLOCK_SIDE // 2
 _NO_GAIN, _SURE_GAIN = 0.75, 1.05
 # The same, where it fits the data worse than the plane's own result by these sums of squares.
 _CHANCE_MISFIT, _SURE_MISFIT, _MISFIT_WIDTH = 6.0, 14.0, 1.5
+# And where a plane stands out from both of its neighbours by so many σ, for a flash.
+_CHANCE_HEIGHT, _SURE_HEIGHT = 1.4, 2.2
+# Where this share of the pixels around stand out too, the planes simply differ.
+_CROWDED, _FLASH_WIDTH = 0.3, 4
 
 
 def motion(before: Matrix, after: Matrix) -> NDArray[np.int64]:
@@ -78,7 +82,16 @@ def reconciled(
     worse = ((noisy - joint) ** 2 - (noisy - alone) ** 2).sum(axis=0) / variances
     misfit = blur(worse, _MISFIT_WIDTH) * (2 * np.pi * _MISFIT_WIDTH**2)
     doubt = ((misfit - _CHANCE_MISFIT) / (_SURE_MISFIT - _CHANCE_MISFIT)).clip(0, 1)
-    doubt, apart = np.minimum(2 * blur(doubt, 1), 1), (joint - alone) ** 2
-    # The other planes show that it is real, so a brief spot need not be shrunk as one plane would.
-    restored = alone + (noisy - alone) * apart / (apart + variances)
-    return alone + share * (joint + doubt * (restored - joint) - alone)
+    return alone + share * (1 - np.minimum(2 * blur(doubt, 1), 1)) * (joint - alone)
+
+
+def flash(
+    noisy: Matrix, alone: Matrix, beside: list[Matrix], variances: Matrix
+) -> tuple[Matrix, Matrix]:
+    """Small things that the planes `beside` both lack: as measured, and as `alone` has them."""
+    usual = np.clip(alone, np.minimum(*beside), np.maximum(*beside))
+    heights = np.sqrt(((alone - usual) * (noisy - usual)).sum(axis=0).clip(0) / variances)
+    sure = ((heights - _CHANCE_HEIGHT) / (_SURE_HEIGHT - _CHANCE_HEIGHT)).clip(0, 1)
+    if sure.any():
+        sure *= (2 - 2 * _smoothed(sure, _FLASH_WIDTH) / _CROWDED).clip(0, 1)
+    return sure * (noisy - usual), sure * (alone - usual)

@@ -65,13 +65,12 @@ def refined(rows: Iterable[Row], count: int) -> Iterator[Row]:
         wanted = np.stack([plane.share > _LEAST_SHARE for plane in planes])
         stop = len(held) if number == count else given + _SLAB
         if min(wanted.shape) >= SIDE and wanted.any():
-            noisy, guide = (
-                np.stack(x, axis=1) for x in zip(*((p.noisy, p.blend) for p in planes), strict=True)
-            )
+            noisy = np.stack([plane.noisy - plane.flash for plane in planes], axis=1)
+            guide = np.stack([plane.blend - plane.flash for plane in planes], axis=1)
             for _ in range(_ROUNDS):
                 guide += _SHARE * (regress(noisy, guide, wanted) - guide)
             for at in range(given, stop):
-                planes[at].joint += guide[:, at] - planes[at].blend
+                planes[at].joint += guide[:, at] + planes[at].flash - planes[at].blend
         yield from list(held)[given:stop]
         for _ in range(max(stop - _MARGIN, 0)):
             held.popleft()

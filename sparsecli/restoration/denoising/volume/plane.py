@@ -29,6 +29,9 @@ class Plane:
     weight: float = 0.0
     # How far the scene has moved since the stack's first plane, in rows and columns.
     shift: tuple[int, int] = (0, 0)
+    # What lasts for this plane only is kept out of the runs, which would spread it.
+    flash: Matrix | float = 0.0
+    flash_alone: Matrix | float = 0.0
 
     @property
     def variances(self) -> Matrix:

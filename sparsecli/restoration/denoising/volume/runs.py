@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from sparsecli.imaging.dct import cosine_basis
 from sparsecli.records.kinds import Matrix
-from sparsecli.restoration.denoising.volume.agreement import joint_shares
+from sparsecli.restoration.denoising.volume.agreement import flash, joint_shares
 from sparsecli.restoration.denoising.volume.plane import Plane
 from sparsecli.runtime.parallel import ordered_map
 
@@ -31,6 +31,21 @@ def _moved(image: NDArray, plane: Plane, way: int) -> NDArray:
     return np.roll(image, np.multiply(plane.shift, way), (-2, -1)) if any(plane.shift) else image
 
 
+def with_flashes(rows: Iterable[Row]) -> Iterator[Row]:
+    """The same rows, each once the next has shown what is brief in it."""
+    held: deque[Row] = deque(maxlen=3)
+    for row in rows:
+        held.append(row)
+        for before, plane, after in zip(*held, strict=True) if len(held) == 3 else ():
+            beside = [_moved(_moved(x.alone, x, -1), plane, 1) for x in (before, after)]
+            plane.flash, plane.flash_alone = flash(
+                plane.noisy, plane.alone, beside, plane.variances
+            )
+        if len(held) > 1:
+            yield held[-2]
+    yield held[-1]
+
+
 @dataclass(frozen=True)
 class Runs:
     """`lengths` are along each of the stack's two axes.
@@ -46,14 +61,14 @@ class Runs:
     def _add(self, run: list[Plane]) -> None:
         basis = np.kron(*map(cosine_basis, self.lengths)).astype(np.float32)
         variances = np.mean([_moved(x.variances, x, -1) for x in run], axis=0)
-        firsts = np.stack([_moved(x.alone[0], x, -1) for x in run])
+        firsts = np.stack([_moved((x.alone - x.flash_alone)[0], x, -1) for x in run])
         shares = joint_shares(firsts, variances, self.spectrum, basis)
         tapers = np.kron(*(np.hanning(length + 2)[1:-1] for length in self.lengths))
         for plane, taper in zip(run, tapers.tolist(), strict=True):
             plane.weight += taper
         if shares.mean() < _WORTHWHILE:
             return
-        cosines = np.tensordot(basis, np.stack([_moved(x.noisy, x, -1) for x in run]), 1)
+        cosines = np.tensordot(basis, np.stack([_moved(x.noisy - x.flash, x, -1) for x in run]), 1)
         is_even = not self.repeated and all(x.levels is None for x in run)
 
         def clean(number: int) -> None:
@@ -65,7 +80,7 @@ class Runs:
         deque(ordered_map(clean, range(len(run))), maxlen=0)
         for plane, weights, share, taper in zip(run, basis.T, shares, tapers.tolist(), strict=True):
             joint, share = (_moved(x, plane, 1) for x in (np.tensordot(weights, cosines, 1), share))
-            plane.joint += taper * share * (joint - plane.alone)
+            plane.joint += taper * share * (joint + plane.flash - plane.alone)
             plane.share += taper * share
 
     def over(self, rows: Iterable[Row], count: int) -> Iterator[Row]:

@@ -22,7 +22,7 @@ from sparsecli.restoration.denoising.unrolled import Unrolled
 from sparsecli.restoration.denoising.volume import Volume, cubes
 from sparsecli.restoration.denoising.volume.agreement import joint_shares, motion, reconciled
 from sparsecli.restoration.denoising.volume.plane import Plane
-from sparsecli.restoration.denoising.volume.runs import Row, Runs
+from sparsecli.restoration.denoising.volume.runs import Row, Runs, with_flashes
 from sparsecli.runtime.feedback import Listener, listening
 from sparsecli.runtime.parallel import job_count, ordered_map
 
@@ -156,7 +156,7 @@ class _Channels:
         repeated = 1 - fresh if fresh < (_FRESH if self._estimate else _FRESH / 10) else 0.0
         runs = Runs(self._run_lengths(), partial(_cleaned, self._model), noise.spectrum, repeated)
         count, per_row = self._stack.lengths
-        rows = runs.over(self._rows(planes), count)
+        rows = runs.over(with_flashes(self._rows(planes)), count)
         if noise.kind == "white" and per_row == 1 and not repeated and self._denoiser.chroma == 1:
             rows = cubes.refined(rows, count)
         return ordered_map(self._finished, (plane for row in rows for plane in row), job_count())
