@@ -16,15 +16,28 @@ _TILE_SIDE, _MARGIN, _RIM = 832, 32, 8
 _LARGEST_CHANGE = 6
 # A count of zero is data. Only these kinds of noise were there before the values were clipped.
 _CLIPPED_KINDS = ("white", "uneven", "camera")
+# Counts are measurements: their mean under a Gaussian this wide is kept.
+_KEPT_WIDTH = 6
+# Real specimens have more fine grain than made-up ones, so a share of what is this wide stays.
+_GRAIN_WIDTH, _GRAIN_SHARE = 0.7, 0.07
+
+
+def _keeping_means(change: NDArray) -> NDArray:
+    from scipy.ndimage import gaussian_filter  # Slow to import, and only photons need it.
+
+    change = change - _GRAIN_SHARE * gaussian_filter(change, _GRAIN_WIDTH, axes=(1, 2))
+    return change - gaussian_filter(change, _KEPT_WIDTH, axes=(1, 2), truncate=3)
 
 
 class Pipeline:
     """`chroma` scales the removal of colour noise."""
 
     def __init__(
-        self, job: Job, method: Method, chroma: float, quantisation: Quantisation | None
-    ) -> None:
+        self, job: Job, method: Method, chroma: float, quantisation: Quantisation | None = None,
+        keeps_means: bool = True,
+    ) -> None:  # fmt: skip
         self.job, self._method, self._chroma = job, method, chroma
+        self._keeps_means = keeps_means
         # Keeping to the file's cosines would put back any other noise.
         self._quantisation = quantisation if job.noise.kind == "compression" else None
         self._clipped = [
@@ -45,6 +58,8 @@ class Pipeline:
         change = self._method(planes, levels) - planes
         if self.job.noise.kind == "white":
             change = change.clip(-_LARGEST_CHANGE, _LARGEST_CHANGE)
+        elif self.job.noise.kind == "photon" and self._keeps_means:
+            change = _keeping_means(change)
         change[1:] *= min(self._chroma, 1)
         return change * fainter
 

@@ -14,11 +14,13 @@ _BETTER_FIT = 0.75
 _STRIDE = BLOCK_SIDE // 2
 # The joint result counts for nothing, and for all, where it promises these ratios of errors.
 _NO_GAIN, _SURE_GAIN = 0.75, 1.05
+_BENEFIT_OF_DOUBT = 0.25
 # The same, where it fits the data worse than the plane's own result by these sums of squares.
 _CHANCE_MISFIT, _SURE_MISFIT, _MISFIT_WIDTH = 6.0, 14.0, 1.5
 # And where a plane stands out from both of its neighbours by so many σ, for a flash.
 _CHANCE_HEIGHT, _SURE_HEIGHT = 1.4, 2.2
 # Where this share of the pixels around stand out too, the planes simply differ.
+_RESTLESSNESS = 10
 _CROWDED, _FLASH_WIDTH = 0.3, 4
 
 
@@ -69,6 +71,8 @@ def joint_shares(
     apart, together = errors(cosines), errors(np.tensordot(basis, cosines, 1)).mean(axis=0)
     # A detailed plane among plain ones would seem to gain what they lose.
     ratios = np.minimum(apart, apart.mean(axis=0)) / together
+    # Among planes that agree nearly everywhere, the rest is more likely chance.
+    ratios += _BENEFIT_OF_DOUBT * np.mean(ratios > _SURE_GAIN)
     shares = ((ratios - _NO_GAIN) / (_SURE_GAIN - _NO_GAIN)).clip(0, 1)
     near = _STRIDE // 2
     shares = shares.repeat(_STRIDE, axis=1).repeat(_STRIDE, axis=2)
@@ -90,6 +94,8 @@ def flash(
 ) -> tuple[Matrix, Matrix]:
     """Small things that the planes `beside` both lack: as measured, and as `alone` has them."""
     usual = np.clip(alone, np.minimum(*beside), np.maximum(*beside))
+    # Where the planes beside it differ from each other, a difference from them means less.
+    variances = variances + _RESTLESSNESS * blur(np.square(beside[0] - beside[1]).sum(axis=0), 1.5)
     heights = np.sqrt(((alone - usual) * (noisy - usual)).sum(axis=0).clip(0) / variances)
     sure = ((heights - _CHANCE_HEIGHT) / (_SURE_HEIGHT - _CHANCE_HEIGHT)).clip(0, 1)
     if sure.any():

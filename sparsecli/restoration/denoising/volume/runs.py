@@ -54,7 +54,8 @@ class Runs:
     """
 
     lengths: tuple[int, int]
-    clean: Cleaner
+    clean_mean: Cleaner
+    clean_changes: Cleaner
     spectrum: NDArray | None
     repeated: float = 0.0
 
@@ -72,8 +73,8 @@ class Runs:
         is_even = not self.repeated and all(x.levels is None for x in run)
 
         def clean(number: int) -> None:
-            share = 1 - self.repeated + self.repeated * len(run) * (number == 0)
-            cosines[number] = self.clean(
+            share = 1 + self.repeated * (len(run) - 1) * (number == 0)
+            cosines[number] = (self.clean_changes if number else self.clean_mean)(
                 cosines[number], None if is_even else np.sqrt(variances * share + 1e-6)
             )
 

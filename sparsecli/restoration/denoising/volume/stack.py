@@ -76,7 +76,6 @@ class _Channels:
         self._job = denoiser.job_for(self.part)
         if self._job:
             self._middle, self._method = middle_of(self._job.finite(sample)), Volume(self._job)
-            self._model = Pipeline(self._job, Unrolled(self._job), denoiser.chroma, None)
 
     def _by_itself(self, pixels: NDArray) -> NDArray:
         with listening(_Quiet()):
@@ -107,7 +106,7 @@ class _Channels:
             pixels, pipeline, levels = self._by_itself(pixels), None, None
             alone = self._job.standardised(self._job.finite(pixels), self._middle)
         else:
-            pipeline = Pipeline(job, self._method, chroma, None)
+            pipeline = Pipeline(job, self._method, chroma)
             levels = job.levels_at(*map(np.arange, pixels.shape[:2]))
             alone = _cleaned(pipeline, noisy, levels)
         nothing = np.zeros_like(noisy), np.zeros_like(noisy[0])
@@ -151,10 +150,12 @@ class _Channels:
         planes, noise = (plane[..., self.channels] for plane in planes), self.part.noise
         if self._job is None:
             return ordered_map(self._by_itself, planes)
-        fresh = float(np.median([fresh_share(pair, noise) for pair in self._pairs]))
+        fresh = float(np.mean([min(fresh_share(pair, noise), 1) for pair in self._pairs]))
         # A σ that is told too high is a wish for more smoothing, and no sign of repeated noise.
         repeated = 1 - fresh if fresh < (_FRESH if self._estimate else _FRESH / 10) else 0.0
-        runs = Runs(self._run_lengths(), partial(_cleaned, self._model), noise.spectrum, repeated)
+        model = partial(Pipeline, self._job, Unrolled(self._job), self._denoiser.chroma)
+        of_mean, of_changes = (partial(_cleaned, model(keeps_means=x)) for x in (True, False))
+        runs = Runs(self._run_lengths(), of_mean, of_changes, noise.spectrum, repeated)
         count, per_row = self._stack.lengths
         rows = runs.over(with_flashes(self._rows(planes)), count)
         if noise.kind == "white" and per_row == 1 and not repeated and self._denoiser.chroma == 1:
