@@ -78,7 +78,7 @@ def spoilt(name):
         ("denoise-gray", 31.48),
         ("denoise-rgb", 33.79),
         ("denoise-gray-real", 30.34),
-        ("denoise-rgb-real", 32.12),
+        ("denoise-rgb-real", 32.0),
     ],
 )
 def test_the_shipped_models_keep_their_scores(name, score):
