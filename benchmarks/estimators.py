@@ -19,8 +19,9 @@ def _rows() -> Iterator[Row]:
         "ours": sparsecli.sklearn.MiniBatchDictionaryLearning(**same),
         "scikit-learn": peer(**same),
         "scikit-learn, `cd`": peer(**same, fit_algorithm="cd"),
-        f"scikit-learn, `cd`, {CORES} jobs": peer(**same, fit_algorithm="cd", n_jobs=CORES),
     }
+    if CORES > 1:
+        models["scikit-learn, `cd`, every core"] = peer(**same, fit_algorithm="cd", n_jobs=CORES)
     timed = race(*(partial(model.fit, rows) for model in models.values()))
     for name, (seconds, model) in zip(models, timed, strict=True):
         codes = sparsecli.encode(unseen, atoms := model.components_, lam=LAMBDA)

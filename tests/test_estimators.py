@@ -91,6 +91,16 @@ def test_the_stopping_rules_and_constraints_hold(rows):
     assert steps[:2] == [150, 6] and 6 < steps[2] < 150
 
 
+def test_sorted_signals_are_shuffled():
+    signals = np.eye(4).repeat(50, axis=0)
+    costs = []
+    ours.MiniBatchDictionaryLearning(
+        1, alpha=0.1, batch_size=50, max_iter=1, dict_init=signals[:1], random_state=0,
+        callback=lambda facts: costs.append(facts["batch_cost"]),
+    ).fit(signals)  # fmt: skip
+    assert costs[0] == pytest.approx(0.75 * 0.5 + 0.25 * 0.095, abs=0.07)
+
+
 def test_partial_fit_goes_on_where_it_was_pickled(rows):
     options = {"alpha": 0.15, "dict_init": unit_rows(16, 64), "batch_size": 30, "random_state": 0}
     whole = ours.MiniBatchDictionaryLearning(16, shuffle=False, max_iter=1, **options).fit(rows)

@@ -113,6 +113,12 @@ def test_scale_changes_only_the_units(solver, data, length):
     assert_allclose(codes(data, length), codes(1, 1), atol=1e-3)
 
 
+def test_an_unfinished_code_that_is_worse_than_zero_is_dropped():
+    rows, atoms = np.ones((1, 1)), np.ones((5, 1))
+    with pytest.warns(SparsecliWarning, match="stopped short"):
+        assert not coded(rows, atoms, solver="iht", nonzeros=5, step=0.5, iterations=1).any()
+
+
 def test_codes_that_their_type_cannot_hold_are_not_passed_off():
     rows, atoms = np.float64(unit_rows(5, 8)), np.float64(unit_rows(9, 8, seed=1))
     with pytest.raises(SparsecliError, match=r"too large for float32.*float64"):

@@ -81,7 +81,7 @@ def test_nmf_is_its_reference_and_finds_the_parts():
     parts = unit(rng.random((6, 30)) ** 4)
     rows = rng.random((500, 6)) * (rng.random((500, 6)) < 0.5) @ parts
     start = unit(rng.random((6, 30)))
-    once = sparsecli.learn(rows, method="nmf", init=start, iterations=1)
+    once = sparsecli.learn(rows, method="nmf", init=start, iterations=1, batch_size=500)
     assert_allclose(once.atoms, unit(nmf.reference(rows, start)), atol=1e-4)
     learned = sparsecli.learn(rows, method="nmf", n_atoms=6)
     codes = coded(rows, learned)

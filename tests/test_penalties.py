@@ -113,6 +113,11 @@ def test_rows_of_weights_and_runs_keep_their_places_across_chunks(patches, atoms
     assert runs.any(axis=1).sum(axis=1).max() == 3
 
 
+@pytest.mark.parametrize("rule", [{"nonzeros": 3}, {"lam": 0.5, "tol": 1e-6}], ids=str)
+def test_a_run_may_be_longer_than_the_data(rule):
+    assert_allclose(*(coded(ROWS, ATOMS, joint=run, **rule) for run in (11, 10**12)), atol=1e-3)
+
+
 def test_a_joint_error_bound_is_on_the_mean_square_of_a_run():
     squares = np.sum((ROWS - coded(ROWS, ATOMS, max_error=0.7, joint=4) @ ATOMS) ** 2, axis=1)
     assert all(0.1 < squares[at : at + 4].mean() <= 0.49 for at in (0, 4, 8))
@@ -127,6 +132,24 @@ def test_a_mask_is_the_same_as_leaving_entries_out(rule):
         if seen.any():
             assert_allclose(code, coded(row[None, seen], ATOMS[:, seen], **rule)[0], atol=1e-4)
     assert_array_equal(coded(np.ma.array(ROWS, mask=missing), ATOMS, **rule), codes)
+
+
+def test_preprocessing_counts_only_what_is_known(gray, dictionary):
+    raw = sparsecli.extract(gray, count=50)
+    missing = np.random.default_rng(0).random(raw.patches.shape) < 0.4
+    codes, seen = (
+        sparsecli.encode(raw, dictionary, mask=missing),
+        np.ma.array(raw.patches, mask=missing),
+    )
+    assert_allclose(codes.means[:, 0], seen.mean(axis=1), rtol=1e-5)
+    norms = np.sqrt((seen.anom(axis=1) ** 2).sum(axis=1))
+    assert_allclose(codes.norms, np.maximum(norms, 0.2 * norms.mean()), rtol=1e-4)
+
+
+def test_an_automatic_lambda_allows_for_the_weights():
+    assert_allclose(
+        *(coded(ROWS, ATOMS, lam="auto", weights=x * WEIGHTS[0]) for x in (1, 50)), atol=1e-5
+    )
 
 
 def test_a_masked_array_is_never_unmasked_silently(gray):

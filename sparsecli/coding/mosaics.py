@@ -10,6 +10,7 @@ from sparsecli.imaging import pictures
 from sparsecli.imaging.color import directions_to_rgb, to_rgb
 from sparsecli.imaging.pictures import Picture
 from sparsecli.records.kinds import Dictionary, Layout, Patches
+from sparsecli.records.validation import require, require_array
 
 _PATCHES = 1024
 _USUAL_WIDTH, _MOST_ZOOM = 768, 16
@@ -35,9 +36,12 @@ def of_atoms(dictionary: Dictionary, zoom: int | None, sort: bool, count: int | 
 
 
 def _structure(dictionary: Dictionary) -> NDArray[np.int64] | None:
-    from sparsecli.solvers.penalties import penalty_in  # It needs Numba, which is slow to import.
-
-    return penalty_in(dictionary.options.get("coding", {}), len(dictionary.atoms)).arrangement()
+    """The table of atoms' numbers, with −1 for a gap, in which their penalty lays them out."""
+    if (table := dictionary.extras.get("arrangement")) is None:
+        return None
+    whole = require_array(table, (None, None), "arrangement").dtype.kind == "i" and table.size
+    require(whole and -1 <= table.min() <= table.max() < len(dictionary.atoms), "arrangement")
+    return table.astype(np.int64)
 
 
 def _most_first(rows: NDArray, usage: NDArray | None) -> NDArray:

@@ -111,10 +111,10 @@ def _pursue_in_step(
     """
     width, height, most = scratch.shape[1], len(scratch) // IN_STEP, chosen.shape[1]
     masked, first_try, busy, turn = len(known) > 0, heaviest == np.inf, 0, np.uint32(0)
-    for member in range(len(pulls)):
-        remaining = scratch[member * height + _REMAINING]
-        chosen[member, 0] = _best_atom(pulls[member], remaining, floors, positive)
-        sizes[member], hefts[member], busy = 0, 0, busy + (spare[member] > 0)
+    for each in range(len(pulls)):
+        lengths = scratch[each * height + _REMAINING]
+        chosen[each, 0] = _best_atom(pulls[each], lengths, floors, positive)
+        sizes[each], hefts[each], busy = 0, 0, busy + (spare[each] > 0)
     while busy:
         member = turn = np.uint32((turn + 1) % IN_STEP)
         if not spare[member] > 0:
@@ -130,7 +130,7 @@ def _pursue_in_step(
         scratch[np.uint32(top + _ALONG), size] = step = correlation * inverse
         if positive or not first_try or not rest > _SHAKY * independence:
             own = scratch[top : top + height]
-            least, heft = _weigh(own, chosen[member], np.int64(size) + 1)
+            least, heft = _weigh(own, chosen[member], size + 1)
             if first_try and not rest > _SHAKY * independence:
                 verdicts[member] = DOUBTFUL
             pays = _pays(step * step, hefts[member], heft, heaviest)
@@ -188,7 +188,7 @@ def orthogonal_pursuit(
             features,
         )  # fmt: skip
         for member in range(count):
-            own, size = scratch[member * height :], np.int64(sizes[member])
+            own, size = scratch[member * height :], sizes[member]
             _weigh(own, chosen[member], size)
             _append_sorted(chosen[member], own[_FOUND], size, indices, weights, end)
             counts[first + member], end = size, end + size

@@ -97,6 +97,7 @@ class Lesson:
             unit_atoms(learned.atoms, -np.inf, rng, self.dtype),
             np.concatenate([*history, learned.objective]), learned.usage,
             np.array(held_out, self.dtype) if aside else None,
+            extras=given(arrangement=solver.penalty.arrangement()),
             options={
                 "init": earlier.digest if earlier else self.start, "iterations": learner.rounds,
                 "coding": solver.options(), **given(hold_out=self.hold_out),

@@ -15,6 +15,8 @@ from sparsecli.solvers import Solver
 
 # Non-negative atoms overlap so much that one sweep leaves them far from their best.
 SWEEPS = 10
+# They also move slowly, so there are many small batches, and the old ones fade soon.
+_FORGETTING = 60
 
 
 def reference(patches: NDArray, atoms: NDArray) -> NDArray:
@@ -42,6 +44,8 @@ class Nmf(Online):
     insists: ClassVar[Mapping[str, Any]] = {"positive": True}
     preprocessing: ClassVar[tuple[str, ...]] = (NORMALIZE,)
 
+    batch_size: int = 256
+
     def usual_coding(self, n_features: int) -> dict[str, Any]:
         return {"lam": 0.0}
 
@@ -53,4 +57,4 @@ class Nmf(Online):
         return 0.0
 
     def start(self) -> Update:
-        return Memory(SWEEPS)
+        return Memory(SWEEPS, _FORGETTING)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsecli.errors import OptionError, require_at_least, require_positive, verbatim
-from sparsecli.kernels.blocks import empty, zeros
+from sparsecli.kernels.blocks import empty
 from sparsecli.kernels.codes import AHEAD
 from sparsecli.records.kinds import Matrix
 from sparsecli.solvers.atoms import Atoms
@@ -48,8 +48,10 @@ class Chunk(NamedTuple):
         unit = min(float(self.norms.max()) / lam, _LARGEST) if lam else atoms.scales.min()
         # A power of two, so that no patch's rounding depends on the others.
         unit, weights = math.ldexp(0.5, math.frexp(unit)[1]), self.penalty.weights
-        costs = zeros(len(weights), atoms.width, dtype=atoms.dtype)
-        np.minimum(weights * (atoms.scales / unit) + _LEAST, _MOST, out=costs[:, : atoms.count])
+        costs = empty(len(weights), atoms.width, dtype=atoms.dtype)
+        used, costs[:, atoms.count :] = costs[:, : atoms.count], 0
+        scales = np.minimum(atoms.scales / unit, _MOST**3).astype(atoms.dtype)
+        np.multiply(weights, scales, out=used, casting="same_kind").clip(_LEAST, _MOST, out=used)
         return self.relative(lam * unit), costs
 
 
@@ -122,7 +124,7 @@ def run_kernel(
 ) -> Found:  # fmt: skip
     """Call a kernel as `kernels.codes` describes. A code has at `most` so many nonzeros."""
     count, dtype = len(chunk.patches), atoms.dtype
-    ahead = empty(max(AHEAD, chunk.penalty.run + 3), atoms.width, dtype=dtype)
+    ahead = empty(max(AHEAD, min(chunk.penalty.run, count) + 3), atoms.width, dtype=dtype)
     scratch = empty(_SCRATCH_ROWS + extra_rows, atoms.width + extra_columns, dtype=dtype)
     scratch[:_SCRATCH_ROWS] = 0
     starts, verdicts = np.zeros(count + 1, np.int64), np.zeros(count, np.int8)

@@ -57,7 +57,7 @@ class Omp(Solver):
             atoms.squared_lengths(chunk.known),
         )
         rounding = limits.independence, limits.least_gain, float(limits.heaviest)
-        if (run := chunk.penalty.run) > 1:
+        if (run := min(chunk.penalty.run, len(allowed))) > 1:
             return run_kernel(
                 joint_pursuit, atoms, chunk, most, allowed, most, run, lengths, limits.distinct,
                 *rounding, extra_rows=most + run,

@@ -84,15 +84,15 @@ class Penalty(ABC):
         """For each patch, along the last axis, the values of its whole run combined."""
         if self.run == 1:
             return values
-        combined = combine.reduceat(values, np.arange(0, values.shape[-1], self.run), axis=-1)
-        return combined.repeat(self.run, axis=-1)[..., : values.shape[-1]]
+        places = np.arange(values.shape[-1])
+        return combine.reduceat(values, places[:: self.run], axis=-1).take(places // self.run, -1)
 
     def of(self, codes: Sparse, n_atoms: int) -> NDArray[np.float64]:
         return self.value(np.array(codes.dense(n_atoms).T, float, order="C"))
 
     def density(self, n_atoms: int) -> float:
         """What an atom adds to Ω when all are used alike. For ℓ1 it is 1."""
-        return float(self.value(np.ones((n_atoms, self.run), np.float32)).mean()) / n_atoms
+        return float(self.value(np.ones((n_atoms, 1), np.float32)).mean()) / n_atoms
 
 
 @dataclass(frozen=True, eq=False)

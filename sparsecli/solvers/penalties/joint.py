@@ -36,6 +36,9 @@ class Joint(Penalty):
     def run(self) -> int:
         return self.length
 
+    def density(self, n_atoms: int) -> float:
+        return self.length**-0.5
+
     def _norms(self, codes: Matrix) -> Matrix:
         return np.sqrt(self.over_runs(np.add, codes**2))
 

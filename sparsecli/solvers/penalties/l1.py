@@ -27,7 +27,8 @@ class Weighted(Penalty):
     @classmethod
     def made(cls, setting: Any, n_atoms: int) -> Self:
         weights = np.asarray(setting)
-        if weights.dtype.kind not in "buif" or not (np.isfinite(weights) & (weights >= 0)).all():
+        numbers = weights.dtype.kind in "buif"
+        if not (numbers and weights.min(initial=0) >= 0 and np.isfinite(weights.max(initial=0))):
             raise SparsecliError("`weights` must be finite numbers, none below 0")
         if weights.ndim not in (1, 2) or weights.shape[-1] != n_atoms:
             raise MismatchError(f"`weights` has the shape {weights.shape}, for {n_atoms} atoms")
