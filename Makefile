@@ -91,7 +91,7 @@ demo/classify.png: $(wildcard $(SAMPLES)/textures/*/*/*.png) | $(WORK)
 
 # ---- The pictures in docs/
 
-pictures: $(DEMO) $(addprefix $(WORK)/,preprocessing.png components.png holes.png)
+pictures: $(DEMO) $(addprefix $(WORK)/,preprocessing.png holes.png components.png colour.png structures.png path.png)
 	cp $^ docs/pictures
 
 $(WORK)/preprocessing.png: $(UNSEEN)/coins.png | $(WORK)
@@ -100,11 +100,25 @@ $(WORK)/preprocessing.png: $(UNSEEN)/coins.png | $(WORK)
 	$(SPARSECLI) preprocess $< --center --normalize --whiten -o $(WORK)/whitened.png
 	$(DRAW) row $@ photograph $< $(foreach step,centred normalised whitened,$(step) $(WORK)/$(step).png)
 
-$(WORK)/atoms-%.png: $(PHOTOS) | $(WORK)
-	$(SPARSECLI) learn $^ --color-space gray --method $* | $(SPARSECLI) show --count 64 --zoom 4 -o $@
+# The gallery's commands are taken from its page, so that the two cannot differ.
+GALLERY := $(WORK)/gallery
 
-$(WORK)/components.png: $(foreach method,pca ica online,$(WORK)/atoms-$(method).png)
-	$(DRAW) row $@ $(foreach file,$^,$(file:$(WORK)/atoms-%.png=%) $(file))
+$(GALLERY)/drawn: docs/gallery.md $(PHOTOS) | $(WORK)
+	mkdir -p $(@D)
+	sed -n '/^sparsecli/ {s|sparsecli |$(SPARSECLI) |g; s|-o |-o $(@D)/|; p;}' $< | sh -ex
+	touch $@
+
+$(WORK)/components.png: $(GALLERY)/drawn
+	$(DRAW) row $@ $(foreach name,pca ica nmf sparse,$(name) $(GALLERY)/$(name).png)
+
+$(WORK)/colour.png: $(GALLERY)/drawn
+	$(DRAW) row $@ normalised $(GALLERY)/colour.png whitened $(GALLERY)/white.png
+
+$(WORK)/structures.png: $(GALLERY)/drawn
+	$(DRAW) row $@ tree $(GALLERY)/tree.png grid $(GALLERY)/grid.png
+
+$(WORK)/path.png: docs/gallery.md | $(WORK)
+	$(DRAW) path $@ $<
 
 $(WORK)/holes.png: $(UNSEEN)/immunohistochemistry.png | $(WORK)
 	$(DRAW) holes $(WORK)/holed.png $<

@@ -1,9 +1,12 @@
 """Lays out the pictures of the demo and the manual. The Makefile runs it."""
 
 import csv
+import re
+from functools import partial
 from pathlib import Path
 
 import click
+import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 GAP, CAPTION = 8, 26
@@ -61,6 +64,29 @@ def holes(output: str, photo: str) -> None:
     ):
         pen.rectangle((left, top, left + side - 1, top + side - 1), "#00ff00")
     image.save(output)
+
+
+@draw.command()
+@click.argument("output")
+@click.argument("page", type=Path)
+def path(output: str, page: Path) -> None:
+    """Plot the `lams` and `weights` that a page's Python example makes."""
+    exec(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)[0], found := {})
+    lams, weights = found["lams"], found["weights"]
+    # Twice the size, since Pillow draws no smooth lines.
+    sheet = Image.new("RGB", (1400, 760), "white")
+    pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(30)
+    across = partial(np.interp, xp=(0, lams[0]), fp=(1370, 90))
+    down = partial(np.interp, xp=(weights.min(), weights.max()), fp=(650, 20))
+    colours = ["#d55e00", "#0072b2", "#009e73", *["#999999"] * weights.shape[1]]
+    for line, colour in reversed(list(zip(weights.T, colours, strict=False))):
+        pen.line(np.column_stack([across(lams), down(line)]).ravel().tolist(), colour, 4)
+    for lam in range(int(lams[0]) + 1):
+        pen.text((across(lam), 685), str(lam), "black", font, "mm")
+    for weight in range(int(weights.min()), int(weights.max()) + 1):
+        pen.text((70, down(weight)), str(weight), "black", font, "rm")
+    pen.text((730, 730), "weights, as lambda falls", "black", font, "mm")
+    sheet.reduce(2).save(output, optimize=True)
 
 
 draw()

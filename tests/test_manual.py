@@ -24,6 +24,8 @@ def run_example(cli, line):
         if not find_spec("torch"):
             pytest.skip("needs PyTorch")
         line += " --iterations 2"
+    if re.search(long := r"--iterations \d{3,}", line):
+        line = re.sub(long, "--iterations 2", line).replace("sample_images/photos ", "photo.png ")
     printed = cli(re.sub(r"(^|\| )sparsecli ", r"\1", line) + " -q")
     outputs = re.findall(r"(?:-o|--out-dir) (\S+)", line)
     assert all(Path(name).stat().st_size for name in outputs) if outputs else printed
