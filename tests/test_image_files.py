@@ -318,7 +318,7 @@ def test_headers_are_checked_before_memory_is_taken(tmp_path, side, cause):
 def test_limits_can_be_moved(cli, gray):
     tifffile.imwrite("pages.tif", np.stack([gray] * 2))
     for option, enough in (("--max-pixels", gray.size), ("--max-pages", 2), ("--max-bytes", 10**5)):
-        cli.fails(f"info pages.tif {option} {enough // 3 + 1}", "pages.tif", option)
+        cli.fails(f"degrade --noise 1 pages.tif {option} {enough // 3 + 1}", "pages.tif", option)
         cli(f"info pages.tif {option} {enough}")
 
 

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from sparsecli.errors import OptionError, SparsecliError, verbatim
+from sparsecli.imaging.axes import split
 from sparsecli.imaging.pixels import as_image, require_numbers
-from sparsecli.patches import stacks
 from sparsecli.patches.cutting import Shape, has_depth
 from sparsecli.patches.missing import Mask, known_entries, refuse_masked
 from sparsecli.records.kinds import DTYPES, Layout, Patches
@@ -28,7 +28,7 @@ def images_in(data: Any, axes: str | None, shape: Shape | None) -> Iterator[NDAr
         raise OptionError("patches with a depth are cut from stacks; give `axes`, such as ZYX")
     for each in each_image(data):
         if axes is not None and not isinstance(each, Layout):
-            yield from stacks.split(np.asanyarray(each), axes, has_depth(shape))
+            yield from split(np.asanyarray(each), axes, has_depth(shape))
         else:
             image = as_image(each)
             yield each.reshape(image.shape) if np.ma.is_masked(each) else image

@@ -1,24 +1,33 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from sparsecli.api.planes import Planes
 from sparsecli.errors import MismatchError, SparsecliError
-from sparsecli.imaging.pixels import as_image, data_range_of, size_of
-from sparsecli.imaging.quality import Scores, scores
+from sparsecli.imaging.pixels import data_range_of, size_of
+from sparsecli.imaging.quality import Scores, pooled, scores
 from sparsecli.runtime.parallel import threads
 
 
 def compare(
-    reference: NDArray, image: NDArray, *, data_range: float | None = None, jobs: int | None = None
+    reference: NDArray,
+    image: NDArray,
+    *,
+    data_range: float | None = None,
+    axes: str | None = None,
+    jobs: int | None = None,
 ) -> Scores:
     """Measure how close an image is to a reference.
 
     Parameters
     ----------
-    reference, image : (height, width) or (height, width, channels) arrays
+    reference, image : (height, width) or (height, width, channels) arrays, or with `axes`
         Of one shape. If both are integers but of different depths, `image` is rescaled.
         Pixels that are NaN in either are left out.
     data_range : float, optional
         The value of white. Left out, it is the range of the integer type.
+    axes : str, optional
+        A letter of T, Z, C, Y, X and S for each axis, as in 'ZYX'. The scores are over all
+        planes. The last of two or four samples along S is alpha, and is left out.
     jobs : int, optional
         The number of threads. It never changes the result.
 
@@ -36,14 +45,25 @@ def compare(
     >>> round(psnr, 1), round(ssim, 2)
     (20.0, 0.98)
     """
-    first, second = as_image(reference), as_image(image)
+    first, second = Planes.of(reference, axes), Planes.of(image, axes)
+    if first.along != second.along:
+        raise MismatchError(
+            f"the image is of {second.array.shape}, but the reference of {first.array.shape}"
+        )
+    pairs = zip(first.pages, second.pages, strict=True)
+    with threads(jobs):
+        found = [compared(old.pixels, new.pixels, data_range) for old, new in pairs]
+    return pooled(found, [page.pixels.size for page in first.pages])
+
+
+def compared(first: NDArray, second: NDArray, data_range: float | None) -> Scores:
+    """Of two (height, width, channels) planes."""
     if first.shape != second.shape:
         raise MismatchError(f"the image is {_layout(second)}, but the reference {_layout(first)}")
     if any(each.dtype.kind == "f" and np.isinf(each).any() for each in (first, second)):
         raise SparsecliError("an image holds infinite pixels; make them NaN, to leave them out")
     span = data_range_of(second if first.dtype.kind == "f" else first, data_range, "comparing")
-    with threads(jobs):
-        return scores(first, second, span)
+    return scores(first, second, span)
 
 
 def _layout(image: NDArray) -> str:

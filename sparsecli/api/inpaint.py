@@ -1,9 +1,16 @@
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
 from sparsecli.api.files import shipped
+from sparsecli.api.planes import Planes
 from sparsecli.errors import SparsecliError, require_at_least
-from sparsecli.imaging.pixels import as_image, data_range_of, in_units, shaped_like, size_of
+from sparsecli.imaging.axes import plane_axes, split
+from sparsecli.imaging.pixels import as_image, data_range_of, in_units, size_of
+from sparsecli.io.conversions import straight_alpha
+from sparsecli.io.image import Page, split_alpha
 from sparsecli.patches import dictionaries
 from sparsecli.records.kinds import Dictionary
 from sparsecli.restoration import masks
@@ -27,6 +34,7 @@ def inpaint(
     method: str | None = None,
     dictionary: Dictionary | NDArray | None = None,
     data_range: float | None = None,
+    axes: str | None = None,
     jobs: int | None = None,
 ) -> NDArray:
     """Repair pixels from those around them. All other pixels stay bit for bit.
@@ -35,9 +43,10 @@ def inpaint(
 
     Parameters
     ----------
-    image : (height, width) or (height, width, channels) array
+    image : (height, width) or (height, width, channels) array, or one with `axes`
     mask : (height, width) or (height, width, channels) array, optional
-        Selects where its largest colour, times any alpha, is above half of its maximum.
+        Selects where its largest colour, times any alpha, is above half of its maximum. With
+        `axes`, it is one (height, width) mask for all planes, or has the image's axes; S may go.
     invert_mask : bool
         Select the other pixels of `mask`.
     mask_color : str, optional
@@ -56,6 +65,9 @@ def inpaint(
         In place of the shipped one.
     data_range : float, optional
         The value of white. A float image needs it for `mask_color`.
+    axes : str, optional
+        A letter of T, Z, C, Y, X and S for each axis, as in 'ZYX'. Each plane is repaired alone.
+        The last of two or four samples along S is alpha.
     jobs : int, optional
         The number of threads. It never changes the result.
 
@@ -71,36 +83,70 @@ def inpaint(
     >>> round(sparsecli.inpaint(ramp)[10, 20])
     20
     """
+    planes = Planes.of(image, axes)
+    drawn = _for_planes(mask, planes)
+
+    def process(page: Page, number: int) -> Page:
+        if mask_alpha and axes is None:
+            page = Page(*split_alpha(page.pixels, page.pixels.shape[2] > 1))
+        page = repaired(
+            page, drawn[number], invert_mask=invert_mask, mask_color=mask_color,
+            color_tolerance=color_tolerance, mask_alpha=mask_alpha, hot_pixels=hot_pixels,
+            dilate=dilate, method=method, dictionary=dictionary, data_range=data_range,
+        )  # fmt: skip
+        return Page(page.samples()) if mask_alpha and axes is None else page
+
+    with threads(jobs):
+        return planes.each(process)
+
+
+def _for_planes(mask: NDArray | None, planes: Planes) -> list[Any]:
+    if mask is None or planes.axes is None or np.ndim(mask) == 2:
+        return [mask] * len(planes.pages)
+    mask, shape = np.asarray(mask), planes.array.shape
+    axes = planes.axes if mask.ndim == len(shape) else planes.axes.replace("S", "")
+    if mask.ndim != len(axes) or plane_axes(axes, mask.shape) != planes.along:
+        raise SparsecliError(f"the mask is of {mask.shape}, but the image is of {shape}")
+    return split(mask, axes)
+
+
+def repaired(
+    page: Page, mask: NDArray | None, *, invert_mask: bool = False, mask_color: str | None = None,
+    color_tolerance: float | str | None = None, mask_alpha: bool = False, hot_pixels: bool = False,
+    dilate: int = 0, method: str | None = None, dictionary: Any = None,
+    data_range: float | None = None,
+) -> Page:  # fmt: skip
+    """One plane, with the options of `inpaint`."""
     require_at_least(0, dilate=dilate)
     if mask is None:
         refuse(given(invert_mask=invert_mask), "without `mask`")
     if mask_color is None:
         refuse(given(color_tolerance=color_tolerance), "without `mask_color`")
-    out = as_image(image).copy()
-    if mask_alpha and out.shape[2] == 1:
+    if mask_alpha and page.alpha is None:
         raise SparsecliError("the image has no alpha for `mask_alpha`; give `mask`")
-    pixels = out[..., :-1] if mask_alpha else out
+    page = straight_alpha(page) if mask_alpha else page
+    pixels, alpha = page.pixels.copy(), page.alpha
     own = None if dictionary is None else dictionaries.as_dictionary(dictionary)
     method = method or ("unrolled" if own is None or own.method == "unrolled" else "patch")
     filler = choose(METHODS, method)
     if own is not None:
         own = dictionaries.for_task(own, "inpaint", filler.is_unrolled, pixels.shape[2])
-    with threads(jobs):
-        holes = np.zeros(out.shape[:2], bool) if mask is None else _drawn(mask, out) ^ invert_mask
-        if mask_color is not None:
-            white = data_range_of(pixels, data_range, "`mask_color`")
-            tolerance = in_units("color_tolerance", color_tolerance or 0, pixels, data_range)
-            holes |= masks.of_color(pixels, masks.parse_color(mask_color), white, tolerance)
-        if mask_alpha:
-            opaque = 1.0 if out.dtype.kind in "fb" else data_range or np.iinfo(out.dtype).max
-            holes |= out[..., -1] < opaque / 2
-        if hot_pixels:
-            holes |= masks.hot(pixels)
-        holes = repair(pixels, holes, dilate, lambda: filler(own or shipped(filler.shipped)))
-    if mask_alpha:
-        out[holes, -1] = opaque
+    holes = np.zeros(pixels.shape[:2], bool) if mask is None else _drawn(mask, pixels) ^ invert_mask
+    if mask_color is not None:
+        white = data_range_of(pixels, data_range, "`mask_color`")
+        tolerance = in_units("color_tolerance", color_tolerance or 0, pixels, data_range)
+        holes |= masks.of_color(pixels, masks.parse_color(mask_color), white, tolerance)
+    if mask_alpha and alpha is not None:
+        opaque = 1.0 if alpha.dtype.kind in "fb" else data_range or np.iinfo(alpha.dtype).max
+        holes |= alpha < opaque / 2
+    if hot_pixels:
+        holes |= masks.hot(pixels)
+    holes = repair(pixels, holes, dilate, lambda: filler(own or shipped(filler.shipped)))
+    if mask_alpha and alpha is not None:
+        alpha = alpha.copy()
+        alpha[holes] = opaque
     listener().found(method=method, repaired=int(np.count_nonzero(holes)))
-    return shaped_like(out, image)
+    return replace(page, pixels=pixels, alpha=alpha)
 
 
 def _drawn(mask: NDArray, image: NDArray) -> masks.Mask:

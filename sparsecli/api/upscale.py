@@ -1,8 +1,11 @@
 from numpy.typing import NDArray
 
 from sparsecli.api.files import shipped
+from sparsecli.api.planes import Planes
 from sparsecli.errors import SparsecliError
-from sparsecli.imaging.pixels import as_image, shaped_like
+from sparsecli.io.gaps import with_colour_spread
+from sparsecli.io.image import Page
+from sparsecli.io.metadata.changes import resampled
 from sparsecli.models.coupled import require_scale
 from sparsecli.patches.dictionaries import as_dictionary
 from sparsecli.records.kinds import Dictionary
@@ -16,18 +19,22 @@ def upscale(
     scale: int | None = None,
     *,
     dictionary: Dictionary | None = None,
+    axes: str | None = None,
     jobs: int | None = None,
 ) -> NDArray:
     """Enlarge an image, with sharper detail than interpolation gives.
 
     Parameters
     ----------
-    image : (height, width) or (height, width, channels) array
+    image : (height, width) or (height, width, channels) array, or one with `axes`
         NaN and infinite pixels stay so, and do not spread.
     scale : 2, 3 or 4, optional
         Left out, it is that of `dictionary`, or else 2.
     dictionary : Dictionary, optional
         From `learn(method="coupled")`, in place of the shipped one.
+    axes : str, optional
+        A letter of T, Z, C, Y, X and S for each axis, as in 'ZYX'. Only Y and X are enlarged.
+        The last of two or four samples along S is alpha.
     jobs : int, optional
         The number of threads. It never changes the result.
 
@@ -42,7 +49,12 @@ def upscale(
     >>> large.shape, large[0, 0]
     ((30, 60, 3), array([1000, 1000, 1000], dtype=uint16))
     """
-    pixels = as_image(image)
+    planes = Planes.of(image, axes)
+    with threads(jobs):
+        return planes.each(lambda page, _: enlarged(with_colour_spread(page), scale, dictionary))
+
+
+def enlarged(page: Page, scale: int | None, dictionary: Dictionary | None) -> Page:
     if scale is not None:
         require_scale(scale)
     model = (
@@ -54,6 +66,5 @@ def upscale(
     require_scale(own)
     if scale not in (None, own):
         raise SparsecliError(f"the dictionary is for `scale={own}`, not {scale}")
-    check_size(pixels=pixels[..., 0].size * own**2, size=pixels.nbytes * own**2)
-    with threads(jobs):
-        return shaped_like(enlarge(pixels, model, int(own)), image)
+    check_size(pixels=page.pixels[..., 0].size * own**2, size=page.pixels.nbytes * own**2)
+    return resampled(page, lambda pixels: enlarge(pixels, model, int(own)), own)

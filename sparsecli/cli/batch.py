@@ -13,8 +13,9 @@ from sparsecli.cli.inputs import IMAGES, Input, Partners, Wanted, blaming, liste
 from sparsecli.cli.outputs import Product, Target, check_plan, text_in
 from sparsecli.cli.report import Report
 from sparsecli.cli.settings import Settings, Sides
-from sparsecli.cli.tasks import MAIN, Files, Outcome, Request, Task, attempt
+from sparsecli.cli.tasks import MAIN, Fetched, Files, Outcome, Request, Task, attempt
 from sparsecli.errors import ClusterError, MismatchError, OptionError
+from sparsecli.io.storage import Draft
 from sparsecli.runtime.parallel import job_count, ordered_map
 
 T = TypeVar("T")
@@ -36,10 +37,17 @@ class Batch:
 
     def load(self, name: str, parse: Callable[[bytes], T]) -> T:
         """Read a file that serves every input, such as a dictionary."""
+        return self.open(name, lambda file: parse(file.data))
+
+    def open(self, name: str, parse: Callable[[Fetched], T]) -> T:
+        """The same for an image, which may be a stack that is too large to read."""
         self._shared.append(source := Input(name))
         self.settings.check_standard_input(self._shared)
         with blaming(source):
-            return parse(source.read())
+            return parse(Fetched(source, self._bytes_of(source)))
+
+    def _bytes_of(self, source: Input) -> bytes | None:
+        return None if not self.settings.scheduler and source.is_tiff_file() else source.read()
 
     def inputs(self, wanted: Wanted = (IMAGES,), sides: Sides | None = None) -> list[Input]:
         settings = self.settings
@@ -125,9 +133,10 @@ class Batch:
         self._report = Report(log)
 
     def _request(self, targets_of: TargetsOf, index: int, source: Input) -> Request:
-        data, partner = source.read(), self.partners.of(source) if self.partners else None
-        paired = None if partner is None else (partner, partner.read())
-        return Request(source, index, data, targets_of(source), paired, self.settings.nodata)
+        data, partner = self._bytes_of(source), self.partners.of(source) if self.partners else None
+        paired = None if partner is None else Fetched(partner, self._bytes_of(partner))
+        nodata, axes = self.settings.nodata, self.settings.axes
+        return Request(source, data, index, targets_of(source), paired, nodata, axes)
 
     def _outcomes(
         self, task: Task, inputs: list[tuple[int, Input]], targets_of: TargetsOf
@@ -178,6 +187,9 @@ class Batch:
                     target.write(files[role])
         except OSError as error:
             outcome.error = error
+        finally:
+            for draft in (each for each in files.values() if isinstance(each, Draft)):
+                draft.close()
 
     def _hear(self, source: Input, outcome: Outcome) -> bool:
         """Pass on what there is to say about an input, and tell whether it went well."""

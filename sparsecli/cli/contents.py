@@ -1,7 +1,8 @@
 """Between a task's bytes and the arrays and dataclasses that the core works on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,17 +11,18 @@ from numpy.typing import NDArray
 from sparsecli.api.common import with_holes
 from sparsecli.cli.batch import Batch
 from sparsecli.cli.outputs import Target
-from sparsecli.cli.tasks import Request
+from sparsecli.cli.tasks import Fetched, Request
 from sparsecli.errors import SparsecliError
+from sparsecli.imaging.axes import split
 from sparsecli.io.archives import read_data, write_archive
 from sparsecli.io.conversions import to_rgb
 from sparsecli.io.formats.npy import write_array
 from sparsecli.io.image import NODATA, Image, Page
-from sparsecli.io.images import read_image
+from sparsecli.io.images import open_stack, read_image
+from sparsecli.io.lazy import mapped
 from sparsecli.io.names import format_in
 from sparsecli.io.nodata import has_marks
 from sparsecli.io.stacks import stack_of
-from sparsecli.patches import stacks
 from sparsecli.patches.cutting import PATCH_SIZE, has_depth, patch_shape_of, require_patches
 from sparsecli.patches.dictionaries import as_dictionary
 from sparsecli.patches.missing import Mask, as_mask, blanked, missing_pixels
@@ -30,8 +32,15 @@ from sparsecli.records.validation import validate
 from sparsecli.runtime.feedback import listener
 
 
-def image_in(request: Request) -> Image:
-    return with_nodata(read_image(request.data, request.source.name), request.nodata)
+def opened(file: Fetched, axes: str | None, streamed: bool = True) -> Image:
+    """If it may be `streamed`, a stack stays on the disk."""
+    if streamed and file.held is None:
+        return open_stack(Path(file.source.name), axes)
+    return read_image(file.data, file.source.name, axes)
+
+
+def image_in(request: Request, streamed: bool = False) -> Image:
+    return with_nodata(opened(request, request.axes, streamed), request.nodata)
 
 
 def with_nodata(image: Image, value: float | None) -> Image:
@@ -43,7 +52,7 @@ def with_nodata(image: Image, value: float | None) -> Image:
             page, metadata={**page.metadata, NODATA: value}, hints={**page.hints, **hints}
         )
 
-    return image if value is None else replace(image, pages=list(map(told, image.pages)))
+    return image if value is None else replace(image, pages=mapped(told, image.pages))
 
 
 def warn_of_nodata(image: Image) -> None:
@@ -52,13 +61,13 @@ def warn_of_nodata(image: Image) -> None:
         listener().warn("no-data pixels count as values here; fill them with inpaint first")
 
 
-def colours_of(image: Image) -> list[NDArray]:
+def colours_of(image: Image) -> Sequence[NDArray]:
     """Each page's pixels, with inks as RGB."""
     warn_of_nodata(image)
-    return [to_rgb(page).pixels for page in image.pages]
+    return mapped(lambda page: to_rgb(page).pixels, image.pages)
 
 
-def patch_sources(image: Image, chosen: dict[str, Any]) -> list[NDArray]:
+def patch_sources(image: Image, chosen: dict[str, Any]) -> Sequence[NDArray]:
     """Pages, or for cubes stacks, with the `source_axes`.
 
     Checked file by file, so that a bad one is named and the sample goes on without it.
@@ -66,7 +75,7 @@ def patch_sources(image: Image, chosen: dict[str, Any]) -> list[NDArray]:
     shape = patch_shape_of(chosen.get("patch_size", PATCH_SIZE))
     sources = colours_of(image)
     if has_depth(shape):
-        sources = stacks.split(*stack_of(image), cubes=True)
+        sources = split(*stack_of(image), cubes=True)
     for each in sources:
         require_patches(blanked(each, missing_pixels(each, chosen.get("mask"))), shape)
         parts_in(each, chosen.get("color_space"))
@@ -77,14 +86,16 @@ def source_axes(chosen: dict[str, Any]) -> str | None:
     return "ZYXS" if has_depth(patch_shape_of(chosen.get("patch_size", PATCH_SIZE))) else None
 
 
-def patches_or_image(request: Request, mask: Mask | None = None) -> Patches | Image:
+def patches_or_image(
+    request: Request, mask: Mask | None = None, streamed: bool = False
+) -> Patches | Image:
     """For the commands in which a bare 2-D array is patches. What `mask` hides may be NaN."""
-    found = format_in(request.data)
+    found = "tiff" if request.held is None else format_in(request.held)
     if found in ("npz", "npy"):
         item = read_data(request.data)
-        if found == "npz" or item.ndim == 2:
+        if found == "npz" or (item.ndim == 2 and not request.axes):
             return validate(with_holes(item, mask)[0])
-    warn_of_nodata(image := image_in(request))
+    warn_of_nodata(image := image_in(request, streamed))
     return image
 
 

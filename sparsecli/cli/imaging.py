@@ -1,25 +1,31 @@
 """Image in, image out: pages, depth and format are handled here, for every command alike."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import starmap
 from pathlib import PurePath
 from typing import Any, Literal
 
 import numpy as np
 
+from sparsecli.cli.contents import image_in
 from sparsecli.cli.outputs import Target
 from sparsecli.cli.settings import Settings
 from sparsecli.cli.tasks import MAIN, Notes, Request
+from sparsecli.cli.writing import Output, takes_stacks
 from sparsecli.io import gaps
 from sparsecli.io.conversions import to_depth, white_of
 from sparsecli.io.image import AXES, Image, Page
 from sparsecli.io.images import check_fits, lossless_format, write_image
+from sparsecli.io.storage import Draft
 from sparsecli.runtime.feedback import listener, listening
 from sparsecli.runtime.parallel import ordered_map
 
 # Takes a page, its number, and its range if that is known.
 Process = Callable[[Page, int, float | None], Page]
+# Each page, before and after.
+Pairs = Iterator[tuple[Page, Page]]
 # What a process does, which decides how it meets no-data values and hidden colour.
 Effect = Literal["filters", "resamples", "repairs", "fills gaps"]
 
@@ -46,35 +52,39 @@ def _corner(page: Page) -> Page:
     return replace(page, pixels=page.pixels[:1, :1], alpha=alpha)
 
 
-def each_page(image: Image, process: Callable[[Page, int], Page]) -> Image:
-    """In parallel, and yet the listener hears of the pages in their order."""
+def each_page(image: Image, process: Callable[[Page, int], Page], in_turn: bool = False) -> Pairs:
+    """In parallel unless `in_turn`, and yet the listener hears of the pages in their order."""
     heard, single = listener(), len(image.pages) == 1
 
-    def work(number: int) -> tuple[Page, Notes]:
+    def work(numbered: tuple[int, Page]) -> tuple[Page, Page, Notes]:
+        number, page = numbered
         with listening(notes := Notes(heard.progress if single else None)):
-            return process(image.pages[number], number), notes
+            return page, process(page, number), notes
 
-    pages, facts = [], []
-    for page, notes in ordered_map(work, range(len(image.pages))):
-        pages.append(page)
+    facts, pages = [], enumerate(image.pages)
+    for old, new, notes in map(work, pages) if in_turn else ordered_map(work, pages):
         facts.append(notes.facts)
         for warning in notes.warnings:
             heard.warn(warning)
         heard.learned(notes.dictionary)
-        heard.progress(len(pages), len(image.pages))
+        heard.progress(len(facts), len(image.pages))
+        yield old, new
     heard.found(**(facts[0] if single else _over_pages(facts)))
-    return replace(image, pages=pages)
 
 
 def _over_pages(facts: list[dict[str, Any]]) -> dict[str, Any]:
-    """Counts add up, levels give their median, and each page's own facts follow."""
+    """Counts add up, levels give their median, and each page's own facts follow.
+
+    Where the planes of a channel are worked on together, only the first of them has any.
+    """
     ways: dict[type, Callable] = {int: sum, float: np.median, str: lambda names: names[0]}
     overall = {
         key: ways[type(value)]([each[key] for each in facts if key in each])
         for key, value in facts[0].items()
         if type(value) in ways
     }
-    return overall | {"pages": facts} if overall else {}
+    parts = {"pages": facts} if all(facts) else {"channels": list(filter(None, facts))}
+    return overall | parts if overall else {}
 
 
 def _around_gaps(page: Page, work: gaps.Work, effect: Effect) -> Page:
@@ -88,49 +98,57 @@ def _around_gaps(page: Page, work: gaps.Work, effect: Effect) -> Page:
 
 @dataclass(frozen=True)
 class Conversion:
-    """One input, before and after. Both keep its units."""
+    """One input on its way to the main output."""
 
     request: Request
     settings: Settings
-    before: Image
-    after: Image
+    image: Image
 
     @classmethod
-    def of(
-        cls, request: Request, settings: Settings, process: Process, image: Image,
-        effect: Effect = "filters",
-    ) -> "Conversion":  # fmt: skip
+    def of(cls, request: Request, settings: Settings, *sides: str) -> "Conversion":
+        """`sides` name the further outputs that have a page for each of the input's."""
+        streamed = all(takes_stacks(request.targets.get(role)) for role in (MAIN, *sides))
+        image = image_in(request, streamed)
         # What cannot be written is refused before the work, not after it.
-        sketch = at_depth(replace(image, pages=list(map(_corner, image.pages))), settings)
+        corners = [_corner(page) for page in image.outlines[: 1 if image.streamed else None]]
+        sketch = at_depth(replace(image, pages=corners), settings)
         check_fits(sketch.pages, format_for(sketch, request.targets[MAIN]))
+        return cls(request, settings, image)
+
+    def unrounded(self, page: Page) -> Page:
+        """As floats, if the output has finer steps than the input."""
+        depth = self.settings.depth
+        finer = depth == "float" or (depth, page.pixels.dtype) == ("16", "u1")
+        return to_depth(page, "float") if finer else page
+
+    def pairs(self, process: Process, effect: Effect = "filters", in_turn: bool = False) -> Pairs:
+        """Both pages of a pair are in the input's units."""
 
         def work(page: Page, number: int) -> Page:
-            finer = settings.depth == "float" or (settings.depth, page.pixels.dtype) == ("16", "u1")
-            unrounded = to_depth(page, "float") if finer else page
-            white = range_of(page, settings)
-            return _around_gaps(unrounded, lambda whole: process(whole, number, white), effect)
+            white, page = range_of(page, self.settings), self.unrounded(page)
+            return _around_gaps(page, lambda whole: process(whole, number, white), effect)
 
-        return cls(request, settings, image, each_page(image, work))
+        return each_page(self.image, work, in_turn)
 
-    @property
-    def unchanged(self) -> bool:
-        return all(
-            np.array_equal(old.samples(), new.samples())
-            for old, new in zip(self.before.pages, self.after.pages, strict=True)
-        )
+    def _at_depth(self, old: Page, new: Page) -> Page:
+        # A page that was worked on as floats still has the range that it came with.
+        white = None if new.pixels.dtype == old.pixels.dtype else white_of(old)
+        return to_depth(new, self.settings.depth, self.settings.data_range or white)
 
-    def encoded(self) -> bytes:
-        target, settings = self.request.targets[MAIN], self.settings
-        pages = [
-            # A page that was worked on as floats still has the range that it came with.
-            to_depth(new, settings.depth, settings.data_range or (
-                None if new.pixels.dtype == old.pixels.dtype else white_of(old)))
-            for old, new in zip(self.before.pages, self.after.pages, strict=True)
-        ]  # fmt: skip
-        result = replace(self.after, pages=pages)
-        same_form = not settings.depth and format_for(result, target) == result.format
-        # A description of axes may name the file that it is in.
-        if result.lossy and same_form and AXES not in pages[0].metadata and self.unchanged:
-            return self.request.data  # Compressing it again could only lose more.
+    def written(self, pairs: Iterable[tuple[Page, Page]]) -> bytes | Draft:
+        image, target = self.image, self.request.targets[MAIN]
         names = {PurePath(each.name).name for each in (self.request.source, target)}
-        return encoded(result, target, same_name=len(names) == 1 and not target.piped)
+        same_name, pages = len(names) == 1 and not target.piped, starmap(self._at_depth, pairs)
+        if image.streamed:
+            return Output(target, "tiff", image, same_name).finished(pages)
+        result = replace(image, pages=list(pages))
+        same_form = not self.settings.depth and format_for(result, target) == result.format
+        # A description of axes may name the file that it is in.
+        copyable = result.lossy and same_form and AXES not in result.pages[0].metadata
+        if copyable and all(map(_same_samples, image.pages, result.pages)):
+            return self.request.data  # Compressing it again could only lose more.
+        return encoded(result, target, same_name)
+
+
+def _same_samples(old: Page, new: Page) -> bool:
+    return np.array_equal(old.samples(), new.samples())

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath
 
 from sparsecli.errors import OptionError, SparsecliError, verbatim
-from sparsecli.io.names import ARCHIVE, SUFFIX_FORMATS, UNREADABLE_SUFFIXES, suffix_of
+from sparsecli.io.names import ARCHIVE, SUFFIX_FORMATS, UNREADABLE_SUFFIXES, format_in, suffix_of
 from sparsecli.io.storage import read_file, read_stream
 
 STREAM = "-"
+_SIGNATURE_BYTES = 4
 Identity = tuple[int, int]
 IMAGES, ARCHIVES = SUFFIX_FORMATS.keys() | UNREADABLE_SUFFIXES, {ARCHIVE}
 # Sets of suffixes. A folder gives its files of the first set that it has any of.
@@ -47,6 +48,13 @@ class Input:
     def size(self) -> int:
         path = Path(self.name)
         return path.stat().st_size if identity_of(path) else 0
+
+    def is_tiff_file(self) -> bool:
+        """One that can be read in parts, as a pipe cannot."""
+        if self.problem or self.name == STREAM or not (path := Path(self.name)).is_file():
+            return False
+        with path.open("rb", buffering=0) as stream:
+            return format_in(stream.read(_SIGNATURE_BYTES)) == "tiff"
 
     def read(self) -> bytes:
         if self.problem:

@@ -1,42 +1,59 @@
 """A mask file, and its fit to the pages of an image."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
+from sparsecli.cli.contents import opened
+from sparsecli.cli.tasks import Fetched
 from sparsecli.errors import SparsecliError, verbatim
 from sparsecli.imaging.pixels import size_of
 from sparsecli.io.conversions import to_rgb
-from sparsecli.io.image import Page
-from sparsecli.io.images import read_image
+from sparsecli.io.image import Image, Page
+from sparsecli.io.lazy import Lazy, mapped
+from sparsecli.io.names import format_in
 from sparsecli.restoration.masks import Mask, drawn
+
+
+def _with_any_axes(file: Fetched, axes: str | None) -> Image:
+    """An array has the image's axes if they fit it. It may as well be one plane for all."""
+    if axes and file.held and format_in(file.held) == "npy":
+        with suppress(SparsecliError):
+            return opened(file, axes)
+    return opened(file, None)
 
 
 @dataclass(frozen=True)
 class MaskFile:
     name: str
-    pages: list[Mask]
+    pages: Sequence[Mask]
+    sizes: list[tuple[int, ...]]
     # tifffile stores True as black, so such a file may mean the opposite of what it shows.
     may_be_inverted: bool
 
     @classmethod
-    def read(cls, name: str, data: bytes) -> "MaskFile":
-        pages = read_image(data, name).pages
-        masks = [drawn(np.atleast_3d(to_rgb(page).samples())) for page in pages]
-        return cls(name, masks, bool(pages[0].hints.get("black_bits") and masks[0].mean() > 0.5))
+    def read(cls, file: Fetched, axes: str | None) -> "MaskFile":
+        image = _with_any_axes(file, axes)
+        masks = mapped(lambda page: drawn(np.atleast_3d(to_rgb(page).samples())), image.pages)
+        sizes = [page.pixels.shape[:2] for page in image.outlines]
+        inverted = bool(image.outlines[0].hints.get("black_bits") and masks[0].mean() > 0.5)
+        return cls(file.source.name, masks, sizes, inverted)
 
-    def for_pages(self, pages: list[Page]) -> list[Mask]:
+    def for_pages(self, pages: Sequence[Page]) -> Sequence[Mask]:
         """One page serves them all. Otherwise they pair up."""
         if len(self.pages) not in (1, len(pages)):
             raise SparsecliError(
                 f"the mask {verbatim(self.name)} has {len(self.pages)} pages, "
                 f"but the image has {len(pages)}"
             )
-        masks = self.pages * (len(pages) // len(self.pages))
-        fits_one = any(
-            mask.shape == page.pixels.shape[:2] for mask, page in zip(masks, pages, strict=True)
+        sizes = self.sizes * (len(pages) // len(self.pages))
+        fits_one = any(size == x.pixels.shape[:2] for size, x in zip(sizes, pages, strict=True))
+        return Lazy(
+            len(pages),
+            lambda at: self._fitted(self.pages[at % len(self.pages)], pages[at], fits_one),
         )
-        return [self._fitted(mask, page, fits_one) for mask, page in zip(masks, pages, strict=True)]
 
     def _fitted(self, mask: Mask, page: Page, fits_another: bool) -> Mask:
         height, width = size = page.pixels.shape[:2]

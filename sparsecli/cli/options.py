@@ -134,7 +134,7 @@ class _Shared(click.Option):
         return {}
 
 
-def _shared_options(images: bool) -> list[click.Option]:
+def _shared_options(images: bool, stacks: bool) -> list[click.Option]:
     """All are always accepted. Those about images are listed only where there are `images`."""
     limits = {"pixels": "pixels of a page", "pages": "pages of a file", "bytes": "bytes in memory"}
     return [
@@ -152,6 +152,8 @@ def _shared_options(images: bool) -> list[click.Option]:
                 help="The value of white in a float image."),
         _Shared("--nodata", type=float, metavar="V", hidden=not images,
                 help="The value that marks missing pixels. Default: the file's own."),
+        _Shared("--axes", type=str.upper, metavar="ZYX", hidden=not (images or stacks),
+                help="The file's axes, from T, Z, C, Y, X and S. Default: its own."),
         _Shared("--report", type=FILE, metavar="FILE", help="Write a JSON line for each input."),
         _Shared("--seed", type=click.IntRange(min=0), default=0, metavar="N", help="Default: 0."),
         _Shared("-j", "--jobs", type=POSITIVE, metavar="N",
@@ -178,8 +180,13 @@ class _Command(click.Command):
                     formatter.write_dl(rows)
 
 
-def command(*examples: str, images: bool = False, inputs: str = "[INPUT]...") -> Decorator:
-    """The function gets a `Batch`, and its own options as keywords."""
+def command(
+    *examples: str, images: bool = False, stacks: bool = False, inputs: str = "[INPUT]..."
+) -> Decorator:
+    """The function gets a `Batch`, and its own options as keywords.
+
+    A command on `stacks` reads images, but writes none.
+    """
 
     def decorate(function: Callable[..., None]) -> click.Command:
         @wraps(function)
@@ -199,7 +206,7 @@ def command(*examples: str, images: bool = False, inputs: str = "[INPUT]...") ->
         lines = ["\b", "Examples:" if examples[1:] else "Example:", *(f"  {x}" for x in examples)]
         made = click.command(cls=_Command, epilog="\n".join(lines))(run)
         made.params.append(click.Argument(["names"], nargs=-1, type=FILE, metavar=inputs))
-        made.params.extend(_shared_options(images))
+        made.params.extend(_shared_options(images, stacks))
         return made
 
     return decorate

@@ -10,7 +10,7 @@ from sparsecli.cli.console import printable
 from sparsecli.cli.inputs import STREAM, Input, identity_of, is_folder
 from sparsecli.errors import OptionError, verbatim
 from sparsecli.io.names import ARCHIVE, FORMATS, SUFFIX_FORMATS, UNREADABLE_SUFFIXES, suffix_of
-from sparsecli.io.storage import is_stream, write_file
+from sparsecli.io.storage import Draft, is_stream, write_file
 
 NPZ = "npz"
 FORMAT_OF_SUFFIX = SUFFIX_FORMATS | {ARCHIVE: NPZ}
@@ -81,16 +81,25 @@ class Target:
     def exists(self) -> bool:
         return not self.piped and identity_of(self.name) is not None
 
-    def write(self, data: bytes | str) -> None:
+    def _path(self) -> Path:
+        if self.derived:
+            Path(self.name).parent.mkdir(parents=True, exist_ok=True)
+        return Path(self.name)
+
+    def draft(self) -> Draft:
+        """To fill bit by bit, and then to `write`."""
+        return Draft(self._path())
+
+    def write(self, data: bytes | str | Draft) -> None:
+        if isinstance(data, Draft):
+            return data.commit()
         if isinstance(data, str):
             if self.name == STREAM and sys.stdout.isatty():
                 data = "\n".join(map(printable, data.split("\n")))
             data = data.encode(errors="surrogateescape")
         if self.name == STREAM:
             return _to_standard_output(data)
-        if self.derived:
-            Path(self.name).parent.mkdir(parents=True, exist_ok=True)
-        write_file(Path(self.name), data)
+        write_file(self._path(), data)
 
 
 def _to_standard_output(data: bytes) -> None:

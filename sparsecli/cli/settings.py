@@ -8,6 +8,7 @@ from sparsecli.cli.inputs import STREAM, Input, is_folder
 from sparsecli.cli.outputs import FORMAT_OF_SUFFIX, Product, Target
 from sparsecli.cli.tasks import MAIN
 from sparsecli.errors import OptionError, flag, require_positive, verbatim
+from sparsecli.imaging.axes import require_axes
 from sparsecli.io.names import suffix_of
 from sparsecli.runtime.limits import Limits
 
@@ -28,6 +29,7 @@ class Settings:
     depth: str | None
     data_range: float | None
     nodata: float | None
+    axes: str | None
     report: str | None
     seed: int
     jobs: int | None
@@ -36,6 +38,8 @@ class Settings:
 
     def __post_init__(self) -> None:
         require_positive(data_range=self.data_range)
+        if self.axes is not None:
+            require_axes(self.axes)
         if self.output and self.out_dir:
             raise OptionError("give -o for one output or --out-dir for many, not both")
         if self.force and self.skip_existing:

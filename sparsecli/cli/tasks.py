@@ -3,11 +3,13 @@
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from sparsecli.cli.inputs import Input
 from sparsecli.cli.outputs import Target
 from sparsecli.errors import with_flags
+from sparsecli.io.storage import Draft
 from sparsecli.runtime.feedback import Listener, listener, listening
 
 MAIN = "output"
@@ -15,20 +17,31 @@ Progress = Callable[[int, int, float | None], None]
 
 
 @dataclass(frozen=True)
-class Request:
-    """`index` is the input's place in the batch. `partner` is its mask or reference, if any."""
+class Fetched:
+    """A file with its bytes. Those of a TIFF may be left on the disk, to be read in parts."""
 
     source: Input
+    held: bytes | None
+
+    @cached_property
+    def data(self) -> bytes:
+        return self.source.read() if self.held is None else self.held
+
+
+@dataclass(frozen=True)
+class Request(Fetched):
+    """`index` is the input's place in the batch. `partner` is its mask or reference, if any."""
+
     index: int
-    data: bytes
     targets: Mapping[str, Target]
-    partner: tuple[Input, bytes] | None = None
+    partner: Fetched | None = None
     nodata: float | None = None
+    axes: str | None = None
 
 
 Task = Callable[[Request], Any]
 # What a task gives for each of the request's targets.
-Files = dict[str, bytes | str]
+Files = dict[str, bytes | str | Draft]
 
 
 @dataclass
@@ -39,6 +52,7 @@ class Notes(Listener):
     warnings: list[str] = field(default_factory=list)
     facts: dict[str, Any] = field(default_factory=dict)
     dictionary: Any = None
+    drafts: list[Draft] = field(default_factory=list)
 
     def warn(self, message: str) -> None:
         if message not in self.warnings:
@@ -79,6 +93,8 @@ def attempt(work: Callable[[], Any], on_progress: Progress | None = None) -> Out
             outcome.value = work()
     except Exception as error:
         outcome.error = error
+        for draft in heard.drafts:
+            draft.close()
     outcome.warnings = list(map(with_flags, heard.warnings))
     outcome.seconds = time.perf_counter() - start
     return outcome

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsecli.errors import MismatchError, SparsecliError, explaining
+from sparsecli.imaging.axes import joined
 from sparsecli.imaging.color import from_rgb, to_rgb
 from sparsecli.imaging.pixels import to_type, type_range
-from sparsecli.patches import stacks
 from sparsecli.patches.averaging import Canvas
 from sparsecli.patches.cutting import chunks, has_depth
 from sparsecli.patches.preprocessing import undo
@@ -77,7 +77,7 @@ class Decoder:
         with explaining("the codes' description of their stack is damaged"):
             axes, shape = codes.options["axes"], codes.options["shape"]
             require(math.prod(shape) == sum(image.size for image in images), "shape")
-            return [stacks.joined(images, axes, shape, has_depth(codes.patch_shape))]
+            return [joined(images, axes, shape, has_depth(codes.patch_shape))]
 
     def _rows(self, span: slice) -> Matrix:
         codes = self._codes

@@ -1,6 +1,7 @@
 """How close one image is to another."""
 
 import math
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,15 @@ _WINDOW, _BAND_ROWS = 7, 256
 class Scores(NamedTuple):
     psnr: float
     ssim: float
+
+
+def pooled(planes: list[Scores], sizes: list[int]) -> Scores:
+    """Those of a stack whose planes have so many samples."""
+    if len(planes) == 1:
+        return planes[0]
+    error = fmean([10 ** (-each.psnr / 10) for each in planes], sizes)
+    ssim = fmean([each.ssim for each in planes], sizes)
+    return Scores(-10 * math.log10(error) if error else math.inf, ssim)
 
 
 def scores(first: NDArray, second: NDArray, span: float) -> Scores:

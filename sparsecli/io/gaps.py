@@ -71,6 +71,17 @@ def around_transparency(page: Page, work: Work) -> Page:
     return done
 
 
+def as_filtered(page: Page) -> NDArray:
+    """The pixels that work is given inside both `around_nodata` and `around_transparency`."""
+    found = [gaps for gaps in (marks_in(page), _hidden(page)) if gaps is not None and gaps.any()]
+    if not found:
+        return page.pixels
+    pixels = page.pixels.astype(np.promote_types(page.pixels.dtype, np.float32))
+    for gaps in found:
+        np.copyto(pixels, np.nan, where=gaps)
+    return pixels
+
+
 def with_colour_spread(page: Page) -> Page:
     """For resampling, which brings hidden pixels to light: they take the colours around them."""
     if (hidden := _hidden(page)) is None:

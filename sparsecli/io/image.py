@@ -1,13 +1,16 @@
 """An image file's contents: pixels the right way up, and all that must survive beside them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from sparsecli.errors import SparsecliError
+from sparsecli.imaging.axes import PlaneAxes
+from sparsecli.io.lazy import Lazy
 from sparsecli.io.metadata.tags import name_of
 from sparsecli.runtime.limits import check_size
 
@@ -45,6 +48,15 @@ class Page:
     def losing(self, *names: str) -> "Page":
         return replace(self, lost=(*self.lost, *names))
 
+    def outline(self) -> "Page":
+        """With pixels of the same shape and type that take no memory."""
+
+        def hollow(array: NDArray) -> NDArray:
+            return np.broadcast_to(np.zeros((), array.dtype), array.shape)
+
+        alpha = None if self.alpha is None else hollow(self.alpha)
+        return replace(self, pixels=hollow(self.pixels), alpha=alpha)
+
     def samples(self) -> NDArray:
         """Alpha as the last channel, and no channel axis for plain grey."""
         if self.alpha is not None:
@@ -54,9 +66,22 @@ class Page:
 
 @dataclass(frozen=True, eq=False)
 class Image:
-    pages: list[Page]
+    """`axes` are those that were stated for the pages, in place of the file's own."""
+
+    pages: Sequence[Page]
     format: str
     lossy: bool = False
+    axes: PlaneAxes | None = None
+
+    @property
+    def streamed(self) -> bool:
+        """Whether the pages are read from the disk when asked for. Then they are all of a kind."""
+        return isinstance(self.pages, Lazy)
+
+    @cached_property
+    def outlines(self) -> Sequence[Page]:
+        """Each page's shape and type, and the first one's metadata, without reading them all."""
+        return [self.pages[0].outline()] * len(self.pages) if self.streamed else self.pages
 
 
 @dataclass(frozen=True)

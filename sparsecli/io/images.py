@@ -1,8 +1,12 @@
 """Reading any image, and writing one without losing anything unannounced."""
 
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +24,8 @@ from sparsecli.io.image import (
     raw_file,
 )
 from sparsecli.io.metadata.changes import refreshed
+from sparsecli.io.stacks import as_stored, with_axes
+from sparsecli.io.storage import Draft
 from sparsecli.runtime.feedback import listener
 
 _PROFILE_SPACES = {"cmyk": b"CMYK", "lab": b"Lab "}
@@ -30,7 +36,7 @@ def format_named(name: str) -> Format:
     return getattr(module, name.upper())
 
 
-def read_image(data: bytes, name: str = "") -> Image:
+def read_image(data: bytes, name: str = "", axes: str | None = None) -> Image:
     """`name` only helps to explain a refusal."""
     found, suffix = names.format_in(data), names.suffix_of(name)
     if not data:
@@ -45,12 +51,25 @@ def read_image(data: bytes, name: str = "") -> Image:
         what = suffix[1:].upper() if suffix in names.UNREADABLE_SUFFIXES else "this kind of file"
         raise SparsecliError(f"cannot read {what}; convert it to TIFF, PNG or JPEG")
     with explaining(f"the {found.upper()} file is truncated or damaged"):
-        return format_named(found).read(data)
+        if found == "npy" and axes:
+            from sparsecli.io.formats.npy import read_with_axes
+
+            return read_with_axes(data, axes)
+        return with_axes(format_named(found).read(data), axes)
 
 
-def _loss(pages: list[Page], name: str) -> str | None:
+def open_stack(path: Path, axes: str | None = None) -> Image:
+    """A TIFF file. If its pages are all of a kind, they are read only when asked for."""
+    from sparsecli.io.formats.tiff import open_tiff
+
+    if names.suffix_of(path) in names.RAW_SUFFIXES:
+        raise raw_file()
+    return with_axes(open_tiff(path), axes)
+
+
+def _loss(pages: Sequence[Page], name: str) -> str | None:
     """What the format cannot hold, and the way out."""
-    target = format_named(name)
+    target, pages = format_named(name), as_stored(pages)
     animation = target.animation and all("duration" in page.hints for page in pages)
     if len(pages) > 1 and not (target.pages or animation):
         return f"{len(pages)} pages; write TIFF"
@@ -74,7 +93,7 @@ def lossless_format(image: Image) -> str:
     return next(fitting, "tiff")
 
 
-def check_fits(pages: list[Page], name: str) -> None:
+def check_fits(pages: Sequence[Page], name: str) -> None:
     if loss := _loss(pages, name):
         raise SparsecliError(f"{name.upper()} cannot hold {loss}")
 
@@ -103,18 +122,58 @@ def _fitted(page: Page, name: str, homeless: set[str]) -> Page:
     return _with_fitting_profile(replace(page, metadata=kept), name)
 
 
-def write_image(pages: list[Page], name: str, same_name: bool = False) -> bytes:
+class _Fitting:
+    """Makes pages ready for a format, and names in one warning all that they lose on the way."""
+
+    def __init__(self, name: str, same_name: bool) -> None:
+        self._name, self._same_name, self._homeless = name, same_name, set[str]()
+        self.lost: list[str] = []
+
+    def ready(self, page: Page, dtypes: set[str]) -> Page:
+        page = _fitted(page, self._name, self._homeless)
+        thumbnail = None if self._name == "tiff" else partial(conversions.thumbnail, page)
+        page = refreshed(page, thumbnail, dtypes, self._same_name)
+        self.lost += page.lost
+        return page
+
+    def warn(self) -> None:
+        starts = f"{self._name.upper()} has no place for the", "left out the"
+        parts = zip(starts, (self._homeless, set(self.lost)), strict=True)
+        if said := [f"{start} {', '.join(sorted(names))}" for start, names in parts if names]:
+            listener().warn(verbatim("; ".join(said)))
+
+
+def write_image(pages: Sequence[Page], name: str, same_name: bool = False) -> bytes:
     """`same_name` is whether the file will be called what its input was."""
-    check_fits(pages, name)
-    dtypes, homeless, ready = {page.pixels.dtype.name for page in pages}, set[str](), []
-    for page in pages:
-        page = _fitted(page, name, homeless)
-        thumbnail = None if name == "tiff" else partial(conversions.thumbnail, page)
-        ready.append(refreshed(page, thumbnail, dtypes, same_name))
-    lost = [each for page in ready for each in page.lost]
+    check_fits(pages := as_stored(pages), name)
+    dtypes, fitting = {page.pixels.dtype.name for page in pages}, _Fitting(name, same_name)
+    ready = [fitting.ready(page, dtypes) for page in pages]
     with explaining(f"cannot write this image as {name.upper()}"):
-        data = format_named(name).write(ready, lost)
-    parts = {f"{name.upper()} has no place for the": homeless, "left out the": set(lost)}
-    if said := [f"{start} {', '.join(sorted(names))}" for start, names in parts.items() if names]:
-        listener().warn(verbatim("; ".join(said)))
+        data = format_named(name).write(ready, fitting.lost)
+    fitting.warn()
     return data
+
+
+class StackWriter:
+    """Writes `count` pages of one kind to a TIFF file as they come."""
+
+    def __init__(self, draft: Draft, count: int, same_name: bool) -> None:
+        self._draft, self._count, self._fitting = draft, count, _Fitting("tiff", same_name)
+        self._writer: Any = None
+
+    def _writing(self) -> AbstractContextManager[None]:
+        return explaining(f"cannot write {verbatim(self._draft.path)}; check the free space")
+
+    def add(self, page: Page) -> None:
+        from sparsecli.io.formats.tiff import Writer
+
+        page = self._fitting.ready(page, {page.pixels.dtype.name})
+        with self._writing():
+            self._writer = self._writer or Writer(self._draft.stream, [page] * self._count)
+            self._writer.add(page)
+
+    def finished(self) -> Draft:
+        with self._writing():
+            self._writer.finish(self._fitting.lost)
+        self._fitting.warn()
+        return self._draft

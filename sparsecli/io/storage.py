@@ -3,7 +3,8 @@
 import os
 import stat
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from io import BytesIO
 from pathlib import Path
 from typing import IO
@@ -39,40 +40,57 @@ def is_stream(path: Path) -> bool:
     )
 
 
-def write_file(path: Path, data: bytes) -> None:
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
     try:
-        if is_stream(path):
-            with path.open("ab") as stream:
-                stream.write(data)
-        else:
-            _replace(Path(os.path.realpath(path)), data)
+        yield
     except OSError as error:
         error.filename, error.filename2 = str(path), None
         raise
 
 
-def _replace(target: Path, data: bytes) -> None:
-    draft = target.with_name(f".sparsecli-{os.urandom(6).hex()}.part")
-    try:
-        with _drafts_lock:
-            _unfinished.add(draft)
-            stream = draft.open("xb")
-        with stream:
-            with suppress(FileNotFoundError):
-                draft.chmod(stat.S_IMODE(target.stat().st_mode))
-            stream.write(data)
-            stream.flush()
-            # Else a power cut could leave the name on a file whose bytes never reached the disk.
-            os.fsync(stream.fileno())
-        draft.replace(target)
-    except BaseException:
+class Draft:
+    """A hidden file beside `path`, which takes its place when it is committed."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self._target = path, Path(os.path.realpath(path))
+        self._draft = self._target.with_name(f".sparsecli-{os.urandom(6).hex()}.part")
+        with _naming(path), _drafts_lock:
+            self.stream = self._draft.open("x+b")
+            _unfinished.add(self._draft)
+        with suppress(OSError):  # There may be no file yet, or no modes on this file system.
+            self._draft.chmod(stat.S_IMODE(self._target.stat().st_mode))
+
+    def commit(self) -> None:
+        with _naming(self.path):
+            with self.stream:
+                self.stream.flush()
+                # Else a power cut could leave the name on bytes that never reached the disk.
+                os.fsync(self.stream.fileno())
+            self._draft.replace(self._target)
+        _unfinished.discard(self._draft)
+
+    def close(self) -> None:
+        """Remove it, unless it was committed."""
         with suppress(OSError):
-            draft.unlink()
-        raise
-    finally:
+            self.stream.close()
         # A writer whose draft was abandoned stops here, and so never reports it as missing.
         with _drafts_lock:
-            _unfinished.discard(draft)
+            if self._draft in _unfinished:
+                with suppress(OSError):
+                    self._draft.unlink()
+                _unfinished.discard(self._draft)
+
+
+def write_file(path: Path, data: bytes) -> None:
+    with _naming(path):
+        if is_stream(path):
+            with path.open("ab") as stream:
+                stream.write(data)
+            return
+        with closing(Draft(path)) as draft:
+            draft.stream.write(data)
+            draft.commit()
 
 
 def abandon_writes() -> None:

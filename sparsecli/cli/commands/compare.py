@@ -1,4 +1,3 @@
-import math
 from functools import partial
 from statistics import fmean
 from typing import Any
@@ -6,24 +5,24 @@ from typing import Any
 import click
 import numpy as np
 
-import sparsecli
+from sparsecli.api.compare import compared
 from sparsecli.cli import options
 from sparsecli.cli.batch import Batch
 from sparsecli.cli.console import printable
-from sparsecli.cli.contents import image_in, with_nodata
+from sparsecli.cli.contents import image_in, opened, with_nodata
 from sparsecli.cli.inputs import STREAM, Input, Partners, blaming, is_folder
 from sparsecli.cli.outputs import PICTURE, Target, text_in
 from sparsecli.cli.report import json_line
 from sparsecli.cli.settings import Settings
 from sparsecli.cli.tasks import MAIN, Files, Request, notes
+from sparsecli.cli.writing import Output, takes_stacks
 from sparsecli.errors import MismatchError
 from sparsecli.imaging import pictures
 from sparsecli.imaging.pixels import type_range
-from sparsecli.imaging.quality import Scores
+from sparsecli.imaging.quality import Scores, pooled
 from sparsecli.imaging.sheets import visible
 from sparsecli.io.conversions import to_rgb, white_of
 from sparsecli.io.image import Image, Page
-from sparsecli.io.images import read_image, write_image
 from sparsecli.io.nodata import has_marks, with_nan
 
 Rows = list[dict[str, Any]]
@@ -46,7 +45,7 @@ def compare(batch: Batch, reference: str, as_json: bool) -> None:
     if is_folder(reference):
         batch.partners = Partners(reference, "reference", settings.recursive)
     else:
-        original = batch.load(reference, partial(read_image, name=reference))
+        original = batch.open(reference, partial(opened, axes=settings.axes))
     inputs, picture = batch.inputs(), PICTURE if settings.output or settings.out_dir else None
 
     def keep(source: Input, scores: dict[str, Any]) -> None:
@@ -65,40 +64,41 @@ def compare(batch: Batch, reference: str, as_json: bool) -> None:
 
 
 def _compare(settings: Settings, original: Image | None, request: Request) -> Files:
-    image = image_in(request)
+    target = request.targets.get(MAIN)
+    image = image_in(
+        request, streamed=target is None or bool(target.format and takes_stacks(target))
+    )
     if request.partner:
-        with blaming(request.partner[0]):
-            original = read_image(request.partner[1], request.partner[0].name)
+        with blaming(request.partner.source):
+            original = opened(request.partner, settings.axes)
     assert original is not None
     original = with_nodata(original, settings.nodata)
     if len(image.pages) != len(original.pages):
         raise MismatchError(
             f"the image has {len(image.pages)} pages, but the reference {len(original.pages)}"
         )
-    pairs = [
-        (to_rgb(old), to_rgb(new)) for old, new in zip(original.pages, image.pages, strict=True)
-    ]
-    scores = [_scores(*pair, settings) for pair in pairs]
-    sizes = [old.pixels.size for old, _ in pairs]
-    error = fmean([10 ** (-each.psnr / 10) for each in scores], sizes)
-    ssim = fmean([each.ssim for each in scores], sizes)
-    notes().found(psnr=-10 * math.log10(error) if error else math.inf, ssim=ssim)
-    if MAIN not in request.targets:
-        return {}
-    pages = [_side_by_side(pair, settings) for pair in pairs]
-    return {MAIN: write_image(pages, request.targets[MAIN].format or "png")}
+    picture = target and Output(target, target.format or "png", image)
+    scores, sizes = [], []
+    for old, new in zip(map(to_rgb, original.pages), map(to_rgb, image.pages), strict=True):
+        scores.append(_scores(old, new, settings))
+        sizes.append(old.pixels.size)
+        if picture:
+            picture.add(_side_by_side((old, new), settings))
+        notes().progress(len(scores), len(image.pages))
+    notes().found(**pooled(scores, sizes)._asdict())
+    return {MAIN: picture.finished()} if picture else {}
 
 
 def _scores(old: Page, new: Page, settings: Settings) -> Scores:
     span = settings.data_range or old.hints.get("white")
     if not (has_marks(old) or has_marks(new)):
-        return sparsecli.compare(old.pixels, new.pixels, data_range=span)
+        return compared(old.pixels, new.pixels, span)
     # As floats, the two no longer tell their ranges.
     first, second = with_nan(old), with_nan(new)
     ranges = [type_range(x.pixels.dtype) for x in (old, new) if x.pixels.dtype.kind != "f"]
     if ranges:
         second, span = second * ranges[0] / ranges[-1], span or ranges[0]
-    return sparsecli.compare(first, second, data_range=span)
+    return compared(first, second, span)
 
 
 def _side_by_side(pair: tuple[Page, Page], settings: Settings) -> Page:

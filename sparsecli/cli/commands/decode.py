@@ -12,10 +12,10 @@ from sparsecli.cli.inputs import ARCHIVES, Input
 from sparsecli.cli.outputs import NPZ, Product
 from sparsecli.cli.settings import Settings
 from sparsecli.cli.tasks import MAIN, Files, Request
+from sparsecli.imaging.axes import split
 from sparsecli.io.archives import read_data
 from sparsecli.io.names import ARCHIVE, FORMATS
 from sparsecli.io.wrapping import described_in, wrapped
-from sparsecli.patches import stacks
 from sparsecli.patches.cutting import has_depth
 from sparsecli.patches.dictionaries import for_coding
 
@@ -57,7 +57,7 @@ def _decode(
         return {MAIN: stored(result, target)}
     axes, pages = codes.options.get("axes"), result if isinstance(result, list) else [result]
     if axes:
-        pages = stacks.split(result, axes, cubes=False)
+        pages = split(result, axes)
     elif has_depth(codes.patch_shape):
         pages = [plane for stack in pages for plane in stack]
     image = wrapped(pages, codes.extras)

@@ -1,28 +1,21 @@
-from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import click
 import numpy as np
 
-import sparsecli
-from sparsecli.api.degrade import check_options
+from sparsecli.api.degrade import check_options, spoilt
 from sparsecli.cli import options
 from sparsecli.cli.batch import Batch
-from sparsecli.cli.contents import image_in
-from sparsecli.cli.imaging import Conversion, Effect
+from sparsecli.cli.imaging import Conversion, Pairs
 from sparsecli.cli.outputs import IMAGE, PICTURE
 from sparsecli.cli.settings import Settings
 from sparsecli.cli.tasks import MAIN, Files, Request
 from sparsecli.errors import OptionError
-from sparsecli.imaging.degrading import missing_pixels, shrunk
+from sparsecli.imaging.degrading import missing_pixels
 from sparsecli.io.image import Page
 from sparsecli.io.images import write_image
-from sparsecli.io.metadata.changes import resampled
 from sparsecli.runtime.options import given
-
-# Keeps the seeds of pages apart from those of other files.
-_SEEDS_PER_PAGE = 2**32
 
 
 @options.command(
@@ -53,28 +46,27 @@ def degrade(batch: Batch, save_mask: str | None, **chosen: Any) -> None:
 
 def _degrade(settings: Settings, chosen: dict[str, Any], request: Request) -> Files:
     seed, factor = settings.seed + request.index, chosen.get("downscale", 1)
+    sizes: list[tuple[int, ...]] = []
 
-    def holes_in(page: Page) -> np.ndarray:
+    @lru_cache(maxsize=1)
+    def holes_in(size: tuple[int, ...]) -> np.ndarray:
         """The same in every page, as one mask serves a whole stack."""
-        return missing_pixels(page.pixels.shape, chosen["missing"], seed)
+        return missing_pixels(size, chosen["missing"], seed)
 
     def process(page: Page, number: int, white: float | None) -> Page:
-        if factor > 1:
-            page = resampled(page, partial(shrunk, factor=factor), 1 / factor)
-        pixels = sparsecli.degrade(
-            page.pixels, noise=chosen.get("noise", 0), data_range=white,
-            seed=seed + number * _SEEDS_PER_PAGE,
-        )  # fmt: skip
-        return replace(page, pixels=pixels)
+        return spoilt(page, number, chosen.get("noise"), factor, white, seed)
 
-    effect: Effect = "resamples" if factor > 1 else "filters"
-    conversion = Conversion.of(request, settings, process, image_in(request), effect)
-    for page in conversion.after.pages if "missing" in chosen else ():
-        page.pixels[holes_in(page)] = 0
-    files: Files = {MAIN: conversion.encoded()}
+    def with_holes(pairs: Pairs) -> Pairs:
+        for old, new in pairs:
+            sizes.append(new.pixels.shape[:2])
+            new.pixels[holes_in(sizes[-1])] = 0
+            yield old, new
+
+    conversion = Conversion.of(request, settings)
+    pairs = conversion.pairs(process, "resamples" if factor > 1 else "filters")
+    files: Files = {MAIN: conversion.written(with_holes(pairs) if "missing" in chosen else pairs)}
     if target := request.targets.get("save_mask"):
-        pages = conversion.after.pages
-        pages = pages[:1] if len({page.pixels.shape[:2] for page in pages}) == 1 else pages
-        masks = [Page(holes_in(page)[..., None] * np.uint8(255)) for page in pages]
+        sizes = sizes[:1] if len(set(sizes)) == 1 else sizes
+        masks = [Page(holes_in(size)[..., None] * np.uint8(255)) for size in sizes]
         files["save_mask"] = write_image(masks, target.format or "png")
     return files

@@ -5,16 +5,18 @@ import click
 import numpy as np
 
 import sparsecli
-from sparsecli.api.denoise import denoiser_for
+from sparsecli.api.denoise import denoised_planes, denoiser_for, spans_planes
 from sparsecli.cli import options
 from sparsecli.cli.batch import Batch
 from sparsecli.cli.contents import blank_for, image_in, load_dictionary
-from sparsecli.cli.imaging import Conversion, range_of
+from sparsecli.cli.imaging import Conversion, Pairs, range_of
 from sparsecli.cli.inputs import is_folder
 from sparsecli.cli.outputs import ARCHIVED, FORMAT_OF_SUFFIX, IMAGE, PICTURE, Target
 from sparsecli.cli.settings import Settings
 from sparsecli.cli.tasks import MAIN, Files, Notes, Request, notes
+from sparsecli.cli.writing import Output
 from sparsecli.errors import OptionError
+from sparsecli.imaging.axes import PlaneAxes
 from sparsecli.imaging.dct import BLOCK_SIDE
 from sparsecli.imaging.pixels import data_range_of
 from sparsecli.io.archives import write_archive
@@ -22,6 +24,7 @@ from sparsecli.io.conversions import to_depth, to_rgb
 from sparsecli.io.image import AXES, RESOLUTION, Image, Page
 from sparsecli.io.images import format_named, write_image
 from sparsecli.io.names import suffix_of
+from sparsecli.io.stacks import axes_of
 from sparsecli.noise.jpeg import Quantisation
 from sparsecli.restoration.denoising import METHODS
 from sparsecli.restoration.denoising.denoiser import Denoiser
@@ -51,7 +54,7 @@ from sparsecli.runtime.options import given, refuse
 @options.number("gain", "A known detector: the variance is G · (value − O) + S².", metavar="G")
 @options.number("offset", "That detector's value for no light. Default: 0.", metavar="O")
 @options.number("jpeg_quality", "Of a JPEG that was saved again in another format.", int, "Q")
-@options.choice("method", METHODS, "Default: combined, or the method that suits -d.")
+@options.choice("method", METHODS, "Default: combined, volume for a stack, or what suits -d.")
 @options.file("-d", "--dictionary", help="A dictionary or an unrolled model of your own.")
 @options.file("--save-dictionary", help="Write the atoms that ksvd learns on the image.")
 @options.file("--residual", help="Write what was taken away.")
@@ -90,11 +93,11 @@ class _Work:
     chosen: dict[str, Any]
     region: tuple[int, ...] | None
 
-    def _denoiser(self, page: Page, white: float | None) -> Denoiser:
+    def _denoiser(self, page: Page, white: float | None, along: PlaneAxes = ()) -> Denoiser:
         stated = self.chosen.keys() & {"sigma", "gain", "jpeg_quality"}
         return denoiser_for(
             page.pixels, data_range=white, way_to_floats="give `depth='float'` and write a TIFF",
-            quantisation=None if stated else _quantisation_of(page), **self.chosen,
+            quantisation=None if stated else _quantisation_of(page), along=along, **self.chosen,
         )  # fmt: skip
 
     def _preview(self, image: Image, target: Target) -> bytes:
@@ -107,20 +110,32 @@ class _Work:
         return write_image([Page(sheet)], target.format or "png")
 
     def preview_alone(self, request: Request) -> Files:
-        return {MAIN: self._preview(image_in(request), request.targets[MAIN])}
+        return {MAIN: self._preview(image_in(request, streamed=True), request.targets[MAIN])}
 
-    def files(self, request: Request) -> Files:
-        def process(page: Page, _: int, white: float | None) -> Page:
+    def _pairs(self, conversion: Conversion) -> Pairs:
+        image, along = conversion.image, axes_of(conversion.image)
+        first = image.outlines[0]
+
+        def alone(page: Page, _: int, white: float | None) -> Page:
             return replace(page, pixels=self._denoiser(page, white)(page.pixels))
 
-        image, targets, files = image_in(request), request.targets, Files()
+        if len(image.pages) == 1 or not spans_planes(
+            denoiser := self._denoiser(first, range_of(first, self.settings), along), along
+        ):
+            return conversion.pairs(alone)
+        planes = denoised_planes(denoiser, lambda at: conversion.unrounded(image.pages[at]), along)
+        return conversion.pairs(lambda page, *_: replace(page, pixels=next(planes)), in_turn=True)
+
+    def files(self, request: Request) -> Files:
+        conversion = Conversion.of(request, self.settings, "residual")
+        targets, files = request.targets, Files()
         if "preview" in targets:
             with listening(Notes()):  # The run itself says the same.
-                files["preview"] = self._preview(image, targets["preview"])
-        conversion = Conversion.of(request, self.settings, process, image)
-        files[MAIN] = conversion.encoded()
+                files["preview"] = self._preview(conversion.image, targets["preview"])
+        pairs = self._pairs(conversion)
         if "residual" in targets:
-            files["residual"] = _residual(conversion, targets["residual"])
+            pairs = _with_residual(pairs, conversion, files)
+        files[MAIN] = conversion.written(pairs)
         if "save_dictionary" in targets:
             if (learned := notes().dictionary) is None:
                 notes().warn("there was no noise to remove, so no dictionary was learned or saved")
@@ -137,20 +152,25 @@ def _quantisation_of(page: Page) -> Quantisation | None:
     return Quantisation(steps, origin=page.hints["block_origin"])
 
 
-def _residual(conversion: Conversion, target: Target) -> bytes:
+def _with_residual(pairs: Pairs, conversion: Conversion, files: Files) -> Pairs:
+    """Passes the pairs on, and after the last of them adds their residual to `files`."""
+    target = conversion.request.targets["residual"]
+    output = Output(target, name := target.format or "tiff", conversion.image)
+    for old, new in pairs:
+        output.add(_residual(old, new, name, conversion.settings))
+        yield old, new
+    files["residual"] = output.finished()
+
+
+def _residual(old: Page, new: Page, format: str, settings: Settings) -> Page:
     """Signed floats where the format has them, else the same steps from mid-grey."""
-    name, pages = target.format or "tiff", []
-    types = format_named(name).types
-    for old, new in zip(conversion.before.pages, conversion.after.pages, strict=True):
-        exact = np.promote_types(old.pixels.dtype, np.float32)
-        kept = {key: old.metadata[key] for key in (AXES, RESOLUTION) if key in old.metadata}
-        hints = {key: old.hints[key] for key in old.hints.keys() - {"white", "inks", "inverted"}}
-        taken = np.subtract(old.pixels, new.pixels, dtype=exact)
-        if types is None:
-            pages.append(Page(taken, metadata=kept, hints=hints))
-            continue
-        white = range_of(old, conversion.settings) or data_range_of(taken, None, "this --residual")
-        depth = "16" if "uint16" in types and old.pixels.itemsize > 1 else "8"
-        middle = white / 2 / (1 - 2.0 ** -int(depth))  # 128, or 32768
-        pages.append(to_depth(Page(taken + middle, hints=hints), depth, white))
-    return write_image(pages, name)
+    types, exact = format_named(format).types, np.promote_types(old.pixels.dtype, np.float32)
+    kept = {key: old.metadata[key] for key in (AXES, RESOLUTION) if key in old.metadata}
+    hints = old.without("white", "inks", "inverted").hints
+    taken = np.subtract(old.pixels, new.pixels, dtype=exact)
+    if types is None:
+        return Page(taken, metadata=kept, hints=hints)
+    white = range_of(old, settings) or data_range_of(taken, None, "this --residual")
+    depth = "16" if "uint16" in types and old.pixels.itemsize > 1 else "8"
+    middle = white / 2 / (1 - 2.0 ** -int(depth))  # 128, or 32768
+    return to_depth(Page(taken + middle, hints=hints), depth, white)

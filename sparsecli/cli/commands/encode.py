@@ -25,6 +25,7 @@ from sparsecli.solvers import SOLVERS
     "sparsecli encode photo.png -d atoms.npz --nonzeros 5 -o codes.npz",
     "sparsecli encode patches.npz -d atoms.npz --solver fista --lambda 0.1 -o codes.npz",
     "sparsecli encode patches.npz -d atoms.npz --groups 4 --lambda auto -o codes.npz",
+    stacks=True,
 )
 @options.file("-d", "--dictionary", help="The atoms to code with.", required=True)
 @options.coding_options(SOLVERS)

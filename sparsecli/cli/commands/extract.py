@@ -1,4 +1,4 @@
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -14,7 +14,9 @@ from sparsecli.cli.tasks import Request
 from sparsecli.runtime.options import given
 
 
-@options.command("sparsecli extract photos/ --patch-size 12 --count 50000 -o patches.npz")
+@options.command(
+    "sparsecli extract photos/ --patch-size 12 --count 50000 -o patches.npz", stacks=True
+)
 @options.patch_options
 @options.patch_count
 def extract(batch: Batch, **chosen: Any) -> None:
@@ -26,10 +28,10 @@ def extract(batch: Batch, **chosen: Any) -> None:
     batch.combine(partial(_pages, chosen), partial(_extract, chosen), PATCHES, batch.inputs())
 
 
-def _pages(chosen: dict[str, Any], request: Request) -> list[NDArray]:
-    return patch_sources(image_in(request), chosen)
+def _pages(chosen: dict[str, Any], request: Request) -> Sequence[NDArray]:
+    return patch_sources(image_in(request, streamed=not source_axes(chosen)), chosen)
 
 
-def _extract(chosen: dict[str, Any], files: Iterator[list[NDArray]], target: Target) -> bytes:
+def _extract(chosen: dict[str, Any], files: Iterator[Sequence[NDArray]], target: Target) -> bytes:
     sources = chain.from_iterable(files)
     return stored(sparsecli.extract(sources, **chosen, axes=source_axes(chosen)), target)

@@ -15,13 +15,14 @@ from sparsecli.imaging.pixels import finite_bounds
 from sparsecli.io.archives import read_archive
 from sparsecli.io.image import RESOLUTION, Image
 from sparsecli.io.names import format_in
+from sparsecli.io.stacks import axes_of
 from sparsecli.records.summaries import Facts, summary
 
 _BARS, _CURVE_WIDTH = "▁▂▃▄▅▆▇█", 40
 _CURVES = {"objective": "iterations", "held_out": "checks"}
 
 
-@options.command("sparsecli info atoms.npz", "sparsecli info photos/ --json")
+@options.command("sparsecli info atoms.npz", "sparsecli info photos/ --json", stacks=True)
 @options.as_json
 def info(batch: Batch, as_json: bool) -> None:
     """Describe images, patches, dictionaries, codes and classifiers.
@@ -34,17 +35,21 @@ def info(batch: Batch, as_json: bool) -> None:
 
 
 def _facts(request: Request) -> Facts:
-    ours = format_in(request.data) == "npz"
-    facts = summary(read_archive(request.data)) if ours else _of_image(image_in(request))
+    ours = format_in(request.held or b"") == "npz"
+    facts = (
+        summary(read_archive(request.data)) if ours else _of_image(image_in(request, streamed=True))
+    )
     return {"input": request.source.name} | facts
 
 
 def _of_image(image: Image) -> Facts:
-    first = image.pages[0]
+    first = image.outlines[0]
     height, width, channels = first.pixels.shape
     bounds = np.concatenate([finite_bounds(page.pixels) for page in image.pages])
     facts = {"kind": "image", "format": image.format, "width": width, "height": height}
     facts |= {"channels": channels, "alpha": first.alpha is not None, "pages": len(image.pages)}
+    if len(image.pages) > 1:
+        facts["axes"] = " ".join(f"{axis}={length}" for axis, length in axes_of(image))
     facts |= {"dtype": first.pixels.dtype.name}
     low, high = (
         each if first.pixels.dtype.kind == "f" else int(each)

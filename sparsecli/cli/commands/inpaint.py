@@ -1,24 +1,22 @@
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import click
 import numpy as np
-from numpy.typing import NDArray
 
 import sparsecli
+from sparsecli.api.inpaint import repaired
 from sparsecli.cli import options
 from sparsecli.cli.batch import Batch
-from sparsecli.cli.contents import blank_for, image_in, load_dictionary
+from sparsecli.cli.contents import blank_for, load_dictionary
 from sparsecli.cli.imaging import Conversion, format_for
 from sparsecli.cli.inputs import Partners, blaming, is_folder
 from sparsecli.cli.masks import MaskFile
 from sparsecli.cli.outputs import IMAGE
 from sparsecli.cli.settings import Settings
 from sparsecli.cli.tasks import MAIN, Files, Request, notes
-from sparsecli.errors import OptionError, SparsecliError, verbatim
-from sparsecli.io.conversions import straight_alpha
-from sparsecli.io.image import NODATA, Image, Page, split_alpha
+from sparsecli.errors import OptionError, verbatim
+from sparsecli.io.image import NODATA, Image, Page
 from sparsecli.io.images import format_named
 from sparsecli.restoration.inpainting import METHODS
 from sparsecli.restoration.masks import parse_color
@@ -65,17 +63,18 @@ def inpaint(batch: Batch, mask: str | None, dictionary: str | None, **chosen: An
     if mask is not None and is_folder(mask):
         batch.partners = Partners(mask, "mask", batch.settings.recursive)
     elif mask is not None:
-        drawn = batch.load(mask, partial(MaskFile.read, mask))
+        drawn = batch.open(mask, partial(MaskFile.read, axes=batch.settings.axes))
     batch.each(partial(_inpaint, batch.settings, chosen, drawn), IMAGE, batch.inputs())
 
 
 def _inpaint(
     settings: Settings, chosen: dict[str, Any], drawn: MaskFile | None, request: Request
 ) -> Files:
-    image = image_in(request)
+    conversion = Conversion.of(request, settings)
+    image = conversion.image
     if request.partner:
-        with blaming(request.partner[0]):
-            drawn = MaskFile.read(request.partner[0].name, request.partner[1])
+        with blaming(request.partner.source):
+            drawn = MaskFile.read(request.partner, request.axes)
     selects = drawn is not None or bool(chosen.keys() & _SELECTIONS)
     if not selects:
         _require_gaps(image)
@@ -84,17 +83,14 @@ def _inpaint(
             f"the mask {verbatim(drawn.name)} stores white as 0, and so selects most of the image; "
             "if its ones mark the damage, give --invert-mask"
         )
-    masks = drawn.for_pages(image.pages) if drawn else [None] * len(image.pages)
+    masks = drawn.for_pages(image.outlines) if drawn else None
     if image.lossy and "mask_color" in chosen:
         chosen = {"color_tolerance": _LOSSY_TOLERANCE} | chosen
 
     def process(page: Page, number: int, white: float | None) -> Page:
-        return _repaired(page, masks[number], chosen | {"data_range": white})
+        return repaired(page, masks[number] if masks else None, **chosen, data_range=white)
 
-    conversion = Conversion.of(
-        request, settings, process, image, "repairs" if selects else "fills gaps"
-    )
-    data = conversion.encoded()
+    data = conversion.written(conversion.pairs(process, "repairs" if selects else "fills gaps"))
     if not notes().facts["repaired"]:
         notes().warn("nothing was selected for repair, so this is a copy")
     if format_named(format_for(image, request.targets[MAIN])).lossy and data is not request.data:
@@ -103,15 +99,5 @@ def _inpaint(
 
 
 def _require_gaps(image: Image) -> None:
-    if not any(page.pixels.dtype.kind == "f" or NODATA in page.metadata for page in image.pages):
+    if not any(x.pixels.dtype.kind == "f" or NODATA in x.metadata for x in image.outlines):
         raise OptionError("say what to repair: --mask, --mask-color, --mask-alpha or --hot-pixels")
-
-
-def _repaired(page: Page, mask: NDArray | None, chosen: dict[str, Any]) -> Page:
-    if "mask_alpha" not in chosen:
-        return replace(page, pixels=sparsecli.inpaint(page.pixels, mask, **chosen))
-    if page.alpha is None:
-        raise SparsecliError("the image has no alpha for --mask-alpha; give --mask")
-    page = straight_alpha(page)
-    pixels, alpha = split_alpha(sparsecli.inpaint(page.samples(), mask, **chosen), True)
-    return replace(page, pixels=pixels, alpha=alpha)

@@ -1,4 +1,4 @@
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -31,13 +31,14 @@ from sparsecli.patches.matching import concatenated
 from sparsecli.runtime.options import given
 from sparsecli.solvers import SOLVERS
 
-Data = sparsecli.Patches | list[NDArray]
+Data = sparsecli.Patches | Sequence[NDArray]
 
 
 @options.command(
     "sparsecli learn photos/ -o atoms.npz",
     "sparsecli learn patches.npz --method ksvd --atoms 128 --nonzeros 5 -o atoms.npz",
     "sparsecli learn patches.npz --tree 5,2 --lambda auto --iterations 20 -o tree.npz",
+    stacks=True,
 )
 @options.choice("method", LEARNERS, "Default: online, or the method that takes the options.")
 @options.number("n_atoms", "Default: 256; for pca and ica the rank; for unrolled 64 a step.", int)
@@ -78,9 +79,9 @@ def _usual_checkpoint(output: str | None, chosen: dict[str, Any]) -> Path | None
 
 
 def _data(chosen: dict[str, Any], request: Request) -> Data:
-    if not isinstance(item := patches_or_image(request, chosen.get("mask")), Image):
-        return item
-    return patch_sources(item, _with_patch_size(chosen))
+    chosen = _with_patch_size(chosen)
+    item = patches_or_image(request, chosen.get("mask"), streamed=not source_axes(chosen))
+    return patch_sources(item, chosen) if isinstance(item, Image) else item
 
 
 def _with_patch_size(chosen: dict[str, Any]) -> dict[str, Any]:
@@ -91,17 +92,17 @@ def _learn(chosen: dict[str, Any], files: Iterator[Data], _: Target) -> bytes:
     first = next(files)
 
     def alike(item: Any) -> Any:
-        if type(item) is not type(first):
+        if isinstance(item, Sequence) != isinstance(first, Sequence):
             raise SparsecliError("the inputs mix patches and images; give one kind")
         return item
 
     rest = map(alike, files)
     data = (
         chain(first, chain.from_iterable(rest))
-        if isinstance(first, list)
+        if isinstance(first, Sequence)
         else concatenated(first, *rest)
     )
-    axes = source_axes(_with_patch_size(chosen)) if isinstance(first, list) else None
+    axes = source_axes(_with_patch_size(chosen)) if isinstance(first, Sequence) else None
     dictionary = sparsecli.learn(data, **chosen, axes=axes)
     notes().found(method=dictionary.method, objective=float(np.asarray(dictionary.objective)[-1]))
     return write_archive(dictionary)

@@ -16,14 +16,17 @@ from sparsecli.cli.inputs import ARCHIVES, IMAGES, Input
 from sparsecli.cli.outputs import NPZ, Product, Target
 from sparsecli.cli.settings import Settings
 from sparsecli.cli.tasks import MAIN, Files, Request
+from sparsecli.cli.writing import Output, takes_stacks
 from sparsecli.errors import SparsecliError
 from sparsecli.imaging import pictures
 from sparsecli.imaging.color import canonical, directions_to_rgb
 from sparsecli.io.archives import read_data
 from sparsecli.io.conversions import to_depth, to_rgb
-from sparsecli.io.image import ICC, Image, Page
-from sparsecli.io.images import format_named, write_image
+from sparsecli.io.image import Image, Page
+from sparsecli.io.images import format_named
+from sparsecli.io.metadata.changes import without_units
 from sparsecli.io.names import ARCHIVE, FORMATS, suffix_of
+from sparsecli.io.storage import Draft
 from sparsecli.runtime.options import given
 
 
@@ -68,7 +71,8 @@ def _fitted(data: bytes) -> sparsecli.Patches | sparsecli.Dictionary:
 
 
 def _preprocess(settings: Settings, chosen: dict[str, Any], request: Request) -> Files:
-    item, target = patches_or_image(request), request.targets[MAIN]
+    target = request.targets[MAIN]
+    item = patches_or_image(request, streamed=takes_stacks(target))
     if isinstance(item, Image):
         if target.format == NPZ:
             raise SparsecliError("an image gives an image; for patches, pipe it through extract")
@@ -78,7 +82,9 @@ def _preprocess(settings: Settings, chosen: dict[str, Any], request: Request) ->
     return {MAIN: stored(sparsecli.preprocess(item, **chosen), target)}
 
 
-def _of_image(image: Image, settings: Settings, chosen: dict[str, Any], target: Target) -> bytes:
+def _of_image(
+    image: Image, settings: Settings, chosen: dict[str, Any], target: Target
+) -> bytes | Draft:
     name = target.format or ("tiff" if target.piped else image.format)
     depth = settings.depth or ("float" if format_named(name).types is None else "8")
     space = canonical(
@@ -88,13 +94,12 @@ def _of_image(image: Image, settings: Settings, chosen: dict[str, Any], target: 
     def process(page: Page, _: int) -> Page:
         page = to_rgb(page)
         values = sparsecli.preprocess(page.pixels, **chosen)
-        # The values are no longer colours. A corner's depth is changed just for the alpha's sake.
-        metadata = {key: value for key, value in page.metadata.items() if key != ICC}
-        page = to_depth(replace(page, pixels=page.pixels[:1, :1], metadata=metadata), "float")
+        # A corner's depth is changed just for the alpha's sake.
+        page = to_depth(without_units(replace(page, pixels=page.pixels[:1, :1])), "float")
         if depth == "float":
             return replace(page, pixels=values)
         if values.shape[2] == 3 and space != "gray":
             values = values @ directions_to_rgb(space).T.astype(np.float32)
         return to_depth(replace(page, pixels=pictures.around_mid_grey(values)), depth, 1)
 
-    return write_image(each_page(image, process).pages, name)
+    return Output(target, name, image).finished(new for _, new in each_page(image, process))

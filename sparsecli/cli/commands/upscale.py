@@ -4,15 +4,14 @@ from typing import Any
 import click
 
 import sparsecli
+from sparsecli.api.upscale import enlarged
 from sparsecli.cli import options
 from sparsecli.cli.batch import Batch
-from sparsecli.cli.contents import blank_for, image_in, load_dictionary
+from sparsecli.cli.contents import blank_for, load_dictionary
 from sparsecli.cli.imaging import Conversion
 from sparsecli.cli.outputs import IMAGE
 from sparsecli.cli.settings import Settings
 from sparsecli.cli.tasks import MAIN, Files, Request
-from sparsecli.io.image import Page
-from sparsecli.io.metadata.changes import resampled
 
 
 @options.command("sparsecli upscale photo.png --scale 3 -o large.png", images=True)
@@ -28,8 +27,6 @@ def upscale(batch: Batch, scale: int | None, dictionary: str | None) -> None:
 
 
 def _upscale(settings: Settings, chosen: dict[str, Any], request: Request) -> Files:
-    def process(page: Page, *_: object) -> Page:
-        return resampled(page, partial(sparsecli.upscale, **chosen), chosen["scale"])
-
-    conversion = Conversion.of(request, settings, process, image_in(request), "resamples")
-    return {MAIN: conversion.encoded()}
+    conversion = Conversion.of(request, settings)
+    pairs = conversion.pairs(lambda page, *_: enlarged(page, **chosen), "resamples")
+    return {MAIN: conversion.written(pairs)}

@@ -2,20 +2,30 @@
 
 import math
 import re
-import struct
+import threading
+import weakref
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from dataclasses import replace
 from io import BytesIO
-from itertools import groupby
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL.ExifTags import Base
 from PIL.TiffImagePlugin import TiffImageFile
-from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage, TiffWriter
+from tifffile import (
+    COMPRESSION,
+    EXTRASAMPLE,
+    PHOTOMETRIC,
+    TiffFile,
+    TiffPage,
+    TiffPageSeries,
+    TiffWriter,
+)
 
-from sparsecli.errors import SparsecliError
+from sparsecli.errors import SparsecliError, explaining
 from sparsecli.imaging.pixels import to_type, type_range
 from sparsecli.io.conversions import opacity, white_of
 from sparsecli.io.formats.tiff_tags import later_plane, read_tags, tags_of
@@ -40,6 +50,7 @@ from sparsecli.io.image import (
     raw_file,
     split_alpha,
 )
+from sparsecli.io.lazy import Lazy
 from sparsecli.io.metadata import exif, ome
 from sparsecli.io.metadata.changes import upright
 from sparsecli.io.metadata.tags import SHORT, Structure, Tag, name_of
@@ -61,6 +72,9 @@ _GREYS = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
 _IS_MASK, _IMAGEJ_TABLE_SIZE = 4, 256
 _ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
 _CLASSIC_LIMIT = 2**32 - 2**26
+# Room for a page's directories, and for noise, which LZW makes larger.
+_DIRECTORY_BYTES, _MOST_GROWTH = 1024, 1.5
+_DAMAGED = "the TIFF file is truncated or damaged"
 _TRUNCATED = "the TIFF file is truncated; copy or save it again"
 
 
@@ -199,35 +213,82 @@ def _with_masks_as_alpha(pages: Iterable[Page]) -> list[Page]:
     return joined
 
 
-def _read(data: bytes) -> Image:
-    # Microscope formats would make tifffile skip tags, or look for other files.
-    with TiffFile(
-        BytesIO(data), is_ome=False, is_lsm=False, is_ndpi=False, is_scanimage=False
-    ) as file:
+class _Reader:
+    """A file whose directories have all been checked, though no pixel has been read."""
+
+    def __init__(self, stream: BinaryIO) -> None:
+        # Microscope formats would make tifffile skip tags, or look for other files.
+        file = TiffFile(stream, is_ome=False, is_lsm=False, is_ndpi=False, is_scanimage=False)
+        self._file, self._tags, self._lock = file, Structure(stream), threading.Lock()
         check_size(pages=len(file.pages))
-        stored = list(file.pages)
-        if not stored:
+        if not file.pages:
             raise SparsecliError(_TRUNCATED)
-        if data[8:10] == b"CR" or _is_raw(stored[0]):
+        first = file.pages.first
+        if self._tags.get(8, 2) == b"CR" or _is_raw(first):
             raise raw_file()
-        for page in stored:
-            _check_page(page, len(data))
-        check_size(size=sum(page.nbytes for page in stored))
-        layout, whole = file.tiff, None
-        if struct.unpack_from(layout.offsetformat, data, file.pages.next_page_offset)[0]:
+        self._measured = file.is_imagej or ome.describes(first.description)
+        self._bytes, self._lossy, kinds = 0, False, set()
+        for page in file.pages:
+            _check_page(page, self._tags.size)
+            self._bytes += page.nbytes
+            self._lossy |= page.compression in _JPEGS
+            kinds.add(self._kind_of(page))
+        following = self._tags.get(file.pages.next_page_offset, file.tiff.offsetsize)
+        if any(following):
             raise SparsecliError(_TRUNCATED)
-        if len(stored) == 1:
-            whole = _unlisted_planes(file, len(data))
-        tags, measured = (
-            Structure(BytesIO(data)),
-            file.is_imagej or ome.describes(stored[0].description),
-        )
-        planes = (each for page in stored for each in _pages(page, tags, measured, whole))
-        pages = _with_masks_as_alpha(planes)
-    return Image(pages, "tiff", lossy=any(page.compression in _JPEGS for page in stored))
+        self._series = _unlisted_planes(file, self._tags.size) if len(file.pages) == 1 else None
+        self._count = self._series.size // first.size if self._series else len(file.pages)
+        in_reach = not self._series or self._series.dataoffset is not None
+        self.is_stack = self._count > 1 and len(kinds) == 1 and None not in kinds and in_reach
+
+    def _kind_of(self, page: TiffPage) -> tuple | None:
+        """Pages of one kind give planes of one shape and type. None if that cannot be foreseen."""
+        kind = page.photometric
+        if page.is_mask or page.imagedepth > 1 or kind == PHOTOMETRIC.MASK:
+            return None
+        if kind == PHOTOMETRIC.PALETTE and not self._measured:
+            return None
+        if kind == PHOTOMETRIC.YCBCR and page.compression not in _JPEGS:
+            return None
+        turn = str(page.tags.valueof(Base.Orientation, 1))
+        return page.shaped, page.dtype, page.bitspersample, kind, page.extrasamples, turn
+
+    def whole(self) -> Image:
+        check_size(size=self._series.nbytes if self._series else self._bytes)
+        whole, stored = self._series.asarray() if self._series else None, self._file.pages
+        planes = (x for page in stored for x in _pages(page, self._tags, self._measured, whole))
+        return Image(_with_masks_as_alpha(planes), "tiff", self._lossy)
+
+    def streamed(self) -> Image:
+        return Image(Lazy(self._count, self._plane), "tiff", self._lossy)
+
+    def _plane(self, number: int) -> Page:
+        with self._lock, explaining(_DAMAGED):
+            if not self._series:
+                return next(_pages(self._file.pages[number], self._tags, self._measured, None))
+            first, handle = self._file.pages.first, self._file.filehandle
+            handle.seek(self._series.dataoffset + number * first.nbytes)
+            samples = handle.read_array(self._file.byteorder + first.dtype.char, first.size)
+            plane = next(_pages(first, self._tags, self._measured, samples))
+            return later_plane(plane) if number else plane
 
 
-def _unlisted_planes(file: TiffFile, size: int) -> NDArray | None:
+def _read(data: bytes) -> Image:
+    return _Reader(BytesIO(data)).whole()
+
+
+def open_tiff(path: Path) -> Image:
+    """A stack stays on the disk, and its file stays open for as long as its pages are in use."""
+    with ExitStack() as opened:
+        stream = opened.enter_context(path.open("rb"))
+        with explaining(_DAMAGED):
+            if not (reader := _Reader(stream)).is_stack:
+                return reader.whole()
+        weakref.finalize(reader, opened.pop_all().close)
+        return reader.streamed()
+
+
+def _unlisted_planes(file: TiffFile, size: int) -> TiffPageSeries | None:
     """Large stacks may list only their first page."""
     description = file.pages.first.description
     stated = re.search(r"\nimages=(\d{1,9})\b", description) if file.is_imagej else None
@@ -236,10 +297,10 @@ def _unlisted_planes(file: TiffFile, size: int) -> NDArray | None:
         return None
     series = file.series[0]
     count = series.size // file.pages.first.size
-    if count < promised or (count > 1 and series.nbytes > size):
+    if count < promised or (count > 1 and (series.dataoffset or 0) + series.nbytes > size):
         raise SparsecliError(_TRUNCATED)
-    check_size(pages=count, size=series.nbytes)
-    return series.asarray() if count > 1 else None
+    check_size(pages=count)
+    return series if count > 1 else None
 
 
 def _with_masks_as_pages(pages: list[Page]) -> Iterator[Page]:
@@ -299,23 +360,23 @@ def _stored_samples(page: Page, planar: bool) -> NDArray:
 
 def _form(page: Page) -> tuple:
     """Pages of one form are written in one piece, as ImageJ expects of a stack."""
-    hints = (page.hints.get(key) for key in ("reduced", "white"))
+    hints = (page.hints.get(key) for key in ("reduced", "white", "compression", "planar"))
     return page.pixels.shape, page.pixels.dtype, _interpretation(page), *hints
 
 
-def _write_pixels(writer: TiffWriter, run: list[Page]) -> None:
+def _write_pixels(writer: TiffWriter, page: Page, continues: bool) -> None:
     """As grey or RGB with further samples. `_label` says what they really are."""
-    first, hints, (kind, extras) = run[0], run[0].hints, _interpretation(run[0])
-    count = first.pixels.shape[2] + (first.alpha is not None)
+    hints, (kind, extras) = page.hints, _interpretation(page)
+    count = page.pixels.shape[2] + (page.alpha is not None)
     if kind != PHOTOMETRIC.RGB:
         kind, extras = PHOTOMETRIC.MINISBLACK, [0] * (count - 1 - len(extras)) + extras
     planar = count > 1 and hints.get("planar", False)
     settings: dict[str, Any] = {"compression": hints.get("compression")}
-    if "white" in hints and (bits := int(hints["white"]).bit_length()) < 8 * first.pixels.itemsize:
+    if "white" in hints and (bits := int(hints["white"]).bit_length()) < 8 * page.pixels.itemsize:
         settings = {"bitspersample": bits}  # tifffile packs bits only without compression.
-    arrays = [_stored_samples(page, planar) for page in run]
+    plain = settings.get("compression", 0) in (None, COMPRESSION.NONE) and page.pixels.dtype != bool
     writer.write(
-        np.stack(arrays) if len(run) > 1 else arrays[0],
+        _stored_samples(page, planar), contiguous=continues and plain,
         photometric=kind, extrasamples=extras or None,
         planarconfig=("separate" if planar else "contig") if count > 1 else None,
         subfiletype=int(hints.get("reduced") or 0) | _IS_MASK * bool(hints.get("mask")),
@@ -356,15 +417,36 @@ def _byte_order(page: Page) -> str:
     return page.hints.get("order", ">" if big_exif else "<")
 
 
+def _most_bytes(page: Page) -> float:
+    size = page.pixels.nbytes + (0 if page.alpha is None else page.alpha.nbytes)
+    plain = page.hints.get("compression") in (None, COMPRESSION.NONE)
+    return size * (1 if plain else _MOST_GROWTH) + _DIRECTORY_BYTES
+
+
+class Writer:
+    """Takes pages one at a time, and keeps only their outlines. `expected` tell of their size."""
+
+    def __init__(self, stream: BinaryIO, expected: list[Page]) -> None:
+        big, order = sum(map(_most_bytes, expected)) > _CLASSIC_LIMIT, _byte_order(expected[0])
+        self._stream, self._writer = stream, TiffWriter(stream, bigtiff=big, byteorder=order)
+        self._written: list[Page] = []
+
+    def add(self, page: Page) -> None:
+        for each in _with_masks_as_pages([page]):
+            continues = bool(self._written) and _form(each) == _form(self._written[-1])
+            _write_pixels(self._writer, each, continues)
+            self._written.append(each.outline())
+
+    def finish(self, lost: list[str]) -> None:
+        self._writer.close()
+        _label(Structure(self._stream), self._written, lost)
+
+
 def _write(pages: list[Page], lost: list[str]) -> bytes:
-    pages, buffer = list(_with_masks_as_pages(pages)), BytesIO()
-    size = sum(x.pixels.nbytes + (0 if x.alpha is None else x.alpha.nbytes) for x in pages)
-    with TiffWriter(
-        buffer, bigtiff=size > _CLASSIC_LIMIT, byteorder=_byte_order(pages[0])
-    ) as writer:
-        for _, run in groupby(pages, _form):
-            _write_pixels(writer, list(run))
-    _label(Structure(buffer), pages, lost)
+    writer = Writer(buffer := BytesIO(), pages)
+    for page in pages:
+        writer.add(page)
+    writer.finish(lost)
     return buffer.getvalue()
 
 

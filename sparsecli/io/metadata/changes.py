@@ -8,7 +8,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsecli.imaging.resampling import nearest
-from sparsecli.io.image import AXES, CHUNKS, EXIF, PHOTOSHOP, RESOLUTION, TAGS, XMP, Page
+from sparsecli.io.image import (
+    AXES,
+    CHUNKS,
+    EXIF,
+    ICC,
+    NODATA,
+    PHOTOSHOP,
+    RESOLUTION,
+    TAGS,
+    XMP,
+    Page,
+)
 from sparsecli.io.metadata import exif, geo, imagej, ome, photoshop, xmp
 from sparsecli.io.metadata.move import Move
 from sparsecli.io.metadata.tags import Tag, name_of
@@ -115,6 +126,22 @@ def revalued(page: Page, black: float, gain: float) -> Page:
         return imagej.revalued(text, black, gain, lost) if imagej.describes(text) else text
 
     return _updated(page, {TAGS: tags, AXES: axes})
+
+
+def without_units(page: Page) -> Page:
+    """For a page whose values will no longer be colours or measurements."""
+
+    def tags(old: list[Tag], lost: list[str]) -> list[Tag]:
+        old = imagej.without(_without(old, _TAGS_IN_VALUES, lost), imagej.RANGES, lost)
+        return geo.uncalibrated(old, lost)
+
+    def axes(text: str, lost: list[str]) -> str:
+        return imagej.without_units(text, lost) if imagej.describes(text) else text
+
+    false = page.metadata.keys() & {ICC, NODATA}
+    metadata = {key: value for key, value in page.metadata.items() if key not in false}
+    named = false - {NODATA} if "nodata_given" in page.hints else false
+    return _updated(replace(page, metadata=metadata).losing(*named), {TAGS: tags, AXES: axes})
 
 
 def refreshed(

@@ -64,7 +64,11 @@ def revalued(tags: list[Tag], black: float, gain: float, lost: list[str]) -> lis
         return _with_notes(
             tags, re.sub(scales, lambda x: f"{x[1]}{float(x[2]) / gain}{x[3]}", text)
         )
-    text, count = re.subn(f"{scales}|{offsets}", "", text)
+    return uncalibrated(tags, lost)
+
+
+def uncalibrated(tags: list[Tag], lost: list[str]) -> list[Tag]:
+    text, count = re.subn(_items('role="(?:scale|offset)"'), "", _notes(tags))
     lost += ["GDAL scale and offset"] * bool(count)
     return _with_notes(tags, text)
 

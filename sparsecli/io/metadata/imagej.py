@@ -9,6 +9,7 @@ from sparsecli.io.metadata.tags import LONG, Tag
 
 _SIZES, _CONTENTS = 50838, 50839
 _MAGIC_SIZE = 4
+_SHOWN = r"(\nmin=|\nmax=)(.*)"
 SELECTIONS = {b"roi ": "ImageJ ROI", b"over": "ImageJ overlays"}
 RANGES = {b"rang": "ImageJ display ranges"}
 
@@ -24,8 +25,17 @@ def moved(text: str, move: Move) -> str:
 
 
 def revalued(text: str, black: float, gain: float, lost: list[str]) -> str:
-    shown = r"(?m)^(min=|max=)(.*)"
-    text = re.sub(shown, lambda found: f"{found[1]}{(float(found[2]) - black) * gain}", text)
+    text = re.sub(_SHOWN, lambda found: f"{found[1]}{(float(found[2]) - black) * gain}", text)
+    return _uncalibrated(text, lost)
+
+
+def without_units(text: str, lost: list[str]) -> str:
+    text, count = re.subn(_SHOWN, "", text)
+    lost += [*RANGES.values()] * bool(count)
+    return _uncalibrated(text, lost)
+
+
+def _uncalibrated(text: str, lost: list[str]) -> str:
     text, count = re.subn(r"\n(?:cf|c\d|vunit)=.*", "", text)
     lost += ["ImageJ calibration of values"] * bool(count)
     return text

@@ -18,6 +18,11 @@ def describes(text: str) -> bool:
     return text.rstrip().endswith("OME>")
 
 
+def series_in(text: str) -> list[str]:
+    """The tags that state each series' size."""
+    return re.findall(_PIXELS, text)
+
+
 def _attribute(names: str) -> str:
     return rf"""(\s(?:{names})=["'])([^"'<>]*)"""
 

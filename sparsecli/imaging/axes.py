@@ -1,0 +1,86 @@
+"""Arrays with named axes: the planes or the stacks that they hold, and which planes go together."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsecli.errors import OptionError, SparsecliError, verbatim
+from sparsecli.imaging.pixels import require_numbers
+
+_LETTERS, _DEPTHS = "TZCYXS", "TZ"
+_FEWEST_PLANES, _MOST_SAMPLES = 3, 4
+
+# The letter and the length of each axis that planes run along, the slowest first.
+PlaneAxes = tuple[tuple[str, int], ...]
+
+
+def are_axes(axes: object) -> bool:
+    once_each = isinstance(axes, str) and len(set(axes)) == len(axes)
+    return once_each and set("YX") <= set(str(axes)) <= set(_LETTERS)
+
+
+def require_axes(axes: str) -> None:
+    if not are_axes(axes):
+        raise OptionError(
+            f"`axes` must be Y, X and any of T, Z, C and S, once each, not {verbatim(repr(axes))}"
+        )
+
+
+def misfit(axes: str, shape: tuple[int, ...]) -> SparsecliError:
+    return SparsecliError(f"`axes={axes!r}` do not fit an array of {shape}")
+
+
+def looks_like_stack(shape: tuple[int, ...]) -> bool:
+    """Channels are few, or fewer than the rows and the columns."""
+    return len(shape) == 3 and shape[2] > _MOST_SAMPLES and shape[2] >= min(shape[:2])
+
+
+def split(array: NDArray, axes: str, cubes: bool = False) -> list[NDArray]:
+    """Views of (height, width, samples), or for `cubes` of (depth, height, width, samples).
+
+    Depth runs along Z, or else along T. Each step along any other axis is a view of its own.
+    """
+    require_axes(axes)
+    if len(axes) != array.ndim or not array.size:
+        raise misfit(axes, array.shape)
+    require_numbers(array)
+    inner = ("T" if "T" in axes and "Z" not in axes else "Z") * cubes + "YXS"
+    absent = [each for each in inner if each not in axes]
+    order = [*(each for each in axes if each not in inner), *inner]
+    ordered = array[(..., *[None] * len(absent))].transpose(
+        [[*axes, *absent].index(x) for x in order]
+    )
+    return [ordered[place] for place in np.ndindex(ordered.shape[: -len(inner)])]
+
+
+def joined(parts: list[NDArray], axes: str, shape: tuple[int, ...], cubes: bool = False) -> NDArray:
+    """The converse of `split`."""
+    whole = np.empty(shape, parts[0].dtype)
+    for view, part in zip(split(whole, axes, cubes), parts, strict=True):
+        view[...] = part.reshape(view.shape)
+    return whole
+
+
+def resized(axes: str, shape: tuple[int, ...], plane: NDArray) -> tuple[int, ...]:
+    """The shape of an array whose planes have become like this one."""
+    sides = dict(zip("YXS", np.atleast_3d(plane).shape, strict=True))
+    return tuple(sides.get(axis, length) for axis, length in zip(axes, shape, strict=True))
+
+
+def plane_axes(axes: str, shape: tuple[int, ...]) -> PlaneAxes:
+    return tuple(each for each in zip(axes, shape, strict=True) if each[0] not in "YXS")
+
+
+def is_deep(axes: PlaneAxes) -> bool:
+    """Whether the planes form volumes or movies."""
+    return any(axis in _DEPTHS and length >= _FEWEST_PLANES for axis, length in axes)
+
+
+def volumes(axes: PlaneAxes) -> NDArray:
+    """The numbers of each channel's planes: (channels, the first of T and Z, the second or 1)."""
+    lengths = [length for _, length in axes]
+    deep = [at for at, (axis, length) in enumerate(axes) if axis in _DEPTHS and length > 1]
+    numbers = np.arange(math.prod(lengths)).reshape(lengths)
+    numbers = np.moveaxis(numbers, deep, range(-len(deep), 0))
+    return numbers.reshape(-1, *[*(lengths[at] for at in deep), 1, 1][:2])

@@ -1,0 +1,247 @@
+"""Named axes, and stacks that are read and written a few planes at a time."""
+
+import json
+import tracemalloc
+from io import BytesIO
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
+
+import sparsecli
+from helpers import as_bytes, files_in, json_lines, noisy, psnr, read, write
+from sparsecli.io.formats import tiff
+
+GREY = {"photometric": "minisblack"}
+
+
+@pytest.fixture(scope="module")
+def scene(gray):
+    return gray[30:62, 50:90]
+
+
+@pytest.fixture(scope="module")
+def movie(scene):
+    return as_bytes(noisy(np.stack([scene] * 4), 15))
+
+
+@pytest.fixture(scope="module")
+def clean(movie):
+    return sparsecli.denoise(movie, 15, axes="TYX")
+
+
+def method_for(cli, line):
+    cli(f"denoise {line} --sigma 15 --strength 0 --report report.jsonl")
+    return json.loads(Path("report.jsonl").read_text())["method"]
+
+
+def axes_in(cli, line):
+    return json.loads(cli(f"info {line} --json")).get("axes")
+
+
+def test_a_stack_is_denoised_as_one_unless_another_method_is_named(cli, scene, movie, clean):
+    tifffile.imwrite("in.tif", movie, **GREY)
+    cli("denoise in.tif --sigma 15 -o out.tif --residual taken.tif --preview preview.png")
+    assert_array_equal(tifffile.imread("out.tif"), clean)
+    assert_array_equal(tifffile.imread("taken.tif"), movie.astype(int) - clean)
+    alone = np.stack([sparsecli.denoise(plane, 15) for plane in movie])
+    cli("denoise in.tif --sigma 15 --method combined -o alone.tif")
+    assert_array_equal(tifffile.imread("alone.tif"), alone)
+    assert psnr(clean, scene) > psnr(alone, scene) + 1.5 and read("preview.png").any()
+
+
+def test_what_counts_as_a_volume(cli, movie):
+    frames = list(map(Image.fromarray, movie))
+    frames[0].save("movie.png", save_all=True, append_images=frames[1:])
+    frames[0].save("mixed.tif", save_all=True, append_images=[*frames[1:], frames[0].reduce(2)])
+    tifffile.imwrite("two.tif", movie[:2], **GREY)
+    tifffile.imwrite("channels.tif", movie, imagej=True, metadata={"axes": "CYX"})
+    for line, method in {
+        "movie.png": "volume", "mixed.tif": "combined", "two.tif": "combined",
+        "channels.tif": "combined", "channels.tif --axes ZYX": "volume",
+        "movie.png --axes CYX": "combined", "movie.png -d atoms.npz": "patch",
+    }.items():  # fmt: skip
+        assert method_for(cli, line) == method, line
+
+
+@pytest.mark.parametrize("kind", ["imagej", "ome", "shaped"])
+def test_a_file_tells_its_axes(cli, kind):
+    settings = {"metadata": {"axes": "TZCYX"}} | ({} if kind == "shaped" else {kind: True})
+    tifffile.imwrite("in.tif", np.zeros((2, 5, 3, 8, 9), "u2"), **GREY, **settings)
+    assert axes_in(cli, "in.tif") == "T=2 Z=5 C=3"
+    assert axes_in(cli, "in.tif --axes czTyx") == "C=2 Z=5 T=3"
+    cli.fails("denoise in.tif --axes ZYX -o out.tif", "in.tif", "--axes ZYX", "(2, 5, 3, 8, 9)")
+
+
+def test_series_stand_alone_and_colours_are_no_channels(cli):
+    with tifffile.TiffWriter("in.ome.tif") as file:
+        for _ in range(2):
+            file.write(np.zeros((4, 8, 9, 3), "u1"), photometric="rgb", metadata={"axes": "TYXS"})
+    assert axes_in(cli, "in.ome.tif") == "C=2 T=4"
+
+
+@pytest.mark.parametrize("axes", ["TCYX", "CTYX"])
+def test_each_channel_is_a_stack_of_its_own(cli, movie, clean, axes):
+    both = np.stack([movie, 255 - movie[::-1]], axis=axes.index("C"))
+    tifffile.imwrite("in.tif", both, **GREY, metadata={"axes": axes})
+    cli("denoise in.tif --sigma 15 -o out.tif --report report.jsonl")
+    first, second = np.moveaxis(tifffile.imread("out.tif"), axes.index("C"), 0)
+    assert_array_equal(first, clean)
+    assert psnr(second, 255 - clean[::-1]) > 36
+    [report] = json_lines(Path("report.jsonl").read_text())
+    assert [each["sigma"] for each in report["channels"]] == [15, 15]
+
+
+def test_planes_may_lie_along_any_axis_of_a_file(cli, movie, clean):
+    np.save("in.npy", np.moveaxis(movie, 0, 2)[None, None])
+    cli("denoise in.npy --axes CZYXT --sigma 15 -o out.npy")
+    assert_array_equal(np.load("out.npy"), np.moveaxis(clean, 0, 2)[None, None])
+    # Older versions of tifffile store four planes as RGB and alpha.
+    tifffile.imwrite("in.tif", movie, photometric="rgb", planarconfig="separate")
+    cli("denoise in.tif --axes TYX --sigma 15 -o out.tif")
+    assert_array_equal(tifffile.imread("out.tif"), clean)
+    tifffile.imwrite("last.tif", np.moveaxis(movie, 0, 2), **GREY)
+    cli("degrade last.tif --axes YXT --downscale 2 -o small.tif")
+    small = sparsecli.degrade(movie, downscale=2, axes="TYX")
+    assert_array_equal(tifffile.imread("small.tif"), np.moveaxis(small, 0, 2))
+
+
+def test_colours_can_be_named_as_channels(cli, movie):
+    write("in.png", np.dstack(movie[:3]))
+    cli("denoise in.png --axes YXC --sigma 15 --method patch -o out.png")
+    alone = [sparsecli.denoise(plane, 15, method="patch") for plane in movie[:3]]
+    assert_array_equal(read("out.png"), np.dstack(alone))
+
+
+def test_an_array_keeps_its_axes_in_a_tiff_and_gives_cubes(cli):
+    np.save("in.npy", np.arange(2 * 5 * 8 * 9, dtype="u2").reshape(2, 5, 8, 9))
+    cli("upscale in.npy --axes CZYX -o out.tif")
+    with tifffile.TiffFile("out.tif") as file:
+        assert (file.series[0].axes, file.series[0].shape) == ("CZYX", (2, 5, 16, 18))
+    cli("extract in.npy --axes CZYX --patch-size 4x8x8 -o cubes.npz")
+    assert len(sparsecli.load("cubes.npz").patches) == 2 * 2 * 2
+
+
+def test_axes_that_do_not_fit_are_refused(cli, movie):
+    cli.fails("denoise gray.png --axes ZYX -o out.png", "--axes ZYX", "(128, 144)")
+    cli.fails("denoise photo.png --axes ZYX -o out.png", "--axes ZYX", "(96, 120, 3)")
+    cli.fails("denoise gray.png --axes ZZ -o out.png", "--axes", status=2)
+    with pytest.raises(sparsecli.SparsecliError, match=r"TZYX.*\(4, 32, 40\)"):
+        sparsecli.upscale(movie, axes="TZYX")
+    with pytest.warns(sparsecli.SparsecliWarning, match="axes='ZYX'"):
+        assert sparsecli.degrade(movie, downscale=2).shape == (2, 16, 40)
+
+
+def test_functions_on_stacks_agree_with_the_commands(cli, movie):
+    holes = np.zeros(movie.shape, bool)
+    holes[2, 10:14, 10:14] = True
+    tifffile.imwrite("in.tif", movie, **GREY)
+    tifffile.imwrite("mask.tif", holes * np.uint8(255), **GREY)
+    for line, expected in {
+        "inpaint --mask mask.tif": sparsecli.inpaint(movie, holes, axes="TYX"),
+        "upscale": sparsecli.upscale(movie, axes="TYX"),
+        "degrade --noise 9 --missing 0.1": sparsecli.degrade(
+            movie, noise=9, missing=0.1, axes="TYX"
+        ),
+    }.items():
+        cli(f"{line} in.tif -o out.tif")
+        assert_array_equal(tifffile.imread("out.tif"), expected)
+    scores = sparsecli.compare(movie, expected, axes="TYX")
+    assert scores._asdict() == json.loads(cli("compare in.tif out.tif --json -o both.tif"))
+    assert_allclose(scores.psnr, psnr(movie, expected))
+    assert tifffile.imread("both.tif").shape[0] == 4
+
+
+def test_alpha_stays_and_hidden_colour_has_no_effect(movie):
+    first = np.stack([movie, np.full_like(movie, 200)], axis=-1)
+    first[1, :8, :8, 1] = 0
+    second = first.copy()
+    second[1, :8, :8, 0] = 255
+    one, other = (sparsecli.denoise(each, 15, axes="TYXS") for each in (first, second))
+    hidden = first[..., 1] == 0
+    assert_array_equal(one[~hidden], other[~hidden])
+    assert_array_equal(other[hidden], second[hidden])
+    assert_array_equal(one[..., 1], first[..., 1])
+
+
+def test_no_data_in_one_plane_stays_and_drags_nothing(cli, movie, clean):
+    holed = movie.astype("u2")
+    holed[1, 8:16, 8:16] = 9999
+    tifffile.imwrite("in.tif", holed, **GREY)
+    cli("denoise in.tif --nodata 9999 --sigma 15 -o out.tif")
+    found = tifffile.imread("out.tif")
+    assert_array_equal(found == 9999, holed == 9999)
+    assert psnr(found[holed < 9999], clean[holed < 9999]) > 36
+
+
+STORAGES = {
+    "plain": {}, "big": {"bigtiff": True, "byteorder": ">"}, "packed": {"bitspersample": 12},
+    "compressed": {"compression": "zlib", "tile": (16, 16)},
+    "unlisted": {"imagej": True, "truncate": True, "byteorder": ">", "metadata": {"axes": "ZYX"}},
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("storage", STORAGES)
+def test_a_streamed_stack_has_the_bytes_of_a_piped_one_and_is_whole_or_absent(cli, movie, storage):
+    tifffile.imwrite("in.tif", stack := np.tile(movie, (5, 1, 1)).astype("u2"), **STORAGES[storage])
+    data = Path("in.tif").read_bytes()
+    piped = cli("degrade --noise 5", stdin=data)
+    assert 4 < np.std(tifffile.imread(BytesIO(piped)) - stack.astype(int)) < 6
+    cli(f"degrade in.tif --noise 5 --in-place --max-bytes {2 * stack[0].nbytes}")
+    assert Path("in.tif").read_bytes() == piped
+    Path("in.tif").write_bytes(data[: len(data) // 2])
+    cli.fails("degrade in.tif --noise 5 --in-place", "in.tif", "truncated")
+
+
+def test_damage_that_shows_only_half_way_leaves_no_output(cli, movie):
+    tifffile.imwrite("in.tif", np.tile(movie, (5, 1, 1)), compression="zlib")
+    with tifffile.TiffFile("in.tif") as file:
+        start = file.pages[-1].dataoffsets[0]
+    with Path("in.tif").open("r+b") as file:
+        file.seek(start)
+        file.write(bytes(50))
+    line = "denoise in.tif --sigma 0 --in-place --residual taken.tif"
+    cli.fails(line, "in.tif", "damaged")
+
+
+def test_a_kept_output_leaves_no_draft(cli, movie):
+    tifffile.imwrite("in.tif", movie, **GREY)
+    Path("out.tif").write_text("kept")
+    before = files_in(".")
+    cli("denoise in.tif --sigma 0 -o out.tif --residual taken.tif --skip-existing")
+    assert files_in(".").items() - before.items() == {("taken.tif", Path("taken.tif").read_bytes())}
+
+
+def test_large_outputs_become_bigtiff(cli, movie, monkeypatch):
+    tifffile.imwrite("in.tif", movie, **GREY)
+    monkeypatch.setattr(tiff, "_CLASSIC_LIMIT", movie.nbytes)
+    cli("degrade in.tif --noise 0 -o out.tif")
+    with tifffile.TiffFile("out.tif") as file:
+        assert file.is_bigtiff and np.array_equal(file.asarray(), movie)
+
+
+@pytest.mark.parametrize(
+    "line", ["degrade --missing 0.1 -o out.tif", "denoise --sigma 0 -o out.tif", "info"]
+)
+def test_memory_holds_a_few_planes(cli, line):
+    tifffile.imwrite("in.tif", stack := np.zeros((100, 256, 256), "f"))
+    cli(f"{line} gray.png")  # Imports would count too.
+    tracemalloc.start()
+    try:
+        cli(f"{line} in.tif --jobs 1")
+        assert tracemalloc.get_traced_memory()[1] < stack.nbytes / 3
+    finally:
+        tracemalloc.stop()
+
+
+def test_preprocessing_names_what_is_no_longer_true(cli, scene):
+    notes = '<GDALMetadata><Item name="SCALE" sample="0" role="scale">0.5</Item></GDALMetadata>'
+    tags = [(42112, "s", 0, notes), (42113, "s", 0, "999"), (34675, "B", 4, b"none")]
+    tifffile.imwrite("in.tif", scene.astype("u2"), extratags=tags)
+    cli("preprocess in.tif -o out.tif", warns="GDAL scale and offset, ICC profile, no-data value")
+    with tifffile.TiffFile("out.tif") as file:
+        tags = file.pages.first.tags
+        assert 42113 not in tags and 34675 not in tags and "scale" not in tags[42112].value
