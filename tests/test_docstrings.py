@@ -20,9 +20,6 @@ def test_examples_run(name, tmp_path, monkeypatch):
 
 
 FUNCTIONS = [name for name in sparsecli.__all__ if name.islower()]
-FUNCTIONS[FUNCTIONS.index("denoise")] = pytest.param(
-    "denoise", marks=pytest.mark.xfail(strict=True, reason="once it is documented, remove this")
-)
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)

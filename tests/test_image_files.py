@@ -138,11 +138,11 @@ def test_any_tiff_comes_back(cli, dtype, channels, compression, tile, order, pla
     assert_array_equal(tifffile.imread(BytesIO(cli(f"{COPY} in.tif"))), array, strict=True)
 
 
-def test_a_stack_is_done_plane_by_plane_and_keeps_its_axes(cli, gray):
+def test_a_stack_can_be_done_plane_by_plane_and_keeps_its_axes(cli, gray):
     stack = noisy(np.tile(gray[:40, :50] * 10.0 + 500, (2, 3, 1, 1)), 100).astype(np.uint16)
     metadata = {"axes": "ZCYX", "spacing": 0.4, "unit": "um"}
     tifffile.imwrite("cells.tif", stack, imagej=True, resolution=(8, 8), metadata=metadata)
-    cli("denoise cells.tif --sigma 100 -o out.tif")
+    cli("denoise cells.tif --sigma 100 --method combined -o out.tif")
     with tifffile.TiffFile("out.tif") as file:
         assert (file.series[0].axes, file.pages[0].resolution) == ("ZCYX", (8, 8))
         assert file.imagej_metadata["spacing"] == 0.4

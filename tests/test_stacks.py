@@ -90,7 +90,7 @@ def test_each_channel_is_a_stack_of_its_own(cli, movie, clean, axes):
     cli("denoise in.tif --sigma 15 -o out.tif --report report.jsonl")
     first, second = np.moveaxis(tifffile.imread("out.tif"), axes.index("C"), 0)
     assert_array_equal(first, clean)
-    assert psnr(second, 255 - clean[::-1]) > 36
+    assert_allclose(second.astype(int), 255 - clean[::-1], atol=2)
     [report] = json_lines(Path("report.jsonl").read_text())
     assert [each["sigma"] for each in report["channels"]] == [15, 15]
 
@@ -227,7 +227,7 @@ def test_large_outputs_become_bigtiff(cli, movie, monkeypatch):
     "line", ["degrade --missing 0.1 -o out.tif", "denoise --sigma 0 -o out.tif", "info"]
 )
 def test_memory_holds_a_few_planes(cli, line):
-    tifffile.imwrite("in.tif", stack := np.zeros((100, 256, 256), "f"))
+    tifffile.imwrite("in.tif", stack := np.zeros((100, 128, 256), "f"))
     cli(f"{line} gray.png")  # Imports would count too.
     tracemalloc.start()
     try:

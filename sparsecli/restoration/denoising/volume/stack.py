@@ -192,5 +192,7 @@ def denoise_stack(denoiser: Denoiser, stack: Stack) -> Iterator[NDArray]:
         parts = [part.channels for part in denoiser.parts_of(sample)]
     groups = [_Channels(denoiser, stack, pairs, channels) for channels in parts]
     denoiser.tell([group.part for group in groups])
+    if len(groups) == 1:  # `tee` lets go of its items only in blocks of several dozen.
+        return groups[0].denoised(planes)
     streams = zip(groups, tee(planes, len(groups)), strict=True)
     return map(np.dstack, zip(*(group.denoised(each) for group, each in streams), strict=True))
