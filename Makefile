@@ -91,7 +91,7 @@ demo/classify.png: $(wildcard $(SAMPLES)/textures/*/*/*.png) | $(WORK)
 
 # ---- The pictures in docs/
 
-pictures: $(DEMO) $(addprefix $(WORK)/,preprocessing.png holes.png components.png colour.png structures.png path.png)
+pictures: $(DEMO) $(addprefix $(WORK)/,preprocessing.png holes.png stack.png components.png colour.png structures.png path.png)
 	cp $^ docs/pictures
 
 $(WORK)/preprocessing.png: $(UNSEEN)/coins.png | $(WORK)
@@ -124,6 +124,12 @@ $(WORK)/holes.png: $(UNSEEN)/immunohistochemistry.png | $(WORK)
 	$(DRAW) holes $(WORK)/holed.png $<
 	$(SPARSECLI) inpaint $(WORK)/holed.png --mask-color '#00ff00' -o $(WORK)/filled.png
 	$(DRAW) row $@ 'holes of 4 to 64 pixels' $(WORK)/holed.png inpaint $(WORK)/filled.png original $<
+
+$(WORK)/stack.png: $(UNSEEN)/immunohistochemistry.png | $(WORK)
+	$(DRAW) movie $< $(WORK)/light.tif $(WORK)/counts.tif
+	$(SPARSECLI) denoise $(WORK)/counts.tif --depth float --method combined -o $(WORK)/alone.tif
+	$(SPARSECLI) denoise $(WORK)/counts.tif --depth float -o $(WORK)/together.tif
+	$(DRAW) frames $@ photons $(WORK)/counts.tif 'frame by frame' $(WORK)/alone.tif denoise $(WORK)/together.tif truth $(WORK)/light.tif
 
 # ---- The shipped dictionaries. See docs/development.md.
 

@@ -7,9 +7,11 @@ from pathlib import Path
 
 import click
 import numpy as np
+import tifffile
 from PIL import Image, ImageDraw, ImageFont
 
 GAP, CAPTION = 8, 26
+FRAMES, SIDE, PHOTONS = 32, 224, 12
 
 
 def captioned(panels: list[tuple[str, Image.Image]], height: int = 0) -> Image.Image:
@@ -64,6 +66,35 @@ def holes(output: str, photo: str) -> None:
     ):
         pen.rectangle((left, top, left + side - 1, top + side - 1), "#00ff00")
     image.save(output)
+
+
+@draw.command()
+@click.argument("photo")
+@click.argument("light")
+@click.argument("counts")
+def movie(photo: str, light: str, counts: str) -> None:
+    """Simulate a dim time-lapse in which a photograph's stain glows, drifts and bleaches."""
+    stain = 255 - np.float32(Image.open(photo).convert("L"))
+    glow = PHOTONS * (stain / stain.max()) ** 1.5
+    rates = np.stack([glow[:SIDE, at // 2 :][:, :SIDE] * 0.99**at for at in range(FRAMES)])
+    photons = np.random.default_rng(0).poisson(rates).astype(np.uint16)
+    for name, stack in ((light, rates), (counts, photons)):
+        tifffile.imwrite(name, stack, imagej=True, metadata={"axes": "TYX"})
+
+
+@draw.command()
+@click.argument("output")
+@click.argument("words", nargs=-1)
+def frames(output: str, words: tuple[str, ...]) -> None:
+    """Each movie's middle frame, over its middle row in time. WORDS are captions and files."""
+
+    def panel(name: str) -> Image.Image:
+        stack = np.clip(tifffile.imread(name) * (255 / (0.7 * PHOTONS)), 0, 255)
+        parts = stack[FRAMES // 2], np.full((GAP, SIDE), 255), stack[:, SIDE // 2].repeat(2, 0)
+        return Image.fromarray(np.vstack(parts).round().astype(np.uint8))
+
+    panels = list(zip(words[::2], map(panel, words[1::2]), strict=True))
+    captioned(panels).convert("L").save(output, optimize=True)
 
 
 @draw.command()
