@@ -109,6 +109,12 @@ def test_planes_may_lie_along_any_axis_of_a_file(cli, movie, clean):
     assert_array_equal(tifffile.imread("small.tif"), np.moveaxis(small, 0, 2))
 
 
+@pytest.mark.parametrize("axes", ["ZYX", "ZYXS"])
+def test_a_lone_sample_may_be_named_or_not(cli, movie, axes):
+    tifffile.imwrite("in.tif", movie[..., None], **GREY)
+    assert axes_in(cli, f"in.tif --axes {axes}") == "Z=4"
+
+
 def test_colours_can_be_named_as_channels(cli, movie):
     write("in.png", np.dstack(movie[:3]))
     cli("denoise in.png --axes YXC --sigma 15 --method patch -o out.png")

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from functools import partial
+from functools import lru_cache, partial
 from itertools import chain
 from typing import Any, TypeVar
 
@@ -62,6 +62,7 @@ class Batch:
     ) -> None:  # fmt: skip
         """Write the `Files` that `task` makes of each input. `on_done` gets the facts found."""
 
+        @lru_cache(maxsize=256)  # Each is asked for when its work starts, and again when it ends.
         def targets_of(source: Input) -> dict[str, Target]:
             if product is None or source.problem:
                 return {}

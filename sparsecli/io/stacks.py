@@ -54,7 +54,7 @@ def with_axes(image: Image, axes: str | None) -> Image:
     inner = first.pixels.shape[:2]
     samples = first.pixels.shape[2] + (first.alpha is not None)
     planar = samples > 1 and first.hints.get("planar", False) and axes[-3:-1] != "YX"
-    if samples > 1 or shaped_in(first)[1][-3:] == [*inner, 1]:
+    if samples > 1 or (axes[-3:-1] == "YX" and shaped_in(first)[1][-3:] == [*inner, 1]):
         inner = (samples, *inner) if planar else (*inner, samples)
     shape = (*(length for _, length in axes_of(image)), *inner)
     sides = axes[-2:] if planar or len(inner) == 2 else axes[-3:-1]

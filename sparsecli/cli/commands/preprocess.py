@@ -30,8 +30,8 @@ from sparsecli.io.storage import Draft
 from sparsecli.runtime.options import given
 
 
-def _suffix_for(source: Input) -> str | None:
-    if suffix_of(source.name) == ".npy":
+def _suffix_for(settings: Settings, source: Input) -> str | None:
+    if suffix_of(source.name) == ".npy" and not settings.axes:
         with suppress(Exception):  # It is named as a failure when its turn comes.
             return ARCHIVE if np.load(Path(source.name), mmap_mode="r").ndim == 2 else None
     return ARCHIVE if suffix_of(source.name) == ARCHIVE else None
@@ -57,7 +57,7 @@ def preprocess(batch: Batch, like: str | None, **chosen: Any) -> None:
     standard output get the values as floats, and other formats a picture around mid-grey.
     """
     chosen = given(**chosen, like=like and batch.load(like, _fitted))
-    product = Product("patches or an image", (*FORMATS, NPZ), _suffix_for)
+    product = Product("patches or an image", (*FORMATS, NPZ), partial(_suffix_for, batch.settings))
     batch.each(
         partial(_preprocess, batch.settings, chosen), product, batch.inputs((IMAGES, ARCHIVES))
     )
