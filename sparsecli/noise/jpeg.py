@@ -5,7 +5,6 @@ from io import BytesIO
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
 from sparsecli.imaging.dct import BLOCK_DCT, BLOCK_SIDE
 
@@ -24,6 +23,8 @@ class Quantisation:
     @classmethod
     def of_quality(cls, quality: int, unit: float = 1.0) -> "Quantisation":
         """The table that libjpeg uses."""
+        from PIL import Image
+
         Image.new("L", (1, 1)).save(file := BytesIO(), "JPEG", quality=quality)
         return cls(np.array(Image.open(file).quantization[0]), unit)  # type: ignore[attr-defined]
 

@@ -24,7 +24,10 @@ def _picture(images: list[Matrix], side: int, rng: np.random.Generator, graphics
 
 
 def clean_shot(images: list[Matrix], side: int, rng: np.random.Generator) -> Shot:
-    if rng.random() < 0.55:
+    if (choice := rng.random()) < 0.15:  # Fine texture is rare, and the easiest to take for noise.
+        draws = (photograph(images, side, rng) for _ in range(12))
+        picture = WHITE * max(draws, key=lambda planes: np.median(np.abs(np.diff(planes[0, ::4]))))
+    elif choice < 0.6:
         picture = _picture(images, side, rng, graphics=0.3)
     else:
         picture = WHITE * photograph(images, side, rng, rng.uniform(0.8, 1.5))

@@ -4,15 +4,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsecli.imaging.filling import blur
+from sparsecli.kernels.groups import STRIDE
 from sparsecli.records.kinds import Dictionary, Matrix
 from sparsecli.restoration import groups
 from sparsecli.restoration.denoising import unrolled
 from sparsecli.restoration.denoising.group import SIZE
 from sparsecli.restoration.denoising.method import Job
 
-_LARGEST_SHARE = 0.45
+_LARGEST_SHARE = 0.3
 # A mean squared gradient, in σ per pixel, and the width of that mean.
-_FLAT_SLOPE, _SLOPE_WIDTH = 0.004, 2
+_FLAT_SLOPE, _SLOPE_WIDTH = 0.02, 2
 
 
 def _share_of_groups(guide: NDArray) -> NDArray:
@@ -32,7 +33,9 @@ class Combined(unrolled.Unrolled):
         if not self._is_white:
             return guide
         share = _share_of_groups(guide[0])
-        grouped = groups.regress(planes, guide, SIZE, self._variances, None, share > 0, levels)
+        # Groups reach far enough that every other row of references will do.
+        wanted = (share > 0) & ((np.arange(len(share)) + STRIDE // 2) // STRIDE % 2 == 1)[:, None]
+        grouped = groups.regress(planes, guide, SIZE, self._variances, None, wanted, levels)
         return guide + share * (grouped - guide)
 
 

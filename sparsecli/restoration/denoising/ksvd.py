@@ -8,8 +8,6 @@ from numpy.typing import NDArray
 
 from sparsecli.imaging.color import opponent_axes
 from sparsecli.imaging.dct import overcomplete_dct
-from sparsecli.learners.ksvd import Ksvd
-from sparsecli.learners.renewal import unit_atoms
 from sparsecli.noise.description import Noise
 from sparsecli.patches.cutting import Grid, Shape, cut
 from sparsecli.records.kinds import Dictionary, Matrix, Preprocessing
@@ -17,7 +15,6 @@ from sparsecli.restoration.atoms import opponent_atoms, without_means
 from sparsecli.restoration.denoising import patch
 from sparsecli.restoration.denoising.method import Job
 from sparsecli.runtime.feedback import listener
-from sparsecli.solvers.omp import Omp
 
 _SHAPE, _ATOMS, _ROUNDS = (8, 8), 256, 10
 _TRAINING_PATCHES = 100_000
@@ -36,16 +33,26 @@ def _sample(job: Job, shape: Shape, rng: np.random.Generator) -> Matrix:
     return without_means(np.concatenate(planes, axis=1), job.channels)
 
 
+def _ksvd(patches: Matrix, atoms: Matrix, rng: np.random.Generator) -> tuple[Matrix, ...]:
+    # Importing the learners and solvers would add a quarter to every other method's start-up.
+    from sparsecli.learners.ksvd import Ksvd
+    from sparsecli.solvers.omp import Omp
+
+    solver = Omp(max_error=patch.noise_norm(atoms.shape[1]))
+    return Ksvd(iterations=_ROUNDS)(patches, atoms, solver, rng)
+
+
 def _learn(job: Job) -> Dictionary:
     """The result is an ordinary dictionary."""
+    from sparsecli.learners.renewal import unit_atoms
+
     start, channels, rng = job.dictionary, job.channels, np.random.default_rng(job.seed)
     shape = (start and start.patch_shape) or _SHAPE
     if start is None or start.channels == channels:
         atoms = opponent_atoms(start) if start else overcomplete_dct(shape, _ATOMS, channels)
     else:
         atoms = np.kron(np.eye(channels, dtype=np.float32), opponent_atoms(start))
-    solver = Omp(max_error=patch.noise_norm(atoms.shape[1]))
-    atoms, objective, usage = Ksvd(iterations=_ROUNDS)(_sample(job, shape, rng), atoms, solver, rng)
+    atoms, objective, usage = _ksvd(_sample(job, shape, rng), atoms, rng)
     coloured = opponent_axes(channels).T @ atoms.reshape(len(atoms), channels, -1)
     return Dictionary(
         unit_atoms(coloured.reshape(atoms.shape), -np.inf, rng), objective, usage,
@@ -70,7 +77,6 @@ def reference(noisy: NDArray) -> NDArray:
     From cosines, ten rounds of K-SVD lower `Σ ‖α‖₀` subject to `‖patch − αD‖ ≤ 1.15 σ √n`.
     """
     patches = sliding_window_view(noisy, _SHAPE).reshape(-1, np.prod(_SHAPE))
-    solver, rng = Omp(max_error=patch.noise_norm(patches.shape[1])), np.random.default_rng(0)
-    cosines, centred = overcomplete_dct(_SHAPE, _ATOMS), without_means(patches, 1)
-    atoms = without_means(Ksvd(iterations=_ROUNDS)(centred, cosines, solver, rng).atoms, 1)
+    cosines, rng = overcomplete_dct(_SHAPE, _ATOMS), np.random.default_rng(0)
+    atoms = without_means(_ksvd(without_means(patches, 1), cosines, rng)[0], 1)
     return patch.reference(noisy, atoms)

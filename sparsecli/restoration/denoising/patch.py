@@ -13,8 +13,6 @@ from sparsecli.patches.cutting import Corners, Grid, Shape, cut
 from sparsecli.records.kinds import Matrix
 from sparsecli.restoration.atoms import opponent_atoms, without_means
 from sparsecli.restoration.denoising.method import Job, Method
-from sparsecli.solvers import Coder
-from sparsecli.solvers.omp import Omp
 
 # The weight of the noisy image is this times the image's range over σ: 30 / σ for a range of 255.
 _FIDELITY = 30 / 255
@@ -51,6 +49,9 @@ class Patchwise(Method):
         return np.concatenate([self._clean(planes[group], levels, group) for group in groups])
 
     def _clean(self, planes: Matrix, levels: Matrix, group: slice) -> Matrix:
+        from sparsecli.solvers import Coder  # Slow to import, for the methods that need none.
+        from sparsecli.solvers.omp import Omp
+
         atoms, shape, most = self._atoms, self._shape, noise_norm(self._atoms.shape[1])
         whitening = None if self._spectrum is None else _whitening(shape, self._spectrum[group])
 
