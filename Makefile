@@ -91,8 +91,11 @@ demo/classify.png: $(wildcard $(SAMPLES)/textures/*/*/*.png) | $(WORK)
 
 # ---- The pictures in docs/
 
-pictures: $(DEMO) $(addprefix $(WORK)/,preprocessing.png holes.png stack.png components.png colour.png structures.png path.png)
+pictures: $(DEMO) $(addprefix $(WORK)/,preview.png preprocessing.png holes.png stack.png components.png colour.png structures.png path.png)
 	cp $^ docs/pictures
+
+$(WORK)/preview.png: $(UNSEEN)/coins.png | $(WORK)
+	$(SPARSECLI) degrade $< --noise 15 | $(SPARSECLI) denoise --preview $@ --region 150,90,180,150
 
 $(WORK)/preprocessing.png: $(UNSEEN)/coins.png | $(WORK)
 	$(SPARSECLI) preprocess $< --center -o $(WORK)/centred.png

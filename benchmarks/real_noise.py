@@ -11,19 +11,19 @@ from PIL import Image
 from scipy.ndimage import gaussian_filter
 
 from benchmarks.data import DATA, images, psnrs, take_folder, write_folder
-from benchmarks.measuring import Timed, duration, race, run, scratch, table
+from benchmarks.measuring import run, scratch, table
 
 Images = list[NDArray]
 Row = list[object]
-# bm3d's σ is chosen among these, on a corner of each image, since it is slow.
-SIGMAS, CORNER = (5, 7, 10, 14, 20, 28, 40, 56), np.s_[192:320, 192:320]
+# bm3d is slow, so it sees a crop of each image, and is scored on the middle of that.
+CROP, MIDDLE = np.s_[176:336, 176:336], np.s_[16:-16, 16:-16]
+SIGMAS = (10, 14, 20, 28, 40, 56)
 BLURS = np.arange(0.5, 4.1, 0.25)
 
 
-def _ours(options: str = "--format png") -> Timed:
-    line = f"denoise in --out-dir out --force -q {options}"
-    [(seconds, _)] = race(lambda: run(line))
-    return Timed(seconds, take_folder("out"))
+def _ours(options: str = "--format png") -> Images:
+    run(f"denoise in --out-dir out --force -q {options}")
+    return take_folder("out")
 
 
 def _copy(paths: Iterator[Path]) -> None:
@@ -32,19 +32,24 @@ def _copy(paths: Iterator[Path]) -> None:
         shutil.copy(path, "in")
 
 
-def _bm3d(image: NDArray, sigma: float) -> NDArray:
-    return (bm3d.bm3d_rgb if image.ndim == 3 else bm3d.bm3d)(np.float32(image), sigma)
+def _in_the_middle(crops: Images, truths: Images) -> float:
+    return psnrs([x[MIDDLE] for x in crops], [x[CROP][MIDDLE] for x in truths]).mean()
 
 
-def _best_bm3d(shots: Images, truths: Images) -> tuple[float, Timed]:
-    """Its score has one peak, so the search stops once that is passed."""
+def _best_bm3d(shots: Images, truths: Images) -> Row:
+    """σ is chosen on at most eight of the images. The score has one peak, where the search ends."""
+
+    def score(sigma: float, step: int) -> float:
+        clean = bm3d.bm3d_rgb if shots[0].ndim == 3 else bm3d.bm3d
+        crops = [clean(np.float32(shot[CROP]), sigma) for shot in shots[::step]]
+        return _in_the_middle(crops, truths[::step])
+
     best, chosen = -np.inf, SIGMAS[0]
     for sigma in SIGMAS:
-        score = psnrs([_bm3d(x[CORNER], sigma) for x in shots], [x[CORNER] for x in truths]).mean()
-        if score < best:
+        if (found := score(sigma, -(-len(shots) // 8))) < best:
             break
-        best, chosen = score, sigma
-    return chosen, race(lambda: [_bm3d(shot, chosen) for shot in shots])[0]
+        best, chosen = found, sigma
+    return [f"{score(chosen, 1):.2f}", chosen]
 
 
 def _best_blur(frame: NDArray, truth: NDArray) -> float:
@@ -62,47 +67,30 @@ def _gains(gains: NDArray) -> Row:
     return [f"{gains.mean():+.2f}", f"{gains.min():+.2f}"]
 
 
-def _pairs(peer: bool) -> Iterator[Row]:
+def _pairs() -> None:
+    whole, crops = [], []
     for folder, shot, mean, options in [
         ("camera-jpeg", "*_real.JPG", "*_mean.JPG", "--format png"),
         ("camera-noise", "*_real.png", "*_mean.png", ""),
         ("microscope", "*_1.png", "*_mean.png", "--depth float --format npy"),
     ]:
         _copy((DATA / folder).glob(shot))
-        shots, truths, ours = images(folder, shot), images(folder, mean), _ours(options)
-        before, results = psnrs(shots, truths), {"`denoise`": ours}
-        if peer:
-            sigma, theirs = _best_bm3d(shots, truths)
-            results[f"`bm3d`, σ {sigma}"] = theirs
-        for name, (seconds, found) in results.items():
-            after = psnrs(found, truths)
-            yield [
-                f"`{folder}/`",
-                name,
-                f"{after.mean():.2f}",
-                *_gains(after - before),
-                duration(seconds),
-            ]
-        if folder == "microscope":
-            blurs = np.array(list(map(_best_blur, shots, truths)))
-            yield [
-                f"`{folder}/`",
-                "the best blur",
-                f"{blurs.mean():.2f}",
-                *_gains(blurs - before),
-                "",
-            ]
-            over = " on average, and at worst ".join(_gains(psnrs(ours.result, truths) - blurs))
-            off = max(map(_quarters_off, shots, ours.result, truths))
-            yield [
-                "",
-                f"Over the best blur: {over}. Quarters' means are within {off:.1%}",
-                *[""] * 4,
-            ]
+        shots, truths, found = images(folder, shot), images(folder, mean), _ours(options)
+        before, after, name = psnrs(shots, truths), psnrs(found, truths), f"`{folder}/`"
+        whole.append([name, f"{before.mean():.2f}", f"{after.mean():.2f}", *_gains(after - before)])
+        ours = (f"{_in_the_middle([x[CROP] for x in each], truths):.2f}" for each in (shots, found))
+        crops.append([name, *ours, *_best_bm3d(shots, truths)])
+    blurs = np.array(list(map(_best_blur, shots, truths)))
+    whole.append(
+        [f"{name}, against the best blur", f"{blurs.mean():.2f}", "", *_gains(after - blurs)]
+    )
+    table("Real pairs", "Images | Before | After | Mean gain | Least gain", whole)
+    print(f"\nQuarters' means are within {max(map(_quarters_off, shots, found, truths)):.1%}")
+    table("Their middles, beside bm3d", "Images | As shot | `denoise` | `bm3d` | Its σ", crops)
 
 
 def _row(name: str, spoilt: Images, truths: Images) -> Row:
-    before, after = (psnrs(each, truths) for each in (spoilt, _ours().result))
+    before, after = (psnrs(each, truths) for each in (spoilt, _ours()))
     return [name, f"{before.mean():.2f}", f"{after.mean():.2f}", *_gains(after - before)]
 
 
@@ -129,13 +117,12 @@ def _made_up() -> Iterator[Row]:
 def _clean() -> Iterator[Row]:
     for folder in ("set12", "mcmaster", "screens"):
         write_folder("in", truths := images(folder, "*.*"))
-        run("denoise in --out-dir out --force -q")
-        scores = psnrs(take_folder("out"), truths)
+        scores = psnrs(_ours(), truths)
         yield [f"`{folder}/`", f"{np.isinf(scores).sum()} of {len(scores)}", f"{scores.min():.1f}"]
 
 
-def main(peer: bool = True) -> None:
+def main() -> None:
     with scratch():
-        table("Real pairs", "Images | Method | PSNR | Mean gain | Least gain | Time", _pairs(peer))
+        _pairs()
         table("JPEG and enlarged noise", "Images | Before | After | Gain | Least", _made_up())
         table("Clean images", "Images | Unchanged | Least PSNR from the input", _clean())
