@@ -95,6 +95,14 @@ def test_nan_and_infinity_stay_where_they_are(method, gray):
     assert psnr(found[known], gray[known]) > psnr(image[known], gray[known]) + 4
 
 
+def test_a_few_wild_values_stay_and_the_rest_is_denoised(gray):
+    image = noisy(gray, 15)
+    image[30:34, 30:34] = -3.4e38
+    found, sane = sparsecli.denoise(image), image > -1e9
+    assert_array_equal(found[~sane], image[~sane])
+    assert psnr(found[sane], gray[sane]) > psnr(image[sane], gray[sane]) + 6
+
+
 def test_tiles_leave_no_seam_and_threads_change_nothing():
     ramp = np.tile(np.linspace(60, 200, 1000), (120, 1))
     one, three = (sparsecli.denoise(noisy(ramp, 20), 20, jobs=jobs) for jobs in (1, 3))

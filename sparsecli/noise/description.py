@@ -54,9 +54,9 @@ class Noise:
 
     @classmethod
     def by_block(cls, kind: Kind, sigmas: BlockMap, **more: Any) -> "Noise":
-        sigma = float(np.sqrt(np.mean(np.square(sigmas.values, dtype=float))))
-        if not sigma:
+        if not (largest := float(sigmas.values.max())):
             return cls("none", 0.0)
+        sigma = largest * float(np.sqrt(np.mean(np.square(sigmas.values / largest))))
         levels = BlockMap((sigmas.values / sigma).astype(np.float32), sigmas.origin)
         return cls(kind, sigma, levels=levels, **more)
 

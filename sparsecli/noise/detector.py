@@ -29,7 +29,7 @@ class Detector:
         rows, columns = grid_size(image)
         bands = (pixels_of(image, (x, slice(0, columns)), (0, 0)) for x in spans(rows, _BLOCK_ROWS))
         brightness = np.vstack([blocks_of(x).mean(axis=(0, -1), dtype=float) for x in bands])
-        rates = ((brightness - self.offset) / self.gain).astype(np.float32)
+        rates = ((brightness - self.offset) / self.gain).clip(-1e30, 1e30).astype(np.float32)
         around = (blur(rates, 1) / blur(np.ones_like(rates), 1)).clip(0)
         doubt = _FEW_PHOTONS / (_FEW_PHOTONS + BLOCK_SIDE**2 * around)
         rates = (rates + doubt * (around - rates)).clip(0).astype(float)

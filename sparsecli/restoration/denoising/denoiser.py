@@ -83,7 +83,7 @@ class Denoiser:
     def job_for(self, part: Part) -> Job | None:
         """None if the part has nothing to remove."""
         span, noise = np.ptp(part.bounds, axis=1).max(), part.noise
-        if not span or noise.sigma * self.strength <= span * _ROUNDING:
+        if not span or noise.sigma * self.strength <= _range_of(part) * _ROUNDING:
             return None
         name = None if self.dictionary else METHODS[self.method].shipped(noise, len(part.bounds))
         model = self.shipped(name) if name else self.dictionary

@@ -14,7 +14,7 @@ from sparsecli.noise.description import Noise, channel_variances
 from sparsecli.records.kinds import Dictionary, Matrix
 
 # Beyond this many σ, float32 could not tell noise from rounding anyway.
-_LARGEST = 1e9
+_LARGEST = 1e7
 # Where there is no noise, a method is told of this little, so that it need not divide by zero.
 _LEAST_LEVEL = 1e-3
 
@@ -49,9 +49,13 @@ class Job:
         return (self.noise.sigma * gains[:, None, None]).astype(np.result_type(self.image, "f"))
 
     def finite(self, pixels: NDArray) -> NDArray:
-        """Planes of some of its pixels, with stand-ins for NaN and infinity."""
+        """Planes of some of its pixels, with stand-ins for NaN, infinity and values as wild."""
         values = np.moveaxis(pixels, -1, 0).astype(self.sigmas.dtype, order="C")
-        return bridged(values, ~np.isfinite(values))
+        unknown, reach = ~np.isfinite(values), _LARGEST * self.noise.sigma
+        if np.ptp(self.bounds) > reach:
+            middle = middle_of(np.nan_to_num(values)).astype(float)
+            unknown |= (values < middle - reach) | (values > middle + reach)
+        return bridged(values, unknown)
 
     def standardised(self, values: NDArray, middle: NDArray | None = None) -> Matrix:
         """Finite planes in opponent colours and units of σ. With no mean, float32 keeps more."""

@@ -11,7 +11,7 @@ from sparsecli.noise.jpeg import Quantisation
 from sparsecli.records.kinds import Matrix
 from sparsecli.restoration.denoising.method import Job, Method
 
-_TILE_SIDE, _MARGIN, _RIM = 832, 32, 8
+_TILE_SIDE, _MARGIN, _RIM = 672, 32, 8
 # White noise changes no pixel by more than this many σ. A lone photon may be far more.
 _LARGEST_CHANGE = 6
 # A count of zero is data. Only these kinds of noise were there before the values were clipped.
