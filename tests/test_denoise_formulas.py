@@ -75,10 +75,10 @@ def spoilt(name):
 @pytest.mark.parametrize(
     ("name", "score"),
     [
-        ("denoise-gray", 31.48),
+        ("denoise-gray", 31.56),
         ("denoise-rgb", 33.79),
-        ("denoise-gray-real", 30.34),
-        ("denoise-rgb-real", 32.0),
+        ("denoise-gray-real", 30.37),
+        ("denoise-rgb-real", 32.02),
     ],
 )
 def test_the_shipped_models_keep_their_scores(name, score):

@@ -111,6 +111,13 @@ def test_stains_do_not_bleed_into_one_another():
     assert not found[..., 2].any() and np.std(found[..., 1] - rates[..., 1]) < 0.4
 
 
+@pytest.mark.parametrize("value", [0, 128, 255])
+def test_a_scale_bar_does_not_hide_the_noise(gray, value):
+    clean, spoilt = np.float32(gray), noisy(gray, 15)
+    clean[100:116, 10:60] = spoilt[100:116, 10:60] = value
+    assert psnr(sparsecli.denoise(spoilt), clean) > psnr(spoilt, clean) + 6
+
+
 def test_noise_on_a_clean_ground_is_found():
     page, truth = (read(CASES / f"plain-ground{end}.png") for end in ("", "-truth"))
     rows, columns = (np.flatnonzero(np.atleast_3d(page != truth).any(x)) for x in ((1, 2), (0, 2)))

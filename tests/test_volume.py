@@ -7,19 +7,11 @@ from scipy.ndimage import gaussian_filter
 
 import sparsecli
 from helpers import SAMPLES, noisy, psnr, read
-from sparsecli.api.denoise import denoiser_for
 from sparsecli.restoration.denoising.volume import cubes, runs
-from sparsecli.restoration.denoising.volume.stack import Stack, denoise_stack
-from sparsecli.runtime.parallel import threads
 
 
-def together(stack, jobs=None, **options):
-    planes = stack.reshape(-1, *stack.shape[-2:], 1)
-    lengths = (len(stack), len(planes) // len(stack))
-    with threads(jobs):
-        denoiser = denoiser_for(planes[0], method="volume", **options)
-        found = list(denoise_stack(denoiser, Stack(planes.__getitem__, lengths)))
-    return np.reshape(found, stack.shape)
+def together(stack, **options):
+    return sparsecli.denoise(stack, axes="TZYX"[-stack.ndim :], **options)
 
 
 def one_by_one(stack, **options):

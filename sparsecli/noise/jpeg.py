@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sparsecli.imaging.dct import BLOCK_DCT, BLOCK_SIDE
 
 # The truth is within half a step of the file, and more often near it than far.
-_REACH = 0.45
+_REACH = 0.35
 
 
 @dataclass(frozen=True, eq=False)
