@@ -85,6 +85,12 @@ def test_version_2_files_mean_what_they_meant():
     assert sparsecli.classify(brick, sparsecli.load(RELEASED / "v2/residual.npz"))[0] == "brick"
 
 
+def test_a_version_2_model_keeps_its_steps_at_several_sizes(gray):
+    model = sparsecli.load(RELEASED / "v2/unrolled-denoise.npz")
+    clean = sparsecli.denoise(noisy(gray, 25), 25, method="unrolled", dictionary=model)
+    assert psnr(clean, gray) == pytest.approx(23.92, abs=0.02)
+
+
 def test_meta_has_the_promised_fields_and_no_paths(cli):
     with np.load(
         BytesIO(cli(f"learn {Path('gray.png').resolve()} --init atoms.npz --iterations 1"))

@@ -27,7 +27,7 @@ def run_example(cli, line):
     if re.search(long := r"--iterations \d{3,}", line):
         line = re.sub(long, "--iterations 2", line).replace("sample_images/photos ", "photo.png ")
     printed = cli(re.sub(r"(^|\| )sparsecli ", r"\1", line) + " -q")
-    outputs = re.findall(r"(?:-o|--out-dir) (\S+)", line)
+    outputs = re.findall(r"(?:-o|--out-dir|--preview) (\S+)", line)
     assert all(Path(name).stat().st_size for name in outputs) if outputs else printed
 
 

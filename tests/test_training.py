@@ -29,7 +29,7 @@ def test_without_pytorch_the_way_to_get_it_is_named(cli, monkeypatch):
 
 def test_training_improves_denoising(torch, cli, photo):
     spoilt, scores = noisy(photo, 25), []
-    for iterations in (1, 100):
+    for iterations in (1, 150):
         cli(
             f"learn photo.png --task denoise-white --steps 4 --iterations {iterations} -o model.npz"
         )

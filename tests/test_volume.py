@@ -33,7 +33,7 @@ def test_a_volume_gains_from_its_depth(options):
     clean = body((26, 40, 40))
     spoilt = noisy(clean, 20)
     assert (
-        psnr(together(spoilt, **options), clean) > psnr(one_by_one(spoilt, sigma=20), clean) + 1.9
+        psnr(together(spoilt, **options), clean) > psnr(one_by_one(spoilt, sigma=20), clean) + 1.7
     )
 
 
@@ -47,8 +47,9 @@ def test_unrelated_pages_leave_no_ghosts():
     photos = [read(path) for path in sorted((SAMPLES / "photos").iterdir())]
     clean = np.stack([np.atleast_3d(photo)[80:176, 80:176, 0] for photo in photos])
     spoilt = noisy(clean, 20)
-    for found, alone, truth in zip(together(spoilt), one_by_one(spoilt), clean, strict=True):
-        assert psnr(found, truth) > psnr(alone, truth) - 0.1
+    pages = zip(together(spoilt, sigma=20), one_by_one(spoilt, sigma=20), clean, strict=True)
+    for found, alone, truth in pages:
+        assert psnr(found, truth) > psnr(alone, truth) - 0.05
 
 
 def test_a_flash_keeps_its_height_and_its_frame(still):

@@ -8,6 +8,8 @@ from sparsecli.learners.unrolled.task import Batch, Task
 
 # Reduced steps see further, for a quarter and a sixteenth of the cost.
 _DIVISORS = (1, 2, 1, 4, 1, 2, 1, 1, 4, 1, 2, 1, 1)
+# A short model needs all of its steps at full size. A long one does as well on half the patches.
+_STEPS_FOR_SIZES, _STEPS_TO_STAGGER = 8, 20
 # In units of the noise's variance.
 NEGLIGIBLE_NOISE = 0.03
 # Ranges of σ, where the image spans 255.
@@ -18,7 +20,8 @@ class WhiteNoise(Task):
     command, usual_steps = "denoise", len(_DIVISORS)
 
     def layout(self, steps: int) -> NDArray:
-        return np.array([(divisor, self.channels, True) for divisor in np.resize(_DIVISORS, steps)])
+        divisors = np.resize(_DIVISORS if steps >= _STEPS_FOR_SIZES else 1, steps)
+        return np.array([(each, self.channels, steps >= _STEPS_TO_STAGGER) for each in divisors])
 
     def batch(self, iteration: int, count: int, rng: np.random.Generator) -> Batch:
         """In units of each crop's σ."""
