@@ -76,9 +76,9 @@ def spoilt(name):
     ("name", "score"),
     [
         ("denoise-gray", 31.56),
-        ("denoise-rgb", 33.79),
+        ("denoise-rgb", 33.82),
         ("denoise-gray-real", 30.37),
-        ("denoise-rgb-real", 32.02),
+        ("denoise-rgb-real", 32.23),
     ],
 )
 def test_the_shipped_models_keep_their_scores(name, score):

@@ -26,6 +26,8 @@ _SUMMARISED = 2**15
 _EVEN = 1.5
 # Taking a camera's noise for compression would keep it, so that needs these odds.
 _ODDS_FOR_COMPRESSION = 10
+# Between these chances that the image is clean, ever less is removed.
+_DOUBTFUL = (0.05, 0.5)
 # Scaling channels apart lets the picture's detail into the chroma, so it must be worth it.
 _UNEQUAL_GAINS = 1.15
 
@@ -78,25 +80,26 @@ class Survey:
         run_all(look, tiling.tiles(size, _BLOCKS_PER_TILE_SIDE, REACH + 1))
         return cls(scaling, origin, blocks, brightness)
 
-    def sigmas(self, summary: Matrix) -> BlockMap:
+    def sigmas(self, summary: Matrix, belief: float) -> BlockMap:
         blocks = self.blocks.reshape(-1, WIDTH)
         logs = ordered_map(
             lambda span: _estimator().levels(blocks[span].astype(np.float32), summary),
             spans(len(blocks), _BLOCKS_PER_TILE_SIDE**2),
         )
         relative = np.expm1(np.concatenate(list(logs)).clip(0, 15), dtype=float)
-        sigmas = relative.reshape(self.brightness.shape) * (FLOOR * self.scaling.unit)
+        sigmas = relative.reshape(self.brightness.shape) * (belief * FLOOR * self.scaling.unit)
         return BlockMap(sigmas, self.origin)
 
 
-def _likeliest(log_odds: NDArray) -> Kind:
+def _likeliest(log_odds: NDArray) -> tuple[Kind, float]:
+    """The kind, and the share of its level that is to be believed."""
     odds = np.exp(log_odds - log_odds.max())
     chances = dict(zip(KINDS, odds / odds.sum(), strict=True))
     # Doubt between two kinds of noise is no doubt that there is some.
-    if chances.pop("none") > 0.5:
-        return "none"
+    if not (belief := float(np.interp(chances.pop("none"), _DOUBTFUL, (1, 0)))):
+        return "none", 0.0
     chances["compression"] /= _ODDS_FOR_COMPRESSION
-    return max(chances, key=chances.__getitem__)
+    return max(chances, key=chances.__getitem__), belief
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +108,7 @@ class Verdict:
 
     summary: Matrix
     kind: Kind
+    belief: float
     spectrum: NDArray
 
     @classmethod
@@ -114,12 +118,12 @@ class Verdict:
         summary = _estimator().summary(np.concatenate(sample, dtype=np.float32))
         spectrum = np.exp(_estimator().spectrum(summary).reshape(-1, N_BANDS)[:channels])
         spectrum /= np.sqrt(channel_variances(spectrum, channels).mean())
-        return cls(summary, _likeliest(_estimator().kind(summary)), spectrum)
+        return cls(summary, *_likeliest(_estimator().kind(summary)), spectrum)
 
     def noise_in(self, survey: Survey) -> Noise:
         if self.kind == "none":
             return Noise("none", 0.0)
-        sigmas, kind = survey.sigmas(self.summary), self.kind
+        sigmas, kind = survey.sigmas(self.summary, self.belief), self.kind
         if kind == "white":
             low, middle, high = np.percentile(sigmas.values, [3, 50, 97])
             if high < _EVEN * low:

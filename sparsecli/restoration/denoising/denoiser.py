@@ -25,6 +25,8 @@ _ROUNDING, _NEXT_TO_NOTHING = 1e-15, 5e-4
 _COARSE_STEPS = 2.0
 # An image of fewer levels than this has that trouble whatever its noise is.
 _FEW_LEVELS = 32
+# The estimator reads the noise of real cameras lower than that of made-up ones.
+_REAL_CAMERAS = 1.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +89,8 @@ class Denoiser:
             return None
         name = None if self.dictionary else METHODS[self.method].shipped(noise, len(part.bounds))
         model = self.shipped(name) if name else self.dictionary
-        noise = replace(noise, sigma=noise.sigma * self.strength)
+        strength = self.strength * (_REAL_CAMERAS if noise.kind == "camera" else 1)
+        noise = replace(noise, sigma=noise.sigma * strength)
         return Job(part.image, part.bounds, noise, model, self.seed)
 
     def pipelines(self, parts: list[Part]) -> Iterator[tuple[slice, Pipeline]]:
