@@ -68,7 +68,7 @@ def test_combined(plane):
 def spoilt(name):
     clean = read(SAMPLES / f"photos/{'coffee' if 'rgb' in name else 'cameraman'}.png")
     if "real" in name:
-        return clean, np.random.default_rng(0).poisson(clean / 8) * np.float32(8), {}
+        return clean, np.random.default_rng(0).poisson(clean / 50) * np.float32(50), {}
     return clean, noisy(clean, 25), {"sigma": 25}
 
 
@@ -77,8 +77,8 @@ def spoilt(name):
     [
         ("denoise-gray", 31.56),
         ("denoise-rgb", 33.82),
-        ("denoise-gray-real", 30.37),
-        ("denoise-rgb-real", 32.23),
+        ("denoise-gray-real", 26.18),
+        ("denoise-rgb-real", 27.74),
     ],
 )
 def test_the_shipped_models_keep_their_scores(name, score):

@@ -1,6 +1,7 @@
 """A description of noise: its kind, its level from place to place, and its spectrum."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -17,6 +18,7 @@ KINDS: tuple[Kind, ...] = get_args(Kind)
 # Bands whose σ differ by less than this are as good as level.
 _LEVEL_SPECTRUM = 0.3
 _BRIGHTNESSES = 5
+_MANY_PHOTONS = 7
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,8 +68,23 @@ class Noise:
         levels = np.ones(1) if self.levels is None else self.levels.values
         return self.sigma * float(np.median(levels[levels > 0.03]))
 
+    @property
+    def has_level_spectrum(self) -> bool:
+        return self.spectrum is None or bool(np.ptp(self.spectrum) < _LEVEL_SPECTRUM)
+
+    @cached_property
+    def is_nearly_white(self) -> bool:
+        """Many photons are too. Their number is the variance over the gain squared."""
+        if self.kind != "photon" or self.levels is None or self.brightness is None:
+            return self.kind == "white"
+        if not self.has_level_spectrum or np.ptp(self.brightness) < 1e-3 * self.sigma:
+            return False
+        variances, values = self.levels.values.ravel() ** 2, self.brightness.ravel() / self.sigma
+        gain = np.cov(values, variances)[0, 1] / np.var(values, ddof=1)
+        return bool(np.median(variances) > _MANY_PHOTONS * gain**2)
+
     def facts(self) -> dict[str, Any]:
-        is_white = self.spectrum is None or np.ptp(self.spectrum) < _LEVEL_SPECTRUM
+        is_white = self.has_level_spectrum
         facts: dict[str, Any] = {"sigma": self.sigma, "source": self.kind}
         facts["noise"] = "white" if is_white else "correlated"
         if self.gains is not None:

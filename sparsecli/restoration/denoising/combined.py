@@ -25,11 +25,11 @@ def _share_of_groups(guide: NDArray) -> NDArray:
 class Combined(unrolled.Unrolled):
     def __init__(self, job: Job) -> None:
         super().__init__(job)
-        self._variances, self._is_white = job.variances, job.noise.kind == "white"
+        self._variances, self._is_white = job.variances, job.noise.is_nearly_white
 
     def __call__(self, planes: Matrix, levels: Matrix | None) -> Matrix:
         guide = super().__call__(planes, levels)
-        # Groups take coarse noise for a pattern, and do not know how photons crowd.
+        # Groups take coarse noise for a pattern, and do not know how few photons crowd.
         if not self._is_white:
             return guide
         share = _share_of_groups(guide[0])

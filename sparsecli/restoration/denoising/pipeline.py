@@ -11,7 +11,7 @@ from sparsecli.noise.jpeg import Quantisation
 from sparsecli.records.kinds import Matrix
 from sparsecli.restoration.denoising.method import Job, Method
 
-_TILE_SIDE, _MARGIN, _RIM = 672, 32, 8
+_TILE_SIDE, _MARGIN, _RIM = 592, 32, 8
 # White noise changes no pixel by more than this many σ. A lone photon may be far more.
 _LARGEST_CHANGE = 6
 # A count of zero is data. Only these kinds of noise were there before the values were clipped.
@@ -22,10 +22,10 @@ _KEPT_WIDTH = 6
 _GRAIN_WIDTH, _GRAIN_SHARE = 0.7, 0.07
 
 
-def _keeping_means(change: NDArray) -> NDArray:
+def _keeping_means(change: NDArray, grain: float) -> NDArray:
     from scipy.ndimage import gaussian_filter  # Slow to import, and only photons need it.
 
-    change = change - _GRAIN_SHARE * gaussian_filter(change, _GRAIN_WIDTH, axes=(1, 2))
+    change = change - grain * gaussian_filter(change, _GRAIN_WIDTH, axes=(1, 2))
     return change - gaussian_filter(change, _KEPT_WIDTH, axes=(1, 2), truncate=3)
 
 
@@ -37,7 +37,8 @@ class Pipeline:
         keeps_means: bool = True,
     ) -> None:  # fmt: skip
         self.job, self._method, self._chroma = job, method, chroma
-        self._keeps_means = keeps_means
+        self._keeps_means = keeps_means and job.noise.kind == "photon"
+        self._grain = 0.0 if job.noise.is_nearly_white else _GRAIN_SHARE
         # Keeping to the file's cosines would put back any other noise.
         self._quantisation = quantisation if job.noise.kind == "compression" else None
         self._clipped = [
@@ -58,8 +59,8 @@ class Pipeline:
         change = self._method(planes, levels) - planes
         if self.job.noise.kind == "white":
             change = change.clip(-_LARGEST_CHANGE, _LARGEST_CHANGE)
-        elif self.job.noise.kind == "photon" and self._keeps_means:
-            change = _keeping_means(change)
+        elif self._keeps_means:
+            change = _keeping_means(change, self._grain)
         change[1:] *= min(self._chroma, 1)
         return change * fainter
 

@@ -18,11 +18,12 @@ class Unrolled(Method):
     @staticmethod
     def shipped(noise: Noise, channels: int) -> str:
         name = "denoise-gray" if channels == 1 else "denoise-rgb"
-        return name if noise.kind == "white" else f"{name}-real"
+        return name if noise.is_nearly_white else f"{name}-real"
 
     def __init__(self, job: Job) -> None:
         assert job.dictionary is not None
-        self._network = Network(job.dictionary, job.noise.spectrum)
+        spectrum = None if job.noise.is_nearly_white else job.noise.spectrum
+        self._network = Network(job.dictionary, spectrum)
 
     def __call__(self, planes: Matrix, levels: Matrix | None) -> Matrix:
         return self._network.denoise(planes, levels)
