@@ -58,17 +58,18 @@ def joint_shares(
     """
     height, width = alone.shape[1:]
     padding = [(0, 0), *((_STRIDE, BLOCK_SIDE - side % _STRIDE) for side in (height, width))]
-    cosines = blocks_of(np.pad(alone, padding, "symmetric"), _STRIDE) @ BLOCK_DCT.T
+    planes = np.pad(alone, padding, "symmetric")
     centres = np.pad(variances, [(0, BLOCK_SIDE)] * 2, "edge")[::_STRIDE, ::_STRIDE]
-    noise = centres[: cosines.shape[1], : cosines.shape[2], None]
+    noise = centres[: height // _STRIDE + 2, : width // _STRIDE + 2, None]
     bands = np.float32(1) if spectrum is None else spectrum[0, band_of((8, 8))].astype("f") ** 2
     noise = noise * bands
 
-    def errors(coefficients: Matrix) -> Matrix:
-        powers = np.square(coefficients)
+    def errors(plane: Matrix) -> Matrix:
+        powers = np.square(blocks_of(plane, _STRIDE) @ BLOCK_DCT.T)
         return _smoothed((powers / (powers + noise) * bands).sum(axis=-1), 1.5) + 1e-6
 
-    apart, together = errors(cosines), errors(np.tensordot(basis, cosines, 1)).mean(axis=0)
+    apart = np.stack(list(map(errors, planes)))
+    together = np.mean(list(map(errors, np.tensordot(basis, planes, 1))), axis=0)
     # A detailed plane among plain ones would seem to gain what they lose.
     ratios = np.minimum(apart, apart.mean(axis=0)) / together
     # Among planes that agree nearly everywhere, the rest is more likely chance.
