@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,15 @@ class Part:
     bounds: NDArray
     noise: Noise
     channels: slice
+
+    @property
+    def is_flat(self) -> bool:
+        return not np.ptp(self.bounds, axis=1).any()
+
+    @cached_property
+    def usual_range(self) -> float:
+        """Of all but a few of its pixels."""
+        return Scaling.of(self.image, self.bounds, None).unit
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,8 +94,8 @@ class Denoiser:
 
     def job_for(self, part: Part) -> Job | None:
         """None if the part has nothing to remove."""
-        span, noise = np.ptp(part.bounds, axis=1).max(), part.noise
-        if not span or noise.sigma * self.strength <= _range_of(part) * _ROUNDING:
+        noise = part.noise
+        if part.is_flat or noise.sigma * self.strength <= part.usual_range * _ROUNDING:
             return None
         name = None if self.dictionary else METHODS[self.method].shipped(noise, len(part.bounds))
         model = self.shipped(name) if name else self.dictionary
@@ -99,9 +109,9 @@ class Denoiser:
                 method = METHODS[self.method](job)
                 yield part.channels, Pipeline(job, method, self.chroma, self.quantisation)
 
-    def __call__(self, image: NDArray, parts: list[Part] | None = None) -> NDArray:
+    def __call__(self, image: NDArray) -> NDArray:
         """Of (height, width, channels), in its own type."""
-        parts, out = parts or self.parts_of(image), image.copy()
+        parts, out = self.parts_of(image), image.copy()
         for channels, pipeline in self.pipelines(parts):
             pipeline.run(out[..., channels])
         self.tell(parts)
@@ -109,22 +119,20 @@ class Denoiser:
 
     def tell(self, parts: list[Part]) -> None:
         listener().found(method=self.method, **_merged([part.noise.facts() for part in parts]))
-        varied = [part for part in parts if self.strength and np.ptp(part.bounds, axis=1).any()]
-        noisy = [part for part in varied if part.noise.sigma > _NEXT_TO_NOTHING * _range_of(part)]
+        varied = [part for part in parts if self.strength and not part.is_flat]
+        noisy = [part for part in varied if part.noise.sigma > _NEXT_TO_NOTHING * part.usual_range]
         if varied and not noisy and not self.is_told:
             listener().warn("next to no noise was found or removed; if there is some, give `sigma`")
         if any(map(_suffers_from_rounding, noisy)):
             listener().warn(f"rounding to integers loses much of the gain; {self.way_to_floats}")
 
 
-def _range_of(part: Part) -> float:
-    return Scaling.of(part.image, part.bounds, None).unit
-
-
 def _suffers_from_rounding(part: Part) -> bool:
     if part.image.dtype.kind not in "ui" or part.noise.typical > _COARSE_STEPS:
         return False
-    return _range_of(part) < _FEW_LEVELS or (part.noise.kind == "photon" and part.noise.typical < 1)
+    return part.usual_range < _FEW_LEVELS or (
+        part.noise.kind == "photon" and part.noise.typical < 1
+    )
 
 
 def _merged(found: list[dict[str, Any]]) -> dict[str, Any]:

@@ -25,7 +25,8 @@ _GRAIN_WIDTH, _GRAIN_SHARE = 0.7, 0.07
 def _keeping_means(change: NDArray, grain: float) -> NDArray:
     from scipy.ndimage import gaussian_filter  # Slow to import, and only photons need it.
 
-    change = change - grain * gaussian_filter(change, _GRAIN_WIDTH, axes=(1, 2))
+    if grain:
+        change = change - grain * gaussian_filter(change, _GRAIN_WIDTH, axes=(1, 2))
     return change - gaussian_filter(change, _KEPT_WIDTH, axes=(1, 2), truncate=3)
 
 
