@@ -13,7 +13,7 @@ INSTALLED := $(if $(filter file,$(origin SPARSECLI)),$(VENV)/installed)
 SAMPLES := sample_images
 UNSEEN := $(SAMPLES)/unseen
 PHOTOS := $(wildcard $(SAMPLES)/photos/*.png)
-DEMO := $(patsubst %,demo/%.png,atoms denoise inpaint upscale classify)
+DEMO := $(patsubst %,demo/%.png,atoms denoise deblur inpaint upscale classify)
 
 demo: $(DEMO)
 	@echo "The pictures are in demo/"
@@ -75,6 +75,11 @@ demo/denoise.png: $(UNSEEN)/immunohistochemistry.png | $(WORK)
 	$(SPARSECLI) denoise $(WORK)/noisy.png -o $(WORK)/clean.png
 	$(DRAW) row $@ noisy $(WORK)/noisy.png denoise $(WORK)/clean.png
 
+demo/deblur.png: $(UNSEEN)/coins.png | $(WORK)
+	$(SPARSECLI) degrade $< --motion 15,30 --noise 2 -o $(WORK)/shaken.png
+	$(SPARSECLI) deblur $(WORK)/shaken.png --motion 15,30 -o $(WORK)/sharp.png
+	$(DRAW) row $@ shaken $(WORK)/shaken.png deblur $(WORK)/sharp.png
+
 demo/inpaint.png: $(SAMPLES)/scratched.png $(SAMPLES)/scratches.png | $(WORK)
 	$(SPARSECLI) inpaint $< --mask $(lastword $^) -o $(WORK)/repaired.png
 	$(DRAW) row $@ scratched $< inpaint $(WORK)/repaired.png
@@ -125,8 +130,9 @@ $(WORK)/path.png: docs/gallery.md | $(WORK)
 
 $(WORK)/holes.png: $(UNSEEN)/immunohistochemistry.png | $(WORK)
 	$(DRAW) holes $(WORK)/holed.png $<
-	$(SPARSECLI) inpaint $(WORK)/holed.png --mask-color '#00ff00' -o $(WORK)/filled.png
-	$(DRAW) row $@ 'holes of 4 to 64 pixels' $(WORK)/holed.png inpaint $(WORK)/filled.png original $<
+	$(SPARSECLI) inpaint $(WORK)/holed.png --mask-color '#00ff00' --method unrolled -o $(WORK)/filled.png
+	$(SPARSECLI) inpaint $(WORK)/holed.png --mask-color '#00ff00' --method texture -o $(WORK)/textured.png
+	$(DRAW) row $@ 'holes of 4 to 64 pixels' $(WORK)/holed.png unrolled $(WORK)/filled.png texture $(WORK)/textured.png original $<
 
 $(WORK)/stack.png: $(UNSEEN)/immunohistochemistry.png | $(WORK)
 	$(DRAW) movie $< $(WORK)/light.tif $(WORK)/counts.tif
@@ -140,7 +146,7 @@ SPARSECLI_DATA ?= ../shared/data
 export SPARSECLI_DATA
 BUILT := build/dictionaries
 DENOISERS := $(foreach space,gray rgb,denoise-$(space) denoise-$(space)-real)
-SHIPPED := patches $(DENOISERS) inpaint upscale-2 upscale-3 upscale-4
+SHIPPED := patches $(DENOISERS) inpaint upscale upscale-2 upscale-3 upscale-4
 UNROLLED := $(BIN)/sparsecli learn --method unrolled
 
 dictionaries: $(SHIPPED:%=$(BUILT)/%.npz)
@@ -166,5 +172,8 @@ $(BUILT)/denoise-%.npz: build/training-large | $(VENV)/with-train
 $(BUILT)/denoise-%-real.npz: build/training-large | $(VENV)/with-train
 	$(UNROLLED) $< --task denoise-real --color-space $* --steps 26 --batch-size 6 --iterations 15000 -o $@
 
-$(BUILT)/inpaint.npz: build/training-small | $(VENV)/with-train
-	$(UNROLLED) $< --color-space gray --task inpaint --steps 20 --iterations 9000 -o $@
+$(BUILT)/inpaint.npz: build/training-large | $(VENV)/with-train
+	$(UNROLLED) $< --color-space gray --task inpaint --steps 18 --batch-size 5 --iterations 40000 -o $@
+
+$(BUILT)/upscale.npz: build/training-sharp | $(VENV)/with-train
+	$(UNROLLED) $< --task upscale --batch-size 4 --learning-rate 0.002 --iterations 56000 -o $@

@@ -64,6 +64,16 @@ def seconds_of(line: str) -> float:
     return race(lambda: run(line))[0].seconds
 
 
+def seconds_for_each(commands: Iterable[list[str]]) -> float:
+    """The total, with a process for each. The first is run once more before, to warm up."""
+    commands = list(commands)
+    subprocess.run(commands[0], check=True)
+    start = time.perf_counter()
+    for command in commands:
+        subprocess.run(command, check=True)
+    return time.perf_counter() - start
+
+
 def time_and_peak(line: str) -> tuple[float, float]:
     """Seconds, and the most megabytes in memory."""
     [timed] = race(

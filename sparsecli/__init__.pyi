@@ -1,6 +1,7 @@
 from .api.classify import classify as classify
 from .api.classify import train_classifier as train_classifier
 from .api.compare import compare as compare
+from .api.deblur import deblur as deblur
 from .api.decode import decode as decode
 from .api.degrade import degrade as degrade
 from .api.denoise import denoise as denoise

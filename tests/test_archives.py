@@ -27,11 +27,12 @@ USES = {
     "pooled": "classify predict gray.png -m {}",
     "residual": "classify predict gray.png -m {}",
 }
-# The same for what version 2 added: cubes, float64 and penalties.
+# The same for what version 2 added: cubes, float64, penalties and new models.
 NEW_USES = {
     "v2/patches": f"encode {{}} -d {RELEASED}/v2/dictionary.npz",
     "v2/dictionary": f"encode {RELEASED}/v2/patches.npz -d {{}}",
     "v2/codes": f"decode {{}} -d {RELEASED}/v2/dictionary.npz",
+    "v2/unrolled-upscale": "upscale gray.png -d {}",
 }
 
 

@@ -13,6 +13,7 @@ FROM_IMAGES = {
     "denoise --sigma 5": None,
     "inpaint --hot-pixels -q": None,
     "upscale": None,
+    "deblur --disk 1 --sigma 2": None,
     "degrade --noise 5": None,
     "preprocess": None,
     "encode -d atoms.npz": ".npz",

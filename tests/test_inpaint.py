@@ -8,14 +8,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
-from scipy.ndimage import binary_dilation, gaussian_filter
+from scipy.ndimage import binary_dilation, gaussian_filter, laplace
 
 import sparsecli
-from helpers import noisy, psnr, read, write
+from helpers import CASES, SAMPLES, noisy, psnr, read, write
 from sparsecli.api.files import shipped
 from sparsecli.imaging.filling import smooth_fill
 from sparsecli.models.unrolled import Network
-from sparsecli.restoration.inpainting import patch, unrolled
+from sparsecli.restoration.inpainting import patch, texture, unrolled
 
 every_method = pytest.mark.parametrize("method", ["patch", "unrolled"])
 
@@ -76,10 +76,11 @@ def test_the_unrolled_method_follows_its_formula(tile):
     st.integers(1, 40),
     st.integers(2, 40),
     st.integers(1, 4),
-    st.sampled_from(["patch", "unrolled"]),
+    st.sampled_from(["patch", "unrolled", "texture"]),
     st.sampled_from(["u1", "u2", "i4", "f4", "f8"]),
     st.sampled_from([0.1, 0.9, 0.999]),
 )
+@pytest.mark.filterwarnings("ignore:a hole has no whole")
 def test_what_is_under_the_mask_never_matters(height, width, channels, method, dtype, share):
     image = noisy(np.full((height, width, channels), 100), 20).astype(dtype)
     holes = scattered(image.shape, share)
@@ -197,7 +198,77 @@ def test_a_mask_whose_ones_are_black_is_questioned(cli, gray):
     holes = np.zeros(gray.shape, bool)
     holes[40:80, 40:80] = True
     tifffile.imwrite("ones.tif", holes)
-    cli("inpaint gray.png --mask ones.tif -o shown.png", warns="--invert-mask")
-    cli("inpaint gray.png --mask ones.tif --invert-mask -o meant.png")
+    cli("inpaint gray.png --mask ones.tif --method unrolled -o shown.png", warns="--invert-mask")
+    cli("inpaint gray.png --mask ones.tif --invert-mask --method unrolled -o meant.png")
     assert_array_equal(read("shown.png")[holes], gray[holes])
     assert_array_equal(read("meant.png")[~holes], gray[~holes])
+
+
+def test_dots_from_demosaicing_go_and_stars_stay(cli, tissue):
+    cli(f"inpaint {CASES}/hot.png --hot-pixels -o out.png")
+    truth = read(CASES / "hot-truth.png") * 1.0
+    left, before = (np.sum((read(x) - truth) ** 2) for x in ("out.png", CASES / "hot.png"))
+    assert left < 0.02 * before
+    dot = np.zeros(tissue.shape[:2])
+    dot[20::25, 20::25] = 1
+    dot, night = gaussian_filter(dot, 0.8)[..., None] * 600, tissue / 8
+    assert_array_equal(sparsecli.inpaint(night + dot, hot_pixels=True), night + dot)
+    assert abs(sparsecli.inpaint(night + dot * [0.1, 1, 0], hot_pixels=True) - night).max() < 12
+
+
+@pytest.mark.parametrize("method", ["unrolled", "patch", "texture"])
+def test_alpha_is_repaired_and_hidden_colour_is_not_used(cli, method):
+    stamped, bar = read(CASES / "stamped.png"), read(CASES / "stamped-mask.png") > 0
+    cli(f"inpaint {CASES}/stamped.png --mask {CASES}/stamped-mask.png --method {method} -o out.png")
+    assert not read("out.png")[bar, 3].any()
+    assert_array_equal(read("out.png")[~bar], stamped[~bar])
+    bar[40:56] = True
+    other = np.where(stamped[..., 3:] == 0, np.uint8([255, 0, 255, 0]), stamped)
+    first, second = (sparsecli.inpaint(x, bar, method=method, axes="YXS") for x in (stamped, other))
+    assert_array_equal(first[bar], second[bar])
+    assert (first[40:56, 30:66, 3] == 255).all() and not first[40:56, :8, 3].any()
+
+
+@pytest.fixture
+def square():
+    return np.pad(np.ones((40, 40), bool), 44)
+
+
+@pytest.mark.parametrize("name", ["brick", "grass", "gravel"])
+def test_texture_has_the_detail_of_the_truth(name, square):
+    tiles = [read(path) for path in sorted((SAMPLES / "textures/train" / name).iterdir())]
+    truth = np.block([tiles[:2], tiles[1::-1]])[:128, :128]
+    found = sparsecli.inpaint(truth * ~square, square, method="texture")
+    assert_array_equal(found[~square], truth[~square])
+    assert_array_equal(found, sparsecli.inpaint(truth, square, method="texture", jobs=1))
+    spreads = [laplace(each * 1.0)[50:78, 50:78].std() for each in (found, truth)]
+    assert 0.6 < spreads[0] / spreads[1] < 1.5
+
+
+def test_texture_carries_an_edge_and_a_pattern_across(square):
+    rows, columns = np.indices(square.shape)
+    truth = np.where(rows < 30 + columns / 2, 200, 60 + 40 * np.sin(columns))
+    assert abs(sparsecli.inpaint(truth, square, method="texture") - truth)[square].mean() < 6
+
+
+def test_texture_follows_its_formula(coins):
+    planes, holes = noisy(np.stack([coins[20:44, 20:46]] * 2), 5), np.zeros((24, 26), bool)
+    holes[14:, 15:] = True
+    level, rng = texture.Level(planes.copy(), 1, holes, holes), np.random.default_rng(0)
+    level.start(None, rng)
+    for _ in range(400):
+        level.match(rng)
+    level.vote(np.ones((8, 8)), 0)
+    expected = texture.reference(
+        planes, 1, holes, list(zip(*divmod(level.sources, 26), strict=True))
+    )
+    assert_allclose(level.planes[0], expected[0], atol=1e-2)
+
+
+def test_the_default_names_texture_for_a_wide_hole(cli, gray, square):
+    write("in.png", gray[:, :128])
+    write("wide.png", square)
+    write("most.png", np.indices(square.shape)[0] > 4)
+    cli("inpaint in.png --mask wide.png -o out.png", warns="--method texture")
+    cli("inpaint in.png --mask wide.png --method texture -o out.png")
+    cli("inpaint in.png --mask most.png --method texture -o out.png", warns="smooth")

@@ -194,7 +194,9 @@ def write_map(name, array, **settings):
     return rasterio.open(name, "w", "GTiff", width, height, 1, dtype=array.dtype, **settings)
 
 
-@pytest.mark.parametrize("line", ["upscale", "upscale --scale 3", "degrade --downscale 2"])
+@pytest.mark.parametrize(
+    "line", ["upscale", "upscale --scale 2.7", "upscale --size 151x170", "degrade --downscale 2"]
+)
 @pytest.mark.parametrize("kind", ["Area", "Point"])
 def test_the_map_stays_where_it_is(cli, gray, line, kind):
     with write_map("turned.tif", gray, crs=32633, transform=Affine(8, 6, 5e5, 6, -8, 4e6)) as file:
@@ -303,7 +305,17 @@ def test_a_mask_page_stays_one(cli, line, scale):
     assert_array_equal(masked("out.tif").mask, np.kron(old, np.ones((scale, scale))))
 
 
-@pytest.mark.parametrize("line", ["denoise --sigma 20", "upscale", "degrade --downscale 2"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "denoise --sigma 20",
+        "upscale",
+        "degrade --downscale 2",
+        "degrade --disk 2",
+        "deblur --gaussian 0.6",
+        "inpaint --hot-pixels -q",
+    ],
+)
 def test_hidden_colour_has_no_effect_on_what_shows(cli, line):
     sprite = read("sprite.png")
     write("other.png", np.where(sprite[..., 3:] == 0, np.uint8([0, 255, 0, 0]), sprite))

@@ -21,6 +21,7 @@ EVERY_COMMAND = [
     "denoise gray.png --sigma 5",
     "inpaint gray.png --mask gray.png",
     "upscale gray.png",
+    "deblur gray.png --disk 1 --sigma 2",
     "classify predict gray.png -m " + str(ROOT / "tests/released/v1/pooled.npz"),
     "extract gray.png --count 500",
     "preprocess gray.png",

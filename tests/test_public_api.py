@@ -10,6 +10,7 @@ import sparsecli
 SIGNATURES = {
     "classify": "image model * jobs",
     "compare": "reference image * data_range jobs",
+    "deblur": "image kernel * gaussian disk motion sigma strength data_range axes jobs",
     "decode": "codes dictionary * image jobs",
     "degrade": "image * noise missing downscale data_range seed",
     "denoise": "image sigma * strength method dictionary data_range seed jobs",
@@ -27,7 +28,7 @@ SIGNATURES = {
     "save": "path item *",
     "show": "item * zoom sort count",
     "train_classifier": "images labels * method seed jobs",
-    "upscale": "image scale * dictionary jobs",
+    "upscale": "image scale * size method dictionary jobs",
 }
 
 

@@ -82,17 +82,16 @@ def test_training_leaves_pytorchs_threads_as_they_were(torch, gray):
 
 def test_training_sees_the_model_as_denoising_applies_it(torch):
     from sparsecli.api.files import shipped
+    from sparsecli.learners.unrolled.batches import Batch
     from sparsecli.learners.unrolled.parameters import parameters_of
-    from sparsecli.learners.unrolled.task import Batch
-    from sparsecli.learners.unrolled.trainer import Trainer
+    from sparsecli.learners.unrolled.patch_trainer import PatchTrainer
     from sparsecli.models.unrolled import Network
-    from sparsecli.models.unrolled.stages import stages_of
     from sparsecli.models.unrolled.weights import layout_of
 
     model, rng = shipped("denoise-rgb-real"), np.random.default_rng(0)
     planes, levels = noisy(np.zeros((3, 2, 32, 32)), 2), rng.uniform(1, 2, (2, 32, 32)).astype("f")
     spectra = rng.uniform(0.5, 2, (2, 3, 6)).astype("f")
-    trainer = Trainer(parameters_of(model), stages_of(layout_of(model)))
+    trainer = PatchTrainer(parameters_of(model), layout_of(model))
     found = trainer.restore(Batch(planes, planes, 0, levels=levels, spectra=spectra))
     expected = Network(model, spectra[1]).denoise(planes[:, 1], levels[1])
     assert_allclose(found.numpy(force=True)[:, 1], expected, atol=0.01)
@@ -109,7 +108,37 @@ def test_training_improves_inpainting(torch, cli, gray):
     cli.fails("denoise gray.png -d model.npz -o out.png", "model.npz", "--task denoise")
 
 
-def test_a_resumed_run_ends_as_an_unbroken_one(torch, gray, tmp_path, monkeypatch):
+def test_training_improves_upscaling(torch, cli, gray):
+    cli("degrade gray.png --downscale 2 -o small.png")
+    scores = []
+    for more in (
+        "--steps 1 --atoms 8 --iterations 1",
+        "--init model.npz --iterations 200 --in-place",
+    ):
+        cli(f"learn gray.png --task upscale --scale 2 {more} -o model.npz")
+        cli("upscale small.png -d model.npz -o out.png")
+        scores.append(psnr(read("out.png"), gray))
+    assert scores[1] > scores[0] + 3
+    cli.fails("upscale small.png -d model.npz --scale 3 -o out.png", "model.npz", "--scale 2")
+    cli.fails("inpaint gray.png --hot-pixels -d model.npz -o x.png", "model.npz", "--task inpaint")
+    cli.fails("learn gray.png --task inpaint --scale 2 -o x.npz", "--scale", status=2)
+
+
+def test_training_sees_the_model_as_upscaling_applies_it(torch):
+    from sparsecli.api.files import shipped
+    from sparsecli.learners.unrolled.enlarger_trainer import EnlargerTrainer, parameters_of
+    from sparsecli.models.enlarger import Enlarger
+
+    model, planes = shipped("upscale"), noisy(np.zeros((3, 3, 30, 30)), 1)
+    larges = EnlargerTrainer(parameters_of(model), (2, 3, 4)).enlarge(torch.tensor(planes))
+    for scale, small, large in zip((2, 3, 4), planes, larges, strict=True):
+        rim = scale * (enlarger := Enlarger(model, scale)).reach
+        errors = large.numpy(force=True)[0, :, rim:-rim, rim:-rim] - enlarger(small)
+        assert errors.std() < 0.03  # Training may round to 16 bits.
+
+
+@pytest.mark.parametrize("task", ["denoise", "upscale"])
+def test_a_resumed_run_ends_as_an_unbroken_one(torch, task, gray, tmp_path, monkeypatch):
     class Stopper(Listener):
         def progress(self, done, total, objective=None):
             rounds.append(done)
@@ -117,13 +146,15 @@ def test_a_resumed_run_ends_as_an_unbroken_one(torch, gray, tmp_path, monkeypatc
                 raise InterruptedError
 
     monkeypatch.setattr("sparsecli.learners.unrolled._SECONDS_BETWEEN_CHECKPOINTS", -1)
-    options, rounds = SMALL | {"iterations": 8, "checkpoint": tmp_path / "state"}, []
+    options, rounds = SMALL | {"task": task, "iterations": 8, "checkpoint": tmp_path / "state"}, []
     with listening(Stopper()):
         with pytest.raises(InterruptedError):
             sparsecli.learn([gray], **options)
         resumed = sparsecli.learn([gray], **options)
     assert rounds == [1, 2, 3, 4, 5, 5, 6, 7, 8]
-    assert_allclose(resumed.atoms, sparsecli.learn([gray], **SMALL, iterations=8).atoms, atol=1e-6)
+    assert_allclose(
+        resumed.atoms, sparsecli.learn([gray], **SMALL, task=task, iterations=8).atoms, atol=1e-6
+    )
     with pytest.raises(sparsecli.SparsecliError, match="other images or options"):
         sparsecli.learn([gray[:100]], **options)
 

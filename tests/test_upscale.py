@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import tifffile
@@ -7,10 +9,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 import sparsecli
-from helpers import SAMPLES, noisy, psnr, read, unit_rows, write
+from helpers import CASES, SAMPLES, noisy, psnr, read, unit_rows, write
 from sparsecli.api.files import shipped
 from sparsecli.learners import coupled as learner
-from sparsecli.restoration.upscaling.coupled import Upscaler, reference
+from sparsecli.models.enlarger import Enlarger
+from sparsecli.restoration.upscaling import coupled, halos, unrolled
+
+every_method = pytest.mark.parametrize("method", ["unrolled", "coupled"])
 
 
 def bicubic(image, like):
@@ -24,20 +29,112 @@ def test_it_is_sharper_than_bicubic(scale, photo):
 
 
 @pytest.mark.parametrize(
-    ("scale", "scores"), [(2, (28.25, 35.08)), (3, (25.75, 30.37)), (4, (24.18, 27.65))]
-)
-def test_the_shipped_models_score_what_they_did(scale, scores, coins, tissue):
+    ("method", "scale", "scores"),
+    [
+        ("coupled", 2, (28.25, 35.08)), ("coupled", 3, (25.75, 30.37)),
+        ("coupled", 4, (24.18, 27.65)), ("unrolled", 2, (0, 2)), ("unrolled", 3, (0, 3)),
+        ("unrolled", 4, (0, 4)),
+    ],
+)  # fmt: skip
+def test_the_shipped_models_score_what_they_did(method, scale, scores, coins, tissue):
     found = [
-        psnr(sparsecli.upscale(sparsecli.degrade(image, downscale=scale), scale), image)
-        for image in (coins, tissue)
+        psnr(sparsecli.upscale(sparsecli.degrade(x, downscale=scale), scale, method=method), x)
+        for x in (coins, tissue)
     ]
     assert found == pytest.approx(scores, abs=0.05)
 
 
+@pytest.mark.parametrize("kernel", ["BOX", "LANCZOS", "HAMMING"])
+def test_it_does_not_depend_on_one_way_of_shrinking(kernel, photo):
+    small = np.asarray(Image.fromarray(photo).resize((40, 32), Image.Resampling[kernel]))
+    scores = [psnr(sparsecli.upscale(small, 3, method=x), photo) for x in ("unrolled", "coupled")]
+    assert scores[0] > scores[1] + 0.3
+
+
 @pytest.mark.parametrize("scale", [2, 3, 4])
-def test_the_kernels_follow_the_formula(scale, coins):
-    grey, model = noisy(coins[None, 10:34, 15:42], 1), shipped(f"upscale-{scale}")
-    errors = np.abs(Upscaler(model, scale)(grey) - reference(grey, model, scale))
+def test_the_unrolled_kernels_follow_the_formula(scale):
+    planes, model = noisy(np.zeros((3, 27, 31)), 1), shipped("upscale")
+    enlarger = Enlarger(model, scale)
+    assert_allclose(enlarger(planes), unrolled.reference(planes, model, scale), atol=1e-3)
+    grey = unrolled.reference(planes * [[[1]], [[0]], [[0]]], model, scale)[:1]
+    assert_allclose(enlarger(planes[:1]), grey, atol=1e-3)
+
+
+def test_the_bounds_follow_the_formula(coins):
+    plane = np.float32(coins[:30, :41] // 16)
+    assert_allclose(halos.bounds(plane)[:, 2:-2, 2:-2], halos.reference(plane), atol=1e-4)
+
+
+@pytest.mark.parametrize("scale", [1.3, 2, 3, 4, 5.5, 8])
+def test_a_graphic_gets_no_halos_and_stays_sharp(scale):
+    graphic = read(CASES / "graphic.png")
+    graphic[10], graphic[85, 20] = 250 - graphic[10], 190
+    colours = np.where(graphic[..., None] > 100, np.uint8([200, 40, 90]), np.uint8([30, 160, 120]))
+    for image in (graphic, colours):
+        large = sparsecli.upscale(image, scale)
+        for bound in (np.min, np.max):
+            assert_array_equal(bound(large, axis=(0, 1)), bound(image, axis=(0, 1)))
+    large = sparsecli.upscale(graphic, scale)
+    soft = [np.mean(abs(each - 125.0) < 45) for each in (large, bicubic(graphic, large))]
+    assert soft[0] < soft[1]
+
+
+@pytest.mark.parametrize("size", [(131, 97), (200, 150), (333, 96), (120, 700), (960, 768)])
+def test_any_size_shows_the_same_scene(size, photo, monkeypatch):
+    whole = sparsecli.upscale(photo, size=size)
+    assert whole.shape == (size[1], size[0], 3) and psnr(whole, bicubic(photo, whole)) > 30
+    monkeypatch.setattr("sparsecli.restoration.upscaling.tiles._TILE_SIDE", 50)
+    assert_allclose(sparsecli.upscale(photo, size=size), whole * 1.0, atol=1)
+
+
+def test_sizes_as_people_give_them(cli):
+    for wish, shape in {
+        "--scale 1.5": (144, 180), "--size 180x": (144, 180), "--size 180": (144, 180),
+        "--size x144": (144, 180), "--size 130X100": (100, 130), "--scale 1.13": (108, 136),
+    }.items():  # fmt: skip
+        cli(f"upscale photo.png {wish} -o out.png")
+        assert read("out.png").shape[:2] == shape
+    for wish in ("--scale 1", "--scale 8.1", "--scale nan", "--size x", "--size 0x5",
+                 "--size 200x --scale 2"):  # fmt: skip
+        cli.fails(f"upscale photo.png {wish} -o x.png", wish.split()[0], status=2)
+    cli.fails("upscale photo.png --size 100x -o x.png", "photo.png", "120×96")
+    cli.fails("upscale photo.png --size 1000x -o x.png", "photo.png", "8 times")
+
+
+def test_too_large_an_output_is_refused_before_any_work(cli, monkeypatch):
+    monkeypatch.setattr("sparsecli.api.upscale.enlarge", None)
+    cli.fails("upscale photo.png --scale 8 --max-pixels 100000 -o x.png", "--max-pixels")
+
+
+@pytest.mark.parametrize("gap", [np.nan, np.inf, -3.4e38])
+def test_gaps_keep_their_place_and_do_not_bleed(gap, gray):
+    image = np.float32(gray)
+    image[40:44, 60:64] = gap
+    large, whole = sparsecli.upscale(image, 2.5), sparsecli.upscale(np.float32(gray), 2.5)
+    assert_array_equal(large[100:110, 150:160], np.float32(gap))
+    large[100:110, 150:160] = whole[100:110, 150:160]
+    assert psnr(large, whole) > 40
+    small, whole = (sparsecli.degrade(each, downscale=2) for each in (image, np.float32(gray)))
+    assert_array_equal(small[20:22, 30:32], np.float32(gap))
+    small[20:22, 30:32] = whole[20:22, 30:32]
+    assert psnr(small, whole) > 45
+
+
+def test_colour_that_hardly_shows_hardly_counts():
+    sprite = read(CASES / "sprite.png")
+    clear = sprite[..., 3:] == 0
+    first, second = (
+        sparsecli.upscale(np.where(clear, np.uint8([*colour, 1]), sprite), axes="YXS") * 1.0
+        for colour in ([255, 0, 255], [0, 255, 0])
+    )
+    assert np.max(abs(first - second) * first[..., 3:] / 255) < 8
+
+
+@pytest.mark.parametrize("scale", [2, 3, 4])
+def test_the_coupled_kernels_follow_the_formula(scale, coins):
+    grey, model = noisy(coins[None, :44, :47], 1), shipped(f"upscale-{scale}")
+    rim = scale * (upscaler := coupled.CoupledUpscaler(model, scale)).reach
+    errors = np.abs(upscaler(grey) - coupled.reference(grey, model, scale)[:, rim:-rim, rim:-rim])
     # The kernel may take an atom whose score is within 0.2% of the best.
     assert np.median(errors) < 1e-3 and errors.mean() < 0.15
 
@@ -67,20 +164,24 @@ def test_any_size_works_and_keeps_its_brightness(height, width, channels, scale)
     assert_allclose(large.mean(axis=(0, 1)), image.mean(axis=(0, 1)), atol=15)
 
 
-def test_units_and_tiles_change_nothing():
+@every_method
+def test_units_and_tiles_change_nothing(method):
+    upscale = partial(sparsecli.upscale, method=method)
     image = read(SAMPLES / "photos/cameraman.png")[100:160] * 1.0
     image = np.hstack([image, image])
-    whole = sparsecli.upscale(image)
-    assert psnr((sparsecli.upscale(image / 64 - 9) + 9) * 64 + 1e-9, whole) > 60
+    whole = upscale(image)
+    assert psnr((upscale(image / 64 - 9) + 9) * 64 + 1e-9, whole) > 60
     middle = image.shape[1] // 2
     seam = whole[:, 2 * middle - 90 : 2 * middle + 90]
-    assert psnr(sparsecli.upscale(image[:, middle - 60 : middle + 60])[:, 30:-30] + 1e-9, seam) > 60
+    assert psnr(upscale(image[:, middle - 60 : middle + 60])[:, 30:-30] + 1e-9, seam) > 60
 
 
 @pytest.mark.parametrize("turn", [np.rot90, np.transpose, np.flip, np.fliplr])
 def test_a_turned_image_gives_a_turned_result(turn, gray):
     image = noisy(gray, 1)
-    assert psnr(sparsecli.upscale(turn(image)) + 1e-9, turn(sparsecli.upscale(image))) > 55
+    for method, least in (("coupled", 55), ("unrolled", 38)):
+        upscale = partial(sparsecli.upscale, method=method)
+        assert psnr(upscale(turn(image)) + 1e-9, turn(upscale(image))) > least
 
 
 def test_alpha_depth_and_physical_size_are_kept(cli, photo, gray):
@@ -106,4 +207,8 @@ def test_a_model_of_ones_own(cli, gray):
     cli.fails("upscale small.png -d own.npz --scale 2 -o x.png", "own.npz", "--scale 3")
     cli.fails("upscale small.png -d atoms.npz -o x.png", "atoms.npz", "coupled")
     cli.fails("denoise small.png -d own.npz -o x.png", "own.npz", "upscale")
-    cli.fails("upscale small.png --scale 5 -o x.png", "--scale", status=2)
+    cli.fails(
+        "upscale small.png -d own.npz --method unrolled -o x.png", "own.npz", "--task upscale"
+    )
+    cli("upscale small.png -d own.npz --scale 5 -o large.png")
+    assert read("large.png").shape == (210, 240)

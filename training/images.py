@@ -1,4 +1,4 @@
-"""python -m training.images small|large FOLDER writes what the shipped files learn from."""
+"""python -m training.images small|large|sharp FOLDER writes what the shipped files learn from."""
 
 import sys
 
@@ -6,10 +6,11 @@ from numpy.typing import NDArray
 from skimage import data as bundled
 
 from benchmarks.data import DATA, read, write_folder
+from training.drawings import drawing
 
 # Left out, so that settings can be chosen on them.
 HELD_OUT = ("kodim05", "kodim15", "kodim19", "gb82-girl", "gb82-house", "clic-2a2420f9")
-SCREEN_SIDE = 900
+SCREEN_SIDE, DRAWINGS = 900, 10
 
 
 def _in(folder: str) -> dict[str, NDArray]:
@@ -32,6 +33,10 @@ def large() -> list[NDArray]:
     return small() + [image for _, image in sorted((photos | screens).items())]
 
 
+def sharp() -> list[NDArray]:
+    return large() + [drawing(seed) for seed in range(DRAWINGS)]
+
+
 if __name__ == "__main__":
     name, folder = sys.argv[1:]
-    write_folder(folder, {"small": small, "large": large}[name]())
+    write_folder(folder, {"small": small, "large": large, "sharp": sharp}[name]())

@@ -1,12 +1,18 @@
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import count
+from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli.api.planes import Planes
+from sparsecli.api.planes import Planes, along_depth
 from sparsecli.errors import OptionError, require_at_least
-from sparsecli.imaging.degrading import add_noise, missing_pixels, shrunk
-from sparsecli.imaging.pixels import in_units, parse_amount
+from sparsecli.imaging.axes import PlaneAxes
+from sparsecli.imaging.blurs import Blur, Numbers, blur_from
+from sparsecli.imaging.degrading import add_noise, blurring, missing_pixels, shrunk
+from sparsecli.imaging.pixels import in_units, parse_amount, to_type
 from sparsecli.io import gaps
 from sparsecli.io.image import Page
 from sparsecli.io.metadata.changes import resampled
@@ -19,6 +25,10 @@ _SEEDS_PER_PLANE = 2**32
 def degrade(
     image: NDArray,
     *,
+    kernel: NDArray | None = None,
+    gaussian: Numbers | None = None,
+    disk: float | None = None,
+    motion: Numbers | None = None,
     noise: float | str | None = None,
     missing: float | None = None,
     downscale: int | None = None,
@@ -26,11 +36,13 @@ def degrade(
     axes: str | None = None,
     seed: int = 0,
 ) -> NDArray:
-    """Shrink an image, add white noise, and set a share of its pixels to 0, in that order.
+    """Blur an image, shrink it, add white noise, and set a share of its pixels to 0, in that order.
 
     Parameters
     ----------
     image : (height, width) or (height, width, channels) array, or one with `axes`
+    kernel, gaussian, disk, motion : optional
+        One blur, as in `deblur`. The image is mirrored beyond its edges.
     noise : float or str, optional
         A σ in the image's units, or like "10%" of `data_range`. Only integers are clipped.
     missing : float, optional
@@ -56,11 +68,16 @@ def degrade(
     >>> noisy.shape, round(noisy.std())
     ((100, 200), 5)
     """
-    check_options(noise, missing, downscale)
+    blur = checked_options(
+        noise, missing, downscale, kernel=kernel, gaussian=gaussian, disk=disk, motion=motion
+    )
+    planes = Planes.of(image, axes, is_deep := bool(blur and blur.has_depth))
+    blurred = blurrer(blur, planes.pages.__getitem__, planes.along)
 
     def process(page: Page, number: int) -> Page:
-        work = partial(spoilt, number=number, noise=noise, downscale=downscale,
-                       data_range=data_range, seed=seed)  # fmt: skip
+        def work(seen: Page) -> Page:
+            return spoilt(blurred(seen), number, noise, downscale, data_range, seed)
+
         if (downscale or 1) > 1:
             page = work(gaps.with_colour_spread(page))
         else:
@@ -69,7 +86,31 @@ def degrade(
             page.pixels[missing_pixels(page.pixels.shape, missing, seed)] = 0
         return page
 
-    return Planes.of(image, axes).each(process)
+    return planes.joined(map(process, planes.pages, count())) if is_deep else planes.each(process)
+
+
+def blurrer(
+    blur: Blur | None, read: Callable[[int], Page], along: PlaneAxes
+) -> Callable[[Page], Page]:
+    """If the blur has depth, it must be given each of the pages in turn."""
+    if blur is None:
+        return lambda page: page
+
+    def flat(page: Page) -> Page:
+        return replace(page, pixels=blurring(blur, page.pixels.shape[:2]).of_image(page.pixels))
+
+    def of_stack(planes: Sequence[NDArray]) -> Iterator[NDArray]:
+        return blurring(blur, (len(planes), *planes[0].shape[:2])).of_stack(planes)
+
+    def deep(page: Page) -> Page:
+        pixels = next(results)
+        gap = ~np.isfinite(pixels)
+        return replace(page, pixels=to_type(np.where(gap, page.pixels, pixels), page.pixels.dtype))
+
+    if not blur.has_depth:
+        return flat
+    results = along_depth(of_stack, read, along)
+    return deep
 
 
 def spoilt(
@@ -87,12 +128,15 @@ def spoilt(
     return page
 
 
-def check_options(
-    noise: float | str | None = None, missing: float | None = None, downscale: int | None = None
-) -> None:
-    if not given(noise=noise, missing=missing, downscale=downscale):
-        raise OptionError("give `noise`, `missing` or `downscale`")
+def checked_options(
+    noise: float | str | None = None, missing: float | None = None, downscale: int | None = None,
+    **ways: Any,
+) -> Blur | None:  # fmt: skip
+    """Gives the blur that `ways` state."""
+    if not given(noise=noise, missing=missing, downscale=downscale, **ways):
+        raise OptionError("give `noise`, `missing`, `downscale`, or a blur such as `gaussian`")
     parse_amount("noise", noise or 0)
     require_at_least(1, downscale=downscale)
     if missing is not None and not 0 <= missing <= 1:
         raise OptionError(f"`missing` must be from 0 to 1, not {missing}")
+    return blur_from(**ways)

@@ -1,17 +1,13 @@
-from collections.abc import Callable, Iterator
-from dataclasses import replace
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from sparsecli.api.files import shipped
-from sparsecli.api.planes import Planes
+from sparsecli.api.planes import Planes, filtered, in_groups
 from sparsecli.errors import OptionError, require_at_least, require_positive
 from sparsecli.imaging.axes import PlaneAxes, is_deep, volumes
 from sparsecli.imaging.pixels import data_range_of, in_units
-from sparsecli.io import gaps
 from sparsecli.io.image import Page
 from sparsecli.noise.detector import Detector
 from sparsecli.noise.jpeg import Quantisation
@@ -92,15 +88,10 @@ def denoise(
         offset=offset, jpeg_quality=jpeg_quality, method=method, dictionary=dictionary,
         data_range=data_range, seed=seed, along=planes.along,
     )  # fmt: skip
-
-    def cleaned(page: Page, clean: Callable[[NDArray], NDArray]) -> Page:
-        return gaps.around_transparency(page, lambda x: replace(x, pixels=clean(x.pixels)))
-
     with threads(jobs):
         if not spans_planes(denoiser, planes.along):
-            return planes.each(lambda page, _: cleaned(page, denoiser))
-        results = denoised_planes(denoiser, planes.pages.__getitem__, planes.along)
-        return planes.joined(cleaned(page, lambda _: next(results)) for page in planes.pages)
+            return planes.each(lambda page, _: filtered(page, denoiser))
+        return planes.holding(denoised_planes(denoiser, planes.pages.__getitem__, planes.along))
 
 
 def spans_planes(denoiser: Denoiser, along: PlaneAxes) -> bool:
@@ -112,18 +103,11 @@ def denoised_planes(
 ) -> Iterator[NDArray]:
     """The pixels of each page in turn, with NaN in its gaps. Each channel is a stack of its own."""
     channels = volumes(along)
-    owners = np.argsort(channels, axis=None) // channels[0].size
 
-    def plane(numbers: NDArray, at: int) -> NDArray:
-        return gaps.as_filtered(read(int(numbers.flat[at])))
+    def work(planes: Sequence[NDArray]) -> Iterator[NDArray]:
+        return denoise_stack(denoiser, Stack(planes.__getitem__, channels[0].shape))
 
-    running: dict[int, Iterator[NDArray]] = {}
-    for number, channel in enumerate(owners):
-        numbers = channels[channel]
-        if number == numbers[0, 0]:
-            stack = Stack(partial(plane, numbers), numbers.shape)
-            running[channel] = denoise_stack(denoiser, stack)
-        yield next(running.pop(channel) if number == numbers[-1, -1] else running[channel])
+    return in_groups(work, read, channels.reshape(len(channels), -1))
 
 
 def denoiser_for(

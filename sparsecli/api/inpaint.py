@@ -10,15 +10,24 @@ from sparsecli.errors import SparsecliError, require_at_least
 from sparsecli.imaging.axes import plane_axes, split
 from sparsecli.imaging.pixels import as_image, data_range_of, in_units, size_of
 from sparsecli.io.conversions import straight_alpha
+from sparsecli.io.gaps import as_filtered, hidden_in
 from sparsecli.io.image import Page, split_alpha
 from sparsecli.patches import dictionaries
 from sparsecli.records.kinds import Dictionary
 from sparsecli.restoration import masks
+from sparsecli.restoration.hot_pixels import hot
 from sparsecli.restoration.inpainting import METHODS
 from sparsecli.restoration.inpainting.holes import repair
+from sparsecli.restoration.inpainting.places import deep_in
+from sparsecli.restoration.inpainting.unrolled import UnrolledFiller
 from sparsecli.runtime.feedback import listener
 from sparsecli.runtime.options import choose, given, refuse
 from sparsecli.runtime.parallel import threads
+
+# A hole shows as a smudge if some of it is further than this from any known pixel.
+_WIDE = 12
+# Repaired alpha that is within this share of clear, or of opaque, becomes quite so.
+_HAZE = 0.04
 
 
 def inpaint(
@@ -35,6 +44,7 @@ def inpaint(
     dictionary: Dictionary | NDArray | None = None,
     data_range: float | None = None,
     axes: str | None = None,
+    seed: int = 0,
     jobs: int | None = None,
 ) -> NDArray:
     """Repair pixels from those around them. All other pixels stay bit for bit.
@@ -56,11 +66,12 @@ def inpaint(
     mask_alpha : bool
         The last channel is alpha: select where it is under half, and make that opaque.
     hot_pixels : bool
-        Select lone pixels that are far brighter or darker than their neighbours.
+        Select lone pixels, and dots of one colour, that stand far out from their neighbours.
     dilate : int
         Grow the selection by this many rows and columns.
-    method : "unrolled" or "patch", optional
-        Left out, it is the one that suits `dictionary`, or else "unrolled".
+    method : "unrolled", "patch" or "texture", optional
+        Left out, it is the one that suits `dictionary`, or else "unrolled". "texture" fills wide
+        holes with patches from around them, and so invents content.
     dictionary : Dictionary or (n_atoms, n_features) array, optional
         In place of the shipped one.
     data_range : float, optional
@@ -68,6 +79,8 @@ def inpaint(
     axes : str, optional
         A letter of T, Z, C, Y, X and S for each axis, as in 'ZYX'. Each plane is repaired alone.
         The last of two or four samples along S is alpha.
+    seed : int
+        For the search of "texture".
     jobs : int, optional
         The number of threads. It never changes the result.
 
@@ -92,7 +105,7 @@ def inpaint(
         page = repaired(
             page, drawn[number], invert_mask=invert_mask, mask_color=mask_color,
             color_tolerance=color_tolerance, mask_alpha=mask_alpha, hot_pixels=hot_pixels,
-            dilate=dilate, method=method, dictionary=dictionary, data_range=data_range,
+            dilate=dilate, method=method, dictionary=dictionary, data_range=data_range, seed=seed,
         )  # fmt: skip
         return Page(page.samples()) if mask_alpha and axes is None else page
 
@@ -114,7 +127,7 @@ def repaired(
     page: Page, mask: NDArray | None, *, invert_mask: bool = False, mask_color: str | None = None,
     color_tolerance: float | str | None = None, mask_alpha: bool = False, hot_pixels: bool = False,
     dilate: int = 0, method: str | None = None, dictionary: Any = None,
-    data_range: float | None = None,
+    data_range: float | None = None, seed: int = 0,
 ) -> Page:  # fmt: skip
     """One plane, with the options of `inpaint`."""
     require_at_least(0, dilate=dilate)
@@ -132,21 +145,43 @@ def repaired(
     if own is not None:
         own = dictionaries.for_task(own, "inpaint", filler.is_unrolled, pixels.shape[2])
     holes = np.zeros(pixels.shape[:2], bool) if mask is None else _drawn(mask, pixels) ^ invert_mask
+    hidden = None if (unseen := hidden_in(page)) is None else unseen[..., 0]
     if mask_color is not None:
         white = data_range_of(pixels, data_range, "`mask_color`")
         tolerance = in_units("color_tolerance", color_tolerance or 0, pixels, data_range)
-        holes |= masks.of_color(pixels, masks.parse_color(mask_color), white, tolerance)
+        holes |= masks.of_color(as_filtered(page), masks.parse_color(mask_color), white, tolerance)
     if mask_alpha and alpha is not None:
         opaque = 1.0 if alpha.dtype.kind in "fb" else data_range or np.iinfo(alpha.dtype).max
         holes |= alpha < opaque / 2
     if hot_pixels:
-        holes |= masks.hot(pixels)
-    holes = repair(pixels, holes, dilate, lambda: filler(own or shipped(filler.shipped)))
-    if mask_alpha and alpha is not None:
-        alpha = alpha.copy()
-        alpha[holes] = opaque
-    listener().found(method=method, repaired=int(np.count_nonzero(holes)))
+        holes |= hot(as_filtered(page))
+    has_nan = pixels.dtype.kind == "f" and np.isnan(pixels.min())
+    damaged = holes | np.isnan(pixels).any(axis=2) if has_nan else holes
+    if dilate:
+        holes = damaged = masks.dilated(damaged, dilate)
+    if damaged.any():
+        repair(pixels, holes, hidden, lambda: filler(own or shipped(filler.shipped)), seed)
+        if alpha is not None:
+            alpha = (
+                np.where(damaged, opaque, alpha).astype(alpha.dtype)
+                if mask_alpha
+                else _mended(alpha, damaged)
+            )
+    wide = deep_in(damaged, _WIDE) is not None
+    listener().found(method=method, repaired=int(np.count_nonzero(damaged)), wide_holes=wide)
     return replace(page, pixels=pixels, alpha=alpha)
+
+
+def _mended(alpha: NDArray, holes: masks.Mask) -> NDArray:
+    if holes.all():
+        return alpha
+    ends = alpha[~holes].min(), alpha[~holes].max()
+    mended = np.where(holes, ends[0], alpha)
+    if ends[0] < ends[1]:
+        repair(mended[..., None], holes, None, lambda: UnrolledFiller(shipped("inpaint")))
+        for end in ends:
+            mended[holes & (np.abs(mended - float(end)) < _HAZE * float(ends[1]))] = end
+    return mended
 
 
 def _drawn(mask: NDArray, image: NDArray) -> masks.Mask:

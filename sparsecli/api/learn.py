@@ -108,7 +108,8 @@ def learn(
     checkpoint : str or path, optional
         Where the training of an unrolled model is saved, and resumed from.
     scale : int, optional
-        What a coupled model enlarges by.
+        What a model for `upscale` enlarges by: 2, 3 or 4. Left out, it is 2 for coupled, and all
+        three for unrolled.
     patch_size, stride, count, color_space, axes : optional
         For images, as in `extract`.
     dtype : {'float32', 'float64'}, optional
@@ -195,6 +196,8 @@ def method_of(options: Options) -> str:
         return options["method"]
     if "checkpoint" in options or getattr(options.get("init"), "method", None) == "unrolled":
         return "unrolled"
+    if "scale" in options and "task" not in options:
+        return "coupled"
     own = options.keys() - {"n_atoms"}
     return min(LEARNERS, key=lambda name: len(own - accepted(LEARNERS[name])))
 
@@ -232,7 +235,7 @@ def _continuing(start: Dictionary | None, own: Options) -> Options:
         return own
     if start.method != "unrolled":
         raise SparsecliError("`init` must be an unrolled model for `method='unrolled'`")
-    fixed = {key: start.options.get(key) for key in ("task", "steps", "n_atoms")}
+    fixed = {key: start.options.get(key) for key in ("task", "steps", "n_atoms", "scale")}
     if "task" in own and choose(TASKS, own["task"], "task").command == fixed["task"]:
         del fixed["task"]  # Other examples for the same command.
     refuse((key for key in fixed if own.get(key, fixed[key]) != fixed[key]), "with this `init`")

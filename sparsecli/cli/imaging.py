@@ -8,20 +8,24 @@ from pathlib import PurePath
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sparsecli.cli.contents import image_in
 from sparsecli.cli.outputs import Target
 from sparsecli.cli.settings import Settings
 from sparsecli.cli.tasks import MAIN, Notes, Request
 from sparsecli.cli.writing import Output, takes_stacks
+from sparsecli.imaging.dct import BLOCK_SIDE
 from sparsecli.io import gaps
 from sparsecli.io.conversions import to_depth, white_of
 from sparsecli.io.image import AXES, Image, Page
 from sparsecli.io.images import check_fits, lossless_format, write_image
 from sparsecli.io.storage import Draft
+from sparsecli.noise.jpeg import Quantisation
 from sparsecli.runtime.feedback import listener, listening
 from sparsecli.runtime.parallel import ordered_map
 
+WAY_TO_FLOATS = "give `depth='float'` and write a TIFF"
 # Takes a page, its number, and its range if that is known.
 Process = Callable[[Page, int, float | None], Page]
 # Each page, before and after.
@@ -40,6 +44,14 @@ def encoded(image: Image, target: Target, same_name: bool = False) -> bytes:
 
 def range_of(page: Page, settings: Settings) -> float | None:
     return settings.data_range or (None if page.pixels.dtype.kind == "f" else white_of(page))
+
+
+def quantisation_of(page: Page) -> Quantisation | None:
+    """A damaged table is as good as none."""
+    steps = np.array(page.hints.get("quantisation", [[]])[0])
+    if len(steps) != BLOCK_SIDE**2 or not steps.all():
+        return None
+    return Quantisation(steps, origin=page.hints["block_origin"])
 
 
 def at_depth(image: Image, settings: Settings) -> Image:
@@ -77,7 +89,12 @@ def _over_pages(facts: list[dict[str, Any]]) -> dict[str, Any]:
 
     Where the planes of a channel are worked on together, only the first of them has any.
     """
-    ways: dict[type, Callable] = {int: sum, float: np.median, str: lambda names: names[0]}
+    ways: dict[type, Callable] = {
+        bool: any,
+        int: sum,
+        float: np.median,
+        str: lambda names: names[0],
+    }
     overall = {
         key: ways[type(value)]([each[key] for each in facts if key in each])
         for key, value in facts[0].items()
@@ -120,6 +137,13 @@ class Conversion:
         depth = self.settings.depth
         finer = depth == "float" or (depth, page.pixels.dtype) == ("16", "u1")
         return to_depth(page, "float") if finer else page
+
+    def page(self, number: int) -> Page:
+        return self.unrounded(self.image.pages[number])
+
+    def holding(self, planes: Iterator[NDArray]) -> Pairs:
+        """With these as the pixels of each page in turn."""
+        return self.pairs(lambda page, *_: replace(page, pixels=next(planes)), in_turn=True)
 
     def pairs(self, process: Process, effect: Effect = "filters", in_turn: bool = False) -> Pairs:
         """Both pages of a pair are in the input's units."""

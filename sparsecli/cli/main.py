@@ -15,8 +15,9 @@ from sparsecli.errors import OptionError
 
 COMMANDS = {
     "denoise": "Remove noise from images.",
+    "deblur": "Undo a known blur in images and stacks.",
     "inpaint": "Repair scratches, text and missing pixels.",
-    "upscale": "Enlarge images two to four times.",
+    "upscale": "Enlarge images up to eight times.",
     "classify": "Learn to recognise images, and label new ones.",
     "extract": "Cut patches from images.",
     "preprocess": "Centre, normalise and whiten patches or images.",
@@ -25,7 +26,7 @@ COMMANDS = {
     "decode": "Rebuild patches or an image from codes.",
     "show": "Draw atoms or patches.",
     "info": "Describe a file.",
-    "degrade": "Add noise, drop pixels or shrink, for experiments.",
+    "degrade": "Blur, shrink, add noise or drop pixels, for experiments.",
     "compare": "Measure PSNR and SSIM.",
 }
 _USAGE, _CLOSED_PIPE = 2, 141

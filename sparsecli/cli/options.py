@@ -97,6 +97,11 @@ patch_options = together(
     number("stride", "Pixels from one patch to the next. Default: 1.", int),
     choice("color_space", [*COLOR_SPACES, "ycrcb"], "Default: rgb if any image has colour."),
 )
+sigma = click.option(
+    "--sigma",
+    metavar="S",
+    help="White noise in the file's own units, or like 10%. Default: the noise is estimated.",
+)
 dtype = choice("dtype", DTYPES, "Of the work and the result. Default: float32.")
 patch_count = click.option(
     "--count", type=_Count(), metavar="N|all", help="Patches to sample. Default: 200000."

@@ -84,3 +84,13 @@ def volumes(axes: PlaneAxes) -> NDArray:
     numbers = np.arange(math.prod(lengths)).reshape(lengths)
     numbers = np.moveaxis(numbers, deep, range(-len(deep), 0))
     return numbers.reshape(-1, *[*(lengths[at] for at in deep), 1, 1][:2])
+
+
+def columns(axes: PlaneAxes) -> NDArray | None:
+    """The numbers of the planes in each run along Z, or else along T: (runs, depth)."""
+    deep = [at for letter in "ZT" for at, (axis, n) in enumerate(axes) if axis == letter and n > 1]
+    if not deep:
+        return None
+    lengths = [length for _, length in axes]
+    numbers = np.arange(math.prod(lengths)).reshape(lengths)
+    return np.moveaxis(numbers, deep[0], -1).reshape(-1, lengths[deep[0]])

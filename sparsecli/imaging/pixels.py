@@ -60,6 +60,13 @@ def finite_bounds(image: NDArray) -> NDArray:
     return bounds
 
 
+def usable(values: NDArray) -> NDArray[np.bool_]:
+    """Finite, and not one of the huge values with which programs mark a gap."""
+    if values.dtype.kind != "f":
+        return np.ones(values.shape, bool)
+    return np.abs(values) < np.finfo(np.promote_types(values.dtype, np.float32)).max ** 0.8
+
+
 def type_range(dtype: DTypeLike) -> float:
     """What pixels are divided by. Floats keep their units."""
     return 2.0 ** (8 * np.dtype(dtype).itemsize) - 1 if np.dtype(dtype).kind in "ui" else 1.0

@@ -6,12 +6,18 @@ from PIL import Image
 
 from sparsecli.records.kinds import Matrix
 
+Box = tuple[float, float, float, float]
 
-def resize(planes: Matrix, height: int, width: int) -> Matrix:
-    """Resize (channels, height, width) planes, with antialiasing when they shrink."""
-    resized = (
-        Image.fromarray(plane).resize((width, height), Image.Resampling.BICUBIC) for plane in planes
-    )
+
+def resize(
+    planes: Matrix, height: int, width: int, box: Box | None = None,
+    kernel: Image.Resampling = Image.Resampling.BICUBIC,
+) -> Matrix:  # fmt: skip
+    """Resize (channels, height, width) planes, with antialiasing when they shrink.
+
+    `box` is the left, top, right and bottom of the part to show.
+    """
+    resized = (Image.fromarray(plane).resize((width, height), kernel, box) for plane in planes)
     return np.stack([np.asarray(plane) for plane in resized])
 
 
@@ -26,10 +32,10 @@ def shrink(planes: Matrix, scale: int) -> Matrix:
     return resize(planes[:, : height * scale, : width * scale], height, width)
 
 
-def nearest(image: NDArray, size: tuple[int, ...], factor: float) -> NDArray:
+def nearest(image: NDArray, size: tuple[int, ...], factor: float | None = None) -> NDArray:
     """For (height, width, ...) labels, which must not be blended."""
     rows, columns = (
-        np.minimum((np.arange(new) + 0.5) / factor, old - 1).astype(int)
+        np.minimum((np.arange(new) + 0.5) / (factor or new / old), old - 1).astype(int)
         for new, old in zip(size, image.shape, strict=False)
     )
     return image[rows][:, columns]

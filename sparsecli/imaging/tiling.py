@@ -53,29 +53,32 @@ class Tile:
         (rows, down), (columns, across) = self._reach(0), self._reach(1)
         return np.pad(image[rows, columns], [down, across, *[(0, 0)] * (image.ndim - 2)], mirror)
 
-    def trim(self, seen: NDArray, scale: int = 1) -> NDArray:
-        """The inner part of an array laid out as `read` gives it, and `scale` times as large."""
+    def trim(self, seen: NDArray) -> NDArray:
+        """The inner part of an array laid out as `read` gives it."""
         window = []
         for axis, inner in enumerate(self.inner):
             outer, (before, _) = self._reach(axis)
             start = inner.start - outer.start + before
-            window.append(slice(start * scale, (start + inner.stop - inner.start) * scale))
+            window.append(slice(start, start + inner.stop - inner.start))
         return seen[tuple(window)]
 
 
 def tiles(size: tuple[int, ...], side: int, margin: int = 0, rim: int = 0) -> list[Tile]:
     """Equal tiles of at most `side`, whatever the number of threads."""
     cuts = (np.linspace(0, length, -(-length // side) + 1, dtype=int) for length in size[:2])
-    axes = [[slice(*pair) for pair in pairwise(each.tolist())] for each in cuts]
+    axes = [[slice(*pair) for pair in pairwise(ends.tolist())] for ends in cuts]
     return [Tile(size[:2], (rows, columns), margin, rim) for rows, columns in product(*axes)]
 
 
-def fill(out: NDArray, parts: list[Tile], make: Callable[[Tile], NDArray], scale: int = 1) -> None:
+def each(parts: list[Tile], work: Callable[[Tile], None]) -> None:
+    for done, _ in enumerate(ordered_map(work, parts), 1):
+        listener().progress(done, len(parts))
+
+
+def fill(out: NDArray, parts: list[Tile], make: Callable[[Tile], NDArray]) -> None:
     """Write to `out` the inner part of what `make` gives for each tile."""
 
     def write(tile: Tile) -> None:
-        window = tuple(slice(span.start * scale, span.stop * scale) for span in tile.inner)
-        out[window] = tile.trim(make(tile), scale)
+        out[tile.inner] = tile.trim(make(tile))
 
-    for done, _ in enumerate(ordered_map(write, parts), 1):
-        listener().progress(done, len(parts))
+    each(parts, write)

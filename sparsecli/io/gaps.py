@@ -18,6 +18,8 @@ from sparsecli.io.image import NODATA, Page
 from sparsecli.io.nodata import marked, marks_in
 
 _TILE_SIDE = 512
+# A pixel is all but hidden if its alpha is this share of one that is so near.
+_FAINT, _NEAR = 1 / 50, 4
 
 Work = Callable[[Page], Page]
 
@@ -45,13 +47,13 @@ def around_nodata(page: Page, work: Work, stand_in: float = np.nan) -> Page:
     done = _as_floats(page, marks, stand_in, work)
     gaps = ~np.isfinite(done.pixels)
     if not np.isfinite(page.pixels).all():  # The page's own NaN stays NaN.
-        gaps &= nearest(marks, gaps.shape[:2], len(gaps) / len(marks))
+        gaps &= nearest(marks, gaps.shape[:2])
     return marked(
         replace(done, pixels=to_type(np.where(gaps, 0, done.pixels), page.pixels.dtype)), gaps
     )
 
 
-def _hidden(page: Page) -> NDArray | None:
+def hidden_in(page: Page) -> NDArray | None:
     """Premultiplied colour is rightly black there."""
     if page.alpha is None or page.hints.get("premultiplied") or page.alpha.all():
         return None
@@ -60,7 +62,7 @@ def _hidden(page: Page) -> NDArray | None:
 
 def around_transparency(page: Page, work: Work) -> Page:
     """For work that moves no pixel. Hidden colour has no effect, and stays as it is."""
-    if (hidden := _hidden(page)) is None:
+    if (hidden := hidden_in(page)) is None:
         done = work(page)
     else:
         done = _as_floats(page, hidden, np.nan, work)
@@ -73,7 +75,7 @@ def around_transparency(page: Page, work: Work) -> Page:
 
 def as_filtered(page: Page) -> NDArray:
     """The pixels that work is given inside both `around_nodata` and `around_transparency`."""
-    found = [gaps for gaps in (marks_in(page), _hidden(page)) if gaps is not None and gaps.any()]
+    found = [gaps for gaps in (marks_in(page), hidden_in(page)) if gaps is not None and gaps.any()]
     if not found:
         return page.pixels
     pixels = page.pixels.astype(np.promote_types(page.pixels.dtype, np.float32))
@@ -83,16 +85,23 @@ def as_filtered(page: Page) -> NDArray:
 
 
 def with_colour_spread(page: Page) -> Page:
-    """For resampling, which brings hidden pixels to light: they take the colours around them."""
-    if (hidden := _hidden(page)) is None:
+    """For resampling, which brings hidden pixels to light: they take the colours around them.
+
+    So do those that are all but hidden, as if colour were multiplied by alpha.
+    """
+    if (alpha := page.alpha) is None or page.hints.get("premultiplied") or not np.ptp(alpha * 1):
         return page
 
     def spread(tile: tiling.Tile) -> NDArray:
         planes = np.moveaxis(tile.read(page.pixels), -1, 0).astype(np.float64)
-        finite, unseen = np.isfinite(planes), tile.read(hidden)[..., 0]
+        most = cover = tile.read(alpha)
+        for _ in range(2 * _NEAR):
+            wide = np.pad(most.T, [(1,), (0,)], "edge")
+            most = np.maximum.reduce([wide[:-2], wide[1:-1], wide[2:]])
+        finite, unseen = np.isfinite(planes), cover <= most * _FAINT
         filled = np.where(finite, bridged(planes.copy(), unseen | ~finite), planes)
         return to_type(np.moveaxis(filled, 0, -1), page.pixels.dtype)
 
     pixels = np.empty_like(page.pixels)
-    tiling.fill(pixels, tiling.tiles(pixels.shape, _TILE_SIDE, REACH), spread)
+    tiling.fill(pixels, tiling.tiles(pixels.shape, _TILE_SIDE, REACH + _NEAR), spread)
     return replace(page, pixels=pixels)

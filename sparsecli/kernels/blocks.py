@@ -106,5 +106,10 @@ def maximum(a: Vector, b: Vector | float) -> Vector:
 
 
 @inlined
+def minimum(a: Vector, b: Vector | float) -> Vector:
+    return if_greater(b, a, a, b)
+
+
+@inlined
 def clip(vector: Vector, bound: Vector | float) -> Vector:
-    return maximum(if_greater(bound, vector, vector, bound), splat(0) - bound)
+    return maximum(minimum(vector, bound), splat(0) - bound)

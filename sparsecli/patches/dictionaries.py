@@ -14,7 +14,7 @@ from sparsecli.patches.cutting import has_depth
 from sparsecli.records.kinds import CENTER, Dictionary, Layout, Matrix, Preprocessing
 from sparsecli.records.validation import require_in_range
 
-_PURPOSES = {"unrolled": "denoise or inpaint", "coupled": "upscale"}
+_PURPOSES = {"unrolled": "denoise, inpaint or upscale", "coupled": "upscale"}
 
 
 def as_dictionary(atoms: Any, dtype: DTypeLike | None = np.float32) -> Dictionary:
@@ -76,7 +76,7 @@ def for_images(dictionary: Dictionary, channels: int) -> Dictionary:
 
 
 def for_task(dictionary: Dictionary, task: str, unrolled: bool, channels: int) -> Dictionary:
-    """Check that a dictionary suits a method of denoising or inpainting."""
+    """Check that a dictionary suits a method of denoising, inpainting or upscaling."""
     if has_depth(dictionary.patch_shape):
         raise SparsecliError(f"a dictionary of cubes cannot be used to {task}; learn a flat one")
     if not unrolled:

@@ -18,6 +18,11 @@ _WINDOW = np.outer(*[np.kaiser(PATCH_SIDE, 2)] * 2).astype(np.float32)
 _ROWS_PER_BAND = (2 * _RADIUS + PATCH_SIDE) // STRIDE + 1
 
 
+def alternate_rows(height: int) -> NDArray[np.bool_]:
+    """The (height, 1) pixels of every other row of references. Groups reach far enough for all."""
+    return ((np.arange(height) + STRIDE // 2) // STRIDE % 2 == 1)[:, None]
+
+
 def regress(
     noisy: Matrix, guide: Matrix, size: int, ridge: NDArray, gain: NDArray | None = None,
     wanted: NDArray[np.bool_] | None = None, levels: Matrix | None = None,

@@ -1,22 +1,13 @@
-"""Which pixels to repair: masks as people draw them, a marker colour, and hot pixels."""
+"""Which pixels to repair: masks as people draw them, and a marker colour."""
 
 import re
-from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sparsecli.errors import OptionError, SparsecliError, verbatim
-from sparsecli.imaging import tiling
-from sparsecli.imaging.pixels import finite_bounds
-from sparsecli.noise.estimation import estimate_noise
 
 Mask = NDArray[np.bool_]
-_TILE_SIDE = 512
-# A hot pixel stands out from its neighbours by this many σ, and this share of the image's range.
-_HOT_SIGMAS, _HOT_SHARE = 5, 0.1
-# That range leaves out the extremes, and in an integer image a step of rounding is never enough.
-_RANGE_PERCENTILES, _LEAST_STEPS = (2, 98), 2
 # Half a step of the 8-bit values that a colour is given in.
 _COLOR_ROUNDING = 1 / 512
 
@@ -47,43 +38,6 @@ def of_color(image: NDArray, color: NDArray, white: float, tolerance: float) -> 
     for plane, value in zip(np.moveaxis(image, -1, 0), color * white, strict=False):
         chosen &= (plane >= value - reach) & (plane <= value + reach)
     return chosen
-
-
-def _stands_out(plane: NDArray, floor: float) -> Mask:
-    """Judged against the second most extreme neighbours, so that pairs are found too."""
-    # SciPy's `rank_filter` takes seven times as long.
-    wide = np.pad(plane.astype(np.float32), 1, "reflect")
-    highest = high = np.full(plane.shape, -np.inf, np.float32)
-    lowest = low = -high
-    for down, across in product(range(3), repeat=2):
-        if (down, across) != (1, 1):
-            other = wide[down : down + plane.shape[0], across : across + plane.shape[1]]
-            high, highest = np.maximum(high, np.minimum(highest, other)), np.maximum(highest, other)
-            low, lowest = np.minimum(low, np.maximum(lowest, other)), np.minimum(lowest, other)
-    with np.errstate(invalid="ignore"):
-        return np.maximum(plane - high, low - plane) > floor + (high - low)
-
-
-def hot(image: NDArray) -> Mask:
-    """Lone pixels that are far brighter or darker than all around them, in any channel."""
-    floors, step = [], max(1, max(image.shape[:2]) // _TILE_SIDE)
-    for channel in range(image.shape[2]):
-        plane = image[..., channel : channel + 1]
-        sample = plane[::step, ::step].astype(np.float64)
-        sample = sample[np.isfinite(sample)]
-        span = np.ptp(np.percentile(sample, _RANGE_PERCENTILES)) if sample.size else 0
-        bounds = finite_bounds(plane)
-        sigma = estimate_noise(plane, bounds).sigma if span else 0
-        rounding = 0 if image.dtype.kind == "f" else _LEAST_STEPS
-        floors.append(max(_HOT_SIGMAS * sigma, _HOT_SHARE * span, rounding))
-
-    def find(tile: tiling.Tile) -> Mask:
-        planes = np.moveaxis(tile.read(image), -1, 0)
-        return np.logical_or.reduce(list(map(_stands_out, planes, floors)))
-
-    found = np.empty(image.shape[:2], bool)
-    tiling.fill(found, tiling.tiles(image.shape, _TILE_SIDE, 1), find)
-    return found
 
 
 def dilated(mask: Mask, distance: int) -> Mask:

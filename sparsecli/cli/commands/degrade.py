@@ -4,17 +4,20 @@ from typing import Any
 import click
 import numpy as np
 
-from sparsecli.api.degrade import check_options, spoilt
+from sparsecli.api.degrade import blurrer, checked_options, spoilt
 from sparsecli.cli import options
 from sparsecli.cli.batch import Batch
+from sparsecli.cli.blurs import blur_options, with_kernel
 from sparsecli.cli.imaging import Conversion, Pairs
 from sparsecli.cli.outputs import IMAGE, PICTURE
 from sparsecli.cli.settings import Settings
 from sparsecli.cli.tasks import MAIN, Files, Request
 from sparsecli.errors import OptionError
+from sparsecli.imaging.blurs import Blur
 from sparsecli.imaging.degrading import missing_pixels
 from sparsecli.io.image import Page
 from sparsecli.io.images import write_image
+from sparsecli.io.stacks import axes_of
 from sparsecli.runtime.options import given
 
 
@@ -23,6 +26,7 @@ from sparsecli.runtime.options import given
     "sparsecli degrade photo.png --missing 0.5 --save-mask mask.png -o holes.png",
     images=True,
 )
+@blur_options
 @click.option(
     "--noise",
     metavar="S",
@@ -34,17 +38,21 @@ from sparsecli.runtime.options import given
 def degrade(batch: Batch, save_mask: str | None, **chosen: Any) -> None:
     """Spoil images in known ways, to test what restores them.
 
+    A blur comes first, then shrinking, noise and missing pixels.
     The n-th input, counted from 0, is drawn with the seed plus n.
     """
     chosen = given(**chosen)
     if save_mask and "missing" not in chosen:
         raise OptionError("--save-mask has no effect without --missing; leave it out")
-    check_options(**chosen)
+    blur = checked_options(**with_kernel(batch, chosen))
     sides = {"save_mask": (save_mask, PICTURE)}
-    batch.each(partial(_degrade, batch.settings, chosen), IMAGE, batch.inputs(sides=sides), sides)
+    work = partial(_degrade, batch.settings, chosen, blur)
+    batch.each(work, IMAGE, batch.inputs(sides=sides), sides)
 
 
-def _degrade(settings: Settings, chosen: dict[str, Any], request: Request) -> Files:
+def _degrade(
+    settings: Settings, chosen: dict[str, Any], blur: Blur | None, request: Request
+) -> Files:
     seed, factor = settings.seed + request.index, chosen.get("downscale", 1)
     sizes: list[tuple[int, ...]] = []
 
@@ -54,7 +62,7 @@ def _degrade(settings: Settings, chosen: dict[str, Any], request: Request) -> Fi
         return missing_pixels(size, chosen["missing"], seed)
 
     def process(page: Page, number: int, white: float | None) -> Page:
-        return spoilt(page, number, chosen.get("noise"), factor, white, seed)
+        return spoilt(blurred(page), number, chosen.get("noise"), factor, white, seed)
 
     def with_holes(pairs: Pairs) -> Pairs:
         for old, new in pairs:
@@ -63,7 +71,9 @@ def _degrade(settings: Settings, chosen: dict[str, Any], request: Request) -> Fi
             yield old, new
 
     conversion = Conversion.of(request, settings)
-    pairs = conversion.pairs(process, "resamples" if factor > 1 else "filters")
+    is_deep = bool(blur and blur.has_depth)
+    blurred = blurrer(blur, conversion.page, axes_of(conversion.image))
+    pairs = conversion.pairs(process, "resamples" if factor > 1 else "filters", in_turn=is_deep)
     files: Files = {MAIN: conversion.written(with_holes(pairs) if "missing" in chosen else pairs)}
     if target := request.targets.get("save_mask"):
         sizes = sizes[:1] if len(set(sizes)) == 1 else sizes

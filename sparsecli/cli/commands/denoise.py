@@ -9,7 +9,7 @@ from sparsecli.api.denoise import denoised_planes, denoiser_for, spans_planes
 from sparsecli.cli import options
 from sparsecli.cli.batch import Batch
 from sparsecli.cli.contents import blank_for, image_in, load_dictionary
-from sparsecli.cli.imaging import Conversion, Pairs, range_of
+from sparsecli.cli.imaging import WAY_TO_FLOATS, Conversion, Pairs, quantisation_of, range_of
 from sparsecli.cli.inputs import is_folder
 from sparsecli.cli.outputs import ARCHIVED, FORMAT_OF_SUFFIX, IMAGE, PICTURE, Target
 from sparsecli.cli.settings import Settings
@@ -17,7 +17,6 @@ from sparsecli.cli.tasks import MAIN, Files, Notes, Request, notes
 from sparsecli.cli.writing import Output
 from sparsecli.errors import OptionError
 from sparsecli.imaging.axes import PlaneAxes
-from sparsecli.imaging.dct import BLOCK_SIDE
 from sparsecli.imaging.pixels import data_range_of
 from sparsecli.io.archives import write_archive
 from sparsecli.io.conversions import to_depth, to_rgb
@@ -25,7 +24,6 @@ from sparsecli.io.image import AXES, RESOLUTION, Image, Page
 from sparsecli.io.images import format_named, write_image
 from sparsecli.io.names import suffix_of
 from sparsecli.io.stacks import axes_of
-from sparsecli.noise.jpeg import Quantisation
 from sparsecli.restoration.denoising import METHODS
 from sparsecli.restoration.denoising.denoiser import Denoiser
 from sparsecli.restoration.denoising.preview import (
@@ -44,11 +42,7 @@ from sparsecli.runtime.options import given, refuse
     "sparsecli denoise photo.jpg --preview strengths.png",
     images=True,
 )
-@click.option(
-    "--sigma",
-    metavar="S",
-    help="White noise in the file's own units, or like 10%. Default: the noise is estimated.",
-)
+@options.sigma
 @options.number("strength", "Scales the noise that is removed. Default: 1.")
 @options.number("chroma", "Scales --strength for colour noise. Default: 1.")
 @options.number("gain", "A known detector: the variance is G · (value − O) + S².", metavar="G")
@@ -96,8 +90,8 @@ class _Work:
     def _denoiser(self, page: Page, white: float | None, along: PlaneAxes = ()) -> Denoiser:
         stated = self.chosen.keys() & {"sigma", "gain", "jpeg_quality"}
         return denoiser_for(
-            page.pixels, data_range=white, way_to_floats="give `depth='float'` and write a TIFF",
-            quantisation=None if stated else _quantisation_of(page), along=along, **self.chosen,
+            page.pixels, data_range=white, way_to_floats=WAY_TO_FLOATS,
+            quantisation=None if stated else quantisation_of(page), along=along, **self.chosen,
         )  # fmt: skip
 
     def _preview(self, image: Image, target: Target) -> bytes:
@@ -123,8 +117,7 @@ class _Work:
             denoiser := self._denoiser(first, range_of(first, self.settings), along), along
         ):
             return conversion.pairs(alone)
-        planes = denoised_planes(denoiser, lambda at: conversion.unrounded(image.pages[at]), along)
-        return conversion.pairs(lambda page, *_: replace(page, pixels=next(planes)), in_turn=True)
+        return conversion.holding(denoised_planes(denoiser, conversion.page, along))
 
     def files(self, request: Request) -> Files:
         conversion = Conversion.of(request, self.settings, "residual")
@@ -142,14 +135,6 @@ class _Work:
             else:
                 files["save_dictionary"] = write_archive(learned)
         return files
-
-
-def _quantisation_of(page: Page) -> Quantisation | None:
-    """A damaged table is as good as none."""
-    steps = np.array(page.hints.get("quantisation", [[]])[0])
-    if len(steps) != BLOCK_SIDE**2 or not steps.all():
-        return None
-    return Quantisation(steps, origin=page.hints["block_origin"])
 
 
 def _with_residual(pairs: Pairs, conversion: Conversion, files: Files) -> Pairs:

@@ -29,6 +29,7 @@ _SELECTIONS = {"mask_color", "mask_alpha", "hot_pixels"}
 
 @options.command(
     "sparsecli inpaint old.png --mask scratches.png -o fixed.png",
+    "sparsecli inpaint old.png --mask scratches.png --method texture -o fixed.png",
     "sparsecli inpaint photos/ --hot-pixels --out-dir fixed/",
     images=True,
 )
@@ -41,7 +42,7 @@ _SELECTIONS = {"mask_color", "mask_alpha", "hot_pixels"}
     help="How far off --mask-color may be, or like 10%. Default: 0, or 15% in a JPEG.",
 )
 @options.switch("mask_alpha", "Repair transparent pixels, and make them opaque.")
-@options.switch("hot_pixels", "Repair lone pixels that are stuck bright or dark.")
+@options.switch("hot_pixels", "Repair stuck pixels, and the coloured dots that they make.")
 @options.number("dilate", "Also repair this many pixels around the damage.", int)
 @options.choice("method", METHODS, "Default: unrolled, or the method that suits -d.")
 @options.file("-d", "--dictionary", help="A dictionary or an unrolled model of your own.")
@@ -88,11 +89,19 @@ def _inpaint(
         chosen = {"color_tolerance": _LOSSY_TOLERANCE} | chosen
 
     def process(page: Page, number: int, white: float | None) -> Page:
-        return repaired(page, masks[number] if masks else None, **chosen, data_range=white)
+        return repaired(
+            page, masks[number] if masks else None, **chosen, data_range=white, seed=settings.seed
+        )
 
     data = conversion.written(conversion.pairs(process, "repairs" if selects else "fills gaps"))
     if not notes().facts["repaired"]:
         notes().warn("nothing was selected for repair, so this is a copy")
+    if (
+        selects
+        and notes().facts["wide_holes"]
+        and not (chosen.get("method") or chosen["dictionary"])
+    ):
+        notes().warn("a wide hole was filled smoothly; --method texture invents detail for it")
     if format_named(format_for(image, request.targets[MAIN])).lossy and data is not request.data:
         notes().warn("JPEG is lossy, so the known pixels change a little; write PNG to keep them")
     return {MAIN: data}

@@ -41,7 +41,7 @@ Data = sparsecli.Patches | Sequence[NDArray]
     stacks=True,
 )
 @options.choice("method", LEARNERS, "Default: online, or the method that takes the options.")
-@options.number("n_atoms", "Default: 256; for pca and ica the rank; for unrolled 64 a step.", int)
+@options.number("n_atoms", "Default: 256; for pca and ica the rank; for unrolled, per step.", int)
 @options.coding_options(SOLVERS)
 @options.number("hold_out", "The share of patches to set aside, and record the objective on.")
 @options.number("iterations", "Updates of the dictionary.", int)
@@ -49,9 +49,9 @@ Data = sparsecli.Patches | Sequence[NDArray]
 @options.number("learning_rate", "The step of sgd and unrolled.")
 @click.option("--init", type=options.FILE, metavar="patches|dct|FILE", help="The first atoms.")
 @options.choice("task", TASKS, "What unrolled trains for. Default: denoise.")
-@options.number("steps", "The thresholding steps of an unrolled model. Default: 12.", int)
+@options.number("steps", "The thresholding steps of an unrolled model.", int)
 @options.file("--checkpoint", help="Where unrolled saves and resumes. Default: OUTPUT.checkpoint.")
-@options.number("scale", "What a coupled model enlarges by. Default: 2.", int, "2|3|4")
+@options.number("scale", "What a model enlarges by. Default: 2; for unrolled, all.", int, "2|3|4")
 @options.patch_options
 @options.patch_count
 @options.dtype

@@ -12,17 +12,32 @@ from sparsecli.cli.imaging import Conversion
 from sparsecli.cli.outputs import IMAGE
 from sparsecli.cli.settings import Settings
 from sparsecli.cli.tasks import MAIN, Files, Request
+from sparsecli.restoration.upscaling import METHODS
+from sparsecli.restoration.upscaling.sizes import check_wish
+from sparsecli.runtime.options import given
 
 
-@options.command("sparsecli upscale photo.png --scale 3 -o large.png", images=True)
-@click.option("--scale", type=int, metavar="2|3|4", help="Default: 2, or that of -d.")
-@options.file("-d", "--dictionary", help="A model from learn --method coupled.")
-def upscale(batch: Batch, scale: int | None, dictionary: str | None) -> None:
+@options.command(
+    "sparsecli upscale photo.png --scale 3 -o large.png",
+    "sparsecli upscale photo.png --size 800x -o wide.png",
+    images=True,
+)
+@options.number("scale", "Above 1, up to 8. Default: 2, or that of -d.")
+@click.option(
+    "--size", metavar="WIDTHxHEIGHT", help="In place of --scale. One side may be left out."
+)
+@options.choice("method", METHODS, "Default: unrolled, or the method that suits -d.")
+@options.file("-d", "--dictionary", help="A model from learn --task upscale or --method coupled.")
+def upscale(batch: Batch, dictionary: str | None, **chosen: Any) -> None:
     """Enlarge images with sharper detail than interpolation gives."""
-    own = load_dictionary(
-        batch, dictionary, lambda own: sparsecli.upscale(blank_for(None), scale, dictionary=own)
-    )
-    chosen = {"scale": scale or (own.options["scale"] if own else 2), "dictionary": own}
+    check_wish(chosen["scale"], chosen["size"])
+
+    def rehearse(own: sparsecli.Dictionary | None) -> None:
+        if own is not None:
+            tried = {"method": chosen["method"], "dictionary": own}
+            sparsecli.upscale(blank_for(own), chosen["scale"], **tried)
+
+    chosen = given(**chosen, dictionary=load_dictionary(batch, dictionary, rehearse))
     batch.each(partial(_upscale, batch.settings, chosen), IMAGE, batch.inputs())
 
 

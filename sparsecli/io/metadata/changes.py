@@ -61,7 +61,7 @@ def _without(tags: list[Tag], codes: Container[int], lost: list[str]) -> list[Ta
 
 def _moved(page: Page, move: Move) -> Page:
     def resolution(old: tuple, _: list[str]) -> tuple:
-        return *move.pair(old[0] * move.factor, old[1] * move.factor), old[2]
+        return *move.pair(old[0] * move.factors[0], old[1] * move.factors[1]), old[2]
 
     def axes(text: str, lost: list[str]) -> str:
         return ome.moved(text, move, lost) if ome.describes(text) else imagej.moved(text, move)
@@ -76,8 +76,8 @@ def _moved(page: Page, move: Move) -> Page:
         return [(name, pixel_size(body) if name == "sCAL" else body) for name, body in kept]
 
     def pixel_size(body: bytes) -> bytes:
-        sides = move.pair(*(float(side) / move.factor for side in body[1:].split(b"\0")))
-        return body[:1] + b"%r\0%r" % sides
+        width, height = map(float, body[1:].split(b"\0"))
+        return body[:1] + b"%r\0%r" % move.pair(width / move.factors[0], height / move.factors[1])
 
     return _updated(page, {
         RESOLUTION: resolution, AXES: axes, TAGS: tags, CHUNKS: chunks,
@@ -99,18 +99,21 @@ def upright(page: Page, orientation: int | None = None) -> Page:
         return np.ascontiguousarray(array[::down, ::across])
 
     pixels, alpha = turned(page.pixels), None if page.alpha is None else turned(page.alpha)
-    move = Move(page.pixels.shape[:2], pixels.shape[:2], 1, transpose, down, across)
+    move = Move(page.pixels.shape[:2], pixels.shape[:2], (1, 1), transpose, down, across)
     return _moved(replace(page, pixels=pixels, alpha=alpha), move)
 
 
-def resampled(page: Page, resize: Callable[[NDArray], NDArray], factor: float) -> Page:
-    """`resize` makes pixels `factor` times as dense, over the same scene."""
+def resampled(
+    page: Page, resize: Callable[[NDArray], NDArray], factor: float | None = None
+) -> Page:
+    """`resize` gives the same scene in other pixels. If it crops, they are `factor` as dense."""
     pixels, alpha = resize(page.pixels), page.alpha
     if alpha is not None and page.hints.get("alpha_is_mask"):
         alpha = nearest(alpha, pixels.shape[:2], factor)
     elif alpha is not None:
         alpha = resize(alpha[..., None])[..., 0]
-    move = Move(page.pixels.shape[:2], pixels.shape[:2], factor)
+    before, after = page.pixels.shape[:2], pixels.shape[:2]
+    move = Move(before, after, (factor or after[1] / before[1], factor or after[0] / before[0]))
     page = replace(page, pixels=pixels, alpha=alpha).without("quantisation", "block_origin")
     return _moved(page, move)
 

@@ -56,20 +56,22 @@ def orientation(block: bytes) -> int:
 
 
 def _moved_tags(directory: Directory, move: Move) -> Iterable[Tag]:
-    sources: dict[int, int] = {}
+    sources: dict[int, tuple[int, float]] = {}
     for pair in _DENSITIES:
-        sources |= dict(zip(pair, move.pair(*pair), strict=True))
+        sources |= dict(zip(pair, zip(move.pair(*pair), move.factors, strict=True), strict=True))
     for tag in directory.tags:
         if tag.code == Base.Orientation and move.turns:
             yield Tag.of(tag.code, SHORT, 1)
         elif tag.code in _WIDTHS + _HEIGHTS:
             yield Tag.of(tag.code, LONG, move.after[tag.code in _WIDTHS])
         elif tag.code in sources:
-            source = directory.get(sources[tag.code]) or tag
-            yield Tag.of(tag.code, source.kind, source.numbers * float(move.factor))
+            code, factor = sources[tag.code]
+            source = directory.get(code) or tag
+            yield Tag.of(tag.code, source.kind, source.numbers * float(factor))
         elif tag.code in _SUBJECTS and 2 <= len(numbers := tag.numbers.tolist()) <= 4:
             # A centre, and then a diameter, or a width and a height.
-            extent = np.multiply(numbers[2:], move.factor)[:: -1 if move.transpose else 1]
+            extent = np.multiply(numbers[2:], move.factors[: len(numbers) - 2])
+            extent = extent[:: -1 if move.transpose else 1]
             yield Tag.of(tag.code, SHORT, np.clip([*move.point(*numbers[:2]), *extent], 0, 65535))
         else:
             yield tag

@@ -18,30 +18,30 @@ def moved(tags: list[Tag], move: Move, lost: list[str]) -> list[Tag]:
     """The corners of the image stay where they are on the map."""
     codes = (_PIXEL_SCALE, _TIE_POINTS, _TRANSFORM, _CAMERA_MODEL)
     values = {tag.code: tag.numbers.astype(float) for tag in tags if tag.code in codes}
-    others, factor = [tag for tag in tags if tag.code not in codes], move.factor
+    others, factors = [tag for tag in tags if tag.code not in codes], np.array(move.factors)
     if move.turns:
         lost += ["position on the map"] * bool(values)
         return others
     keys = [key for tag in tags if tag.code == _KEYS for key in tag.numbers.reshape(-1, 4).tolist()]
     # Where coordinates count from the first pixel's centre, that moves by so many old pixels.
-    centre_shift = (1 / factor - 1) / 2
-    shift = centre_shift if _PIXEL_IS_POINT in keys else 0
+    centre_shift = (1 / factors - 1) / 2
+    shift = centre_shift * (_PIXEL_IS_POINT in keys)
     if _TIE_POINTS in values:
         points = values[_TIE_POINTS].reshape(-1, 6)
         if _PIXEL_SCALE in values:
             points[:, 3:5] += shift * values[_PIXEL_SCALE][:2] * [1, -1]
         else:
             points[:, :2] -= shift
-        points[:, :2] *= factor
+        points[:, :2] *= factors
     if _PIXEL_SCALE in values:
-        values[_PIXEL_SCALE][:2] /= factor
+        values[_PIXEL_SCALE][:2] /= factors
     if _TRANSFORM in values:
         matrix = values[_TRANSFORM].reshape(4, 4)
-        matrix[:, 3] += shift * matrix[:, :2].sum(axis=1)
-        matrix[:, :2] /= factor
+        matrix[:, 3] += matrix[:, :2] @ shift
+        matrix[:, :2] /= factors
     if _CAMERA_MODEL in values:
-        values[_CAMERA_MODEL][_CENTRE] -= centre_shift
-        values[_CAMERA_MODEL][_CENTRE + _SCALES] *= factor
+        values[_CAMERA_MODEL][_CENTRE] -= centre_shift[::-1]
+        values[_CAMERA_MODEL][_CENTRE + _SCALES] *= np.tile(factors[::-1], 2)
     return others + [Tag.of(code, DOUBLE, np.ravel(each)) for code, each in values.items()]
 
 

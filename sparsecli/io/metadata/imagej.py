@@ -21,7 +21,7 @@ def describes(text: str) -> bool:
 def moved(text: str, move: Move) -> str:
     """The pixel size is the TIFF's resolution. Only the origin is given here, in pixels."""
     origin = r"(?m)^([xy]origin=)(.*)"
-    return re.sub(origin, lambda found: f"{found[1]}{float(found[2]) * move.factor}", text)
+    return re.sub(origin, lambda x: f"{x[1]}{float(x[2]) * move.factor(x[1][0])}", text)
 
 
 def revalued(text: str, black: float, gain: float, lost: list[str]) -> str:

@@ -6,11 +6,11 @@ T = TypeVar("T")
 
 
 class Move(NamedTuple):
-    """Transpose, step along rows and columns by `down` and `across`, and enlarge by `factor`."""
+    """Transpose, step along rows and columns by `down` and `across`, and enlarge by `factors`."""
 
     before: tuple[int, ...]  # height and width
     after: tuple[int, ...]
-    factor: float = 1
+    factors: tuple[float, float] = (1, 1)  # along x and y
     transpose: bool = False
     down: int = 1
     across: int = 1
@@ -24,11 +24,17 @@ class Move(NamedTuple):
         return (y, x) if self.transpose else (x, y)
 
     def point(self, x: float, y: float) -> tuple[float, float]:
-        x, y = self.pair(x * self.factor, y * self.factor)
+        x, y = self.pair(x * self.factors[0], y * self.factors[1])
         height, width = self.after
         return x if self.across > 0 else width - 1 - x, y if self.down > 0 else height - 1 - y
 
-    def length(self, old: int) -> int:
+    def factor(self, axis: str) -> float:
+        """Along the axis X or Y, in either case."""
+        return self.factors["xy".index(axis.lower())]
+
+    def length(self, old: int, axis: str) -> int:
         """Of a side of this page, or of another that is treated alike."""
-        known = dict(zip(self.pair(*self.before), self.after, strict=True))
-        return known.get(old) or int(round(old * self.factor, 6))
+        at = "yx".index(axis.lower())
+        if old == self.before[at]:
+            return self.pair(*self.after)[at]
+        return int(round(old * self.factor(axis), 6))

@@ -30,11 +30,15 @@ def _attribute(names: str) -> str:
 def moved(text: str, move: Move, lost: list[str]) -> str:
     """Every series is moved alike."""
 
+    def count(found: re.Match[str]) -> str:
+        return f"{found[1]}{move.length(int(found[2]), found[1][-3])}"
+
+    def spacing(found: re.Match[str]) -> str:
+        return f"{found[1]}{float(found[2]) / move.factor(found[1][-3])}"
+
     def resized(pixels: re.Match[str]) -> str:
-        tag = re.sub(_attribute("Size[XY]"), lambda x: f"{x[1]}{move.length(int(x[2]))}", pixels[0])
-        tag = re.sub(
-            _attribute("PhysicalSize[XY]"), lambda x: f"{x[1]}{float(x[2]) / move.factor}", tag
-        )
+        tag = re.sub(_attribute("Size[XY]"), count, pixels[0])
+        tag = re.sub(_attribute("PhysicalSize[XY]"), spacing, tag)
         return transposed(tag, "Size[XY]") if move.transpose else tag
 
     if "BinaryOnly" in text:

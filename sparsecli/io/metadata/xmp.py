@@ -26,11 +26,13 @@ def _values(names: str) -> str:
 
 def moved(packet: bytes, move: Move, lost: list[str]) -> bytes:
     def density(found: re.Match[str]) -> str:
-        value = (Fraction(found["value"]) * Fraction(move.factor)).limit_denominator()
+        factor = move.factor("Y" if "YResolution" in found["name"] else "X")
+        value = (Fraction(found["value"]) * Fraction(factor)).limit_denominator()
         return f"{found['name']}{found['gap']}{value.numerator}/{value.denominator}"
 
     def extent(found: re.Match[str]) -> str:
-        return f"{found['name']}{found['gap']}{int(float(found['value']) * move.factor)}"
+        axis = "Y" if re.search("Height|Top", found["name"]) else "X"
+        return f"{found['name']}{found['gap']}{move.length(int(float(found['value'])), axis)}"
 
     regions = f"{_IN_PIXELS}|{_IN_SHARES}" if move.turns else _IN_PIXELS
     text = without(packet.decode("latin-1"), regions, "XMP regions", lost)

@@ -1,30 +1,25 @@
-"""What a training task is: a way to spoil clean images, and the steps that suit undoing that."""
+"""What a training task is: a way to spoil clean images, and the model that suits undoing that."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import ClassVar
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sparsecli.imaging.color import mix, opponent_axes
 from sparsecli.imaging.windows import detailed_window
-from sparsecli.records.kinds import Matrix
+from sparsecli.kernels.simd import PATCH_SIDE, ROW_MULTIPLE
+from sparsecli.learners.unrolled import parameters
+from sparsecli.models.unrolled.stages import stages_of
+from sparsecli.models.unrolled.weights import layout_of
+from sparsecli.records.kinds import Dictionary, Matrix
+
+if TYPE_CHECKING:
+    from sparsecli.learners.unrolled.trainer import Trainer
 
 CROP, LEAST_CROP = 80, 64
-
-
-@dataclass(frozen=True)
-class Batch:
-    """Images are (channels, crops, height, width), in opponent colours, and maps lack the first."""
-
-    damaged: Matrix
-    clean: Matrix
-    # A squared error so small that lowering it further is not worth the model's capacity.
-    good_enough: float
-    holes: Matrix | None = None
-    levels: Matrix | None = None
-    spectra: Matrix | None = None
+State = Mapping[str, NDArray]
 
 
 class Task(ABC):
@@ -32,20 +27,47 @@ class Task(ABC):
 
     # The command that the model serves.
     command: ClassVar[str]
-    # The planes that a step's gate sees beside the codes.
-    gate_planes: ClassVar[int] = 0
     usual_steps: ClassVar[int]
+    usual_atoms: ClassVar[int]
+    atom_multiple: ClassVar[int]
+    patch_side: ClassVar[int]
+    # The factors at which it is given each image, and the side that those should have.
+    sizes: ClassVar[tuple[float, ...]]
+    crop: ClassVar[int]
 
     def __init__(self, images: list[Matrix], seed: int) -> None:
         self.images, self.seed, self.channels = images, seed, len(images[0])
-        self.side = min(CROP, *(min(image.shape[1:]) // 4 * 4 for image in images))
+        self.side = min(self.crop, *(min(image.shape[1:]) // 4 * 4 for image in images))
+
+    @abstractmethod
+    def trainer(self, steps: int, n_atoms: int, init: Dictionary | None, state: State) -> "Trainer":
+        """It goes on from a checkpoint's `state`, or from `init` if that is empty."""
+
+    @abstractmethod
+    def batch(self, iteration: int, count: int, rng: np.random.Generator) -> Any:
+        """As its trainer takes it."""
+
+
+class PatchTask(Task):
+    """One whose model thresholds 8×8 patches."""
+
+    usual_atoms, atom_multiple, patch_side = 64, ROW_MULTIPLE, PATCH_SIDE
+    sizes, crop = (1.0, 0.75, 0.5), CROP
+    # The planes that a step's gate sees beside the codes.
+    gate_planes: ClassVar[int] = 0
 
     @abstractmethod
     def layout(self, steps: int) -> NDArray:
         """As `stages_of` takes it."""
 
-    @abstractmethod
-    def batch(self, iteration: int, count: int, rng: np.random.Generator) -> Batch: ...
+    def trainer(self, steps: int, n_atoms: int, init: Dictionary | None, state: State) -> "Trainer":
+        from sparsecli.learners.unrolled.patch_trainer import PatchTrainer
+
+        if init is not None:
+            return PatchTrainer(state or parameters.parameters_of(init), layout_of(init))
+        layout, rng = self.layout(steps), np.random.default_rng(self.seed)
+        shape = (stages_of(layout), self.channels, n_atoms, self.gate_planes)
+        return PatchTrainer(state or parameters.first_parameters(*shape, rng), layout)
 
     def crops(self, count: int, rng: np.random.Generator) -> Matrix:
         """Clean, and with no mean."""

@@ -55,9 +55,9 @@ class Stage(NamedTuple):
         return np.add.outer(np.array(self.planes(channels)) * PATCH_AREA, range(PATCH_AREA)).ravel()
 
 
-def plain_layout(steps: int, channels: int) -> NDArray[np.int64]:
+def plain_layout(steps: int, channels: int, staggered: bool = False) -> NDArray[np.int64]:
     """Every step sees everything, at full size."""
-    return np.tile([1, channels, False], (steps, 1))
+    return np.tile([1, channels, staggered], (steps, 1))
 
 
 def stages_of(layout: NDArray) -> list[Stage]:

@@ -54,7 +54,8 @@ def layout_of(model: Dictionary) -> NDArray:
     layout = require_array(model.extras.get("layout", plain), plain.shape, "layout")
     allowed = (DIVISORS, (1, model.channels), (False, True))
     require(all(np.isin(*pair).all() for pair in zip(layout.T, allowed, strict=True)), "layout")
-    require(model.options.get("task") != "inpaint" or np.array_equal(layout, plain), "layout")
+    whole = np.array_equal(layout[:, :2], plain[:, :2])
+    require(whole or model.options.get("task") != "inpaint", "layout")
     return layout
 
 

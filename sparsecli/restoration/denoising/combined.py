@@ -4,7 +4,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsecli.imaging.filling import blur
-from sparsecli.kernels.groups import STRIDE
 from sparsecli.records.kinds import Dictionary, Matrix
 from sparsecli.restoration import groups
 from sparsecli.restoration.denoising import unrolled
@@ -33,8 +32,7 @@ class Combined(unrolled.Unrolled):
         if not self._is_white:
             return guide
         share = _share_of_groups(guide[0])
-        # Groups reach far enough that every other row of references will do.
-        wanted = (share > 0) & ((np.arange(len(share)) + STRIDE // 2) // STRIDE % 2 == 1)[:, None]
+        wanted = (share > 0) & groups.alternate_rows(len(share))
         grouped = groups.regress(planes, guide, SIZE, self._variances, None, wanted, levels)
         return guide + share * (grouped - guide)
 

@@ -2,9 +2,10 @@
 
 from sparsecli.restoration.inpainting.holes import Filler
 from sparsecli.restoration.inpainting.patch import PatchFiller
-from sparsecli.restoration.inpainting.unrolled import UnrolledFiller
+from sparsecli.restoration.inpainting.unrolled import TextureFiller, UnrolledFiller
 
 METHODS: dict[str, type[Filler]] = {
     "patch": PatchFiller,
     "unrolled": UnrolledFiller,
+    "texture": TextureFiller,
 }

@@ -1,6 +1,6 @@
 """Inpainting: only where there are holes, and from coarse to fine where they are wide."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import ClassVar, Protocol
 
@@ -11,17 +11,19 @@ from sparsecli.errors import SparsecliError
 from sparsecli.imaging import tiling
 from sparsecli.imaging.color import mix, opponent_axes
 from sparsecli.imaging.filling import REACH, smooth_fill
-from sparsecli.imaging.pixels import to_type
+from sparsecli.imaging.pixels import to_type, usable
 from sparsecli.imaging.resampling import resize
 from sparsecli.records.kinds import Dictionary, Matrix
-from sparsecli.restoration.masks import Mask, dilated
+from sparsecli.restoration.inpainting.places import damaged_tiles, deep_in, regions
+from sparsecli.restoration.inpainting.wide import add_texture
+from sparsecli.restoration.masks import Mask
 from sparsecli.runtime.feedback import listener
 from sparsecli.runtime.parallel import ordered_map
 
 # A tile sees `_MARGIN` pixels of its neighbours, or at the image's edge `_RIM` of its mirror image.
-_TILE_SIDE, _MARGIN, _RIM = 256, 24, 12
-# Wide holes in touching cells of this side are filled together.
-_CELL = 32
+_MARGIN, _RIM = 16, 8
+# The least that a wide hole sees of its surroundings.
+_SURROUNDINGS = 48
 
 
 class Filler(Protocol):
@@ -29,6 +31,7 @@ class Filler(Protocol):
 
     shipped: ClassVar[str]  # the name of its default dictionary
     is_unrolled: ClassVar[bool]
+    adds_texture: ClassVar[bool]  # to wide holes, afterwards
 
     def __init__(self, dictionary: Dictionary) -> None: ...
 
@@ -37,45 +40,6 @@ class Filler(Protocol):
 
         The known values have no mean, and span 1.
         """
-
-
-def _around(mask: Mask, origin: tiling.Window) -> tiling.Window:
-    """The least window that holds what is set in `mask`, itself the part at `origin`."""
-    rows, columns = (np.flatnonzero(mask.any(axis=axis)) for axis in (1, 0))
-    top, left = origin[0].start, origin[1].start
-    bottom, right = top + rows[-1] + 1, left + columns[-1] + 1
-    return slice(top + rows[0], bottom), slice(left + columns[0], right)
-
-
-def _damaged_tiles(holes: Mask, margin: int, rim: int) -> list[tiling.Tile]:
-    windows = (tile.inner for tile in tiling.tiles(holes.shape, _TILE_SIDE))
-    tight = (_around(holes[window], window) for window in windows if holes[window].any())
-    return [tiling.Tile(holes.shape, window, margin, rim) for window in tight]
-
-
-def _deep(unknown: Mask) -> Mask | None:
-    """The pixels that no known one is near."""
-    deep = np.zeros(unknown.shape, bool)
-    found = False
-    for tile in _damaged_tiles(unknown, REACH, 0):
-        if (far := ~tile.trim(dilated(~tile.read(unknown), REACH))).any():
-            deep[tile.inner], found = far, True
-    return deep if found else None
-
-
-def _regions(deep: Mask) -> Iterator[tiling.Tile]:
-    """A tile around each wide hole, with surroundings to match its size."""
-    from scipy.ndimage import find_objects, label
-
-    rows, columns = (np.arange(0, side, _CELL) for side in deep.shape)
-    cells = np.logical_or.reduceat(np.logical_or.reduceat(deep, columns, axis=1), rows, axis=0)
-    for down, across in find_objects(label(cells, np.ones((3, 3)))[0]):
-        box = (
-            slice(down.start * _CELL, down.stop * _CELL),
-            slice(across.start * _CELL, across.stop * _CELL),
-        )
-        window = _around(deep[box], box)
-        yield tiling.Tile(deep.shape, window, max(2 * _MARGIN, min(deep[window].shape) // 2), 0)
 
 
 def _from_half_size(image: NDArray, unknown: Mask, filler: Filler) -> NDArray:
@@ -116,34 +80,36 @@ def _repaired(image: NDArray, holes: Mask, filler: Filler, tile: tiling.Tile) ->
 
 def _fill_holes(image: NDArray, holes: Mask, filler: Filler) -> None:
     """Replace the pixels of `image` in `holes`, which are never read. The rest must be finite."""
-    if (deep := _deep(holes)) is not None:
-        for region in _regions(deep):
+    if (deep := deep_in(holes, REACH)) is not None:
+        for window in regions(deep):
+            region = tiling.Tile(
+                deep.shape, window, max(_SURROUNDINGS, min(deep[window].shape) // 2), 0
+            )
             coarse = region.trim(_from_half_size(region.read(image), region.read(holes), filler))
             np.copyto(image[region.inner], coarse, where=deep[region.inner][..., None])
         holes = holes & ~deep
-    parts = _damaged_tiles(holes, _MARGIN, _RIM)
+    parts = damaged_tiles(holes, _MARGIN, _RIM)
     repairs = ordered_map(partial(_repaired, image, holes, filler), parts)
     for done, (tile, values) in enumerate(zip(parts, repairs, strict=True), 1):
         image[tile.inner][holes[tile.inner]] = values
         listener().progress(done, len(parts))
 
 
-def repair(image: NDArray, holes: Mask, dilate: int, filler: Callable[[], Filler]) -> Mask:
-    """Fill `holes` and NaN, both grown by `dilate`, in place. Gives the pixels that changed."""
-    unusable = missing = None
-    if image.dtype.kind == "f" and not np.isfinite([image.min(), image.max()]).all():
-        unusable, missing = ~np.isfinite(image).all(axis=2), np.isnan(image).any(axis=2)
-    damaged = holes if missing is None else holes | missing
-    if dilate:
-        holes = damaged = dilated(damaged, dilate)
-    if not damaged.any():
-        return damaged
-    unknown = holes if unusable is None else holes | unusable
+def repair(
+    image: NDArray, holes: Mask, hidden: Mask | None, filler: Callable[[], Filler], seed: int = 0
+) -> None:
+    """Fill `holes` and NaN in place. Nothing is learned from `hidden` pixels, or huge values."""
+    unknown, missing = holes, np.False_
+    if not usable(np.array([image.min(), image.max()])).all():
+        unknown, missing = holes | ~usable(image).all(axis=2), np.isnan(image).any(axis=2)
     if unknown.all():
         raise SparsecliError("every pixel is to be repaired, so none is known; check the mask")
-    # Infinite values, and the other channels of a NaN, are no help, but they are not damage.
-    spared = np.s_[:0] if unusable is None else unusable & ~holes
+    if hidden is not None and not (unknown | hidden).all():
+        unknown = unknown | hidden
+    # These pixels, and the other channels of a NaN, are no help, but they are not damage.
+    spared = np.s_[:0] if unknown is holes else unknown & ~holes
     before = image[spared]
-    _fill_holes(image, unknown, filler())
+    _fill_holes(image, unknown, method := filler())
+    if method.adds_texture:
+        add_texture(image, holes | missing, unknown, seed)
     image[spared] = np.where(np.isnan(before), image[spared], before)
-    return damaged

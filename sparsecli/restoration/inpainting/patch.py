@@ -60,6 +60,7 @@ def reference(planes: Matrix, holes: Mask, dictionary: Dictionary) -> Matrix:
 class PatchFiller:
     shipped: ClassVar[str] = "patches"
     is_unrolled: ClassVar[bool] = False
+    adds_texture: ClassVar[bool] = False
 
     def __init__(self, dictionary: Dictionary) -> None:
         assert dictionary.patch_shape is not None

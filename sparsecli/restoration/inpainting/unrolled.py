@@ -1,21 +1,22 @@
 """Inpainting by an unrolled model, whose result is then refined from similar patches."""
 
-from itertools import product
 from typing import ClassVar
 
 import numpy as np
 
+from sparsecli.imaging.filling import blur
 from sparsecli.models.unrolled import Network
-from sparsecli.models.unrolled.stages import STRIDE, plain_layout, stages_of
+from sparsecli.models.unrolled.stages import stages_of
+from sparsecli.models.unrolled.weights import layout_of
 from sparsecli.records.kinds import Dictionary, Matrix
-from sparsecli.restoration.groups import regress
+from sparsecli.restoration.groups import alternate_rows, regress
 from sparsecli.restoration.masks import Mask
 
-_GROUP_ROUNDS, _GROUP_SIZE = 2, 24
+_GROUP_SIZE, _DETAILED_SHARE, _STRESS = 16, 0.4, 1.7
 # A variance, for planes whose known values span 1.
 _GROUP_RIDGE = 1e-3
 # The two estimates make different mistakes, so a blend beats either.
-_MODEL_SHARE, _GROUP_SHARE = 0.4, 0.6
+_GROUP_SHARE = np.float32(0.6)
 
 
 def reference(planes: Matrix, holes: Mask, model: Dictionary) -> Matrix:
@@ -31,12 +32,13 @@ def reference(planes: Matrix, holes: Mask, model: Dictionary) -> Matrix:
     names = ("analysis", "inner", "outer", "biases", "memory", "momenta")
     steps = zip(*(model.extras[name] for name in names), strict=True)
     atoms = np.split(model.atoms, len(model.extras["analysis"]))
-    stages = stages_of(plain_layout(len(atoms), len(planes)))
+    stages = stages_of(layout_of(model))
     start = current = previous = np.concatenate([planes, np.zeros((1, *holes.shape))])
     for step, (analysis, inner, outer, biases, memory, (inertia, anchor)) in enumerate(steps):
         excess, synthesis = np.zeros(start.shape), np.hstack([atoms[step], memory])
-        starts = zip(stages[step].offset, holes.shape, strict=True)
-        for top, left in product(*(range(first, side - 7, STRIDE) for first, side in starts)):
+        for top, left in zip(
+            *divmod(stages[step].corners(holes.shape), holes.shape[1]), strict=True
+        ):
             patch = np.s_[..., top : top + 8, left : left + 8]
             code = current[patch].ravel() @ analysis
             size = np.abs(code).mean()
@@ -48,18 +50,35 @@ def reference(planes: Matrix, holes: Mask, model: Dictionary) -> Matrix:
     return current[:-1]
 
 
+def _refined(first: Matrix, holes: Mask) -> Matrix:
+    """Two rounds, each on every other row of references, and only where there is detail."""
+    slopes = blur(np.square(np.gradient(first[0])).sum(axis=0), 2)
+    wanted = holes & (slopes >= np.quantile(slopes[::3, ::3], 1 - _DETAILED_SHARE))
+    even, ridge = alternate_rows(len(holes)), np.full(len(first), _GROUP_RIDGE)
+    grouped = regress(first, first, _GROUP_SIZE, ridge, wanted=wanted & even)
+    guide = np.where(holes, grouped, first)
+    # The few known pixels speak for the many around them, so what they add is amplified.
+    known = (~holes).astype(np.float32)
+    stressed = guide + _STRESS * known / (blur(known, 3) + 0.05) * (first - grouped)
+    grouped = regress(stressed, guide, _GROUP_SIZE, ridge, wanted=wanted & ~even)
+    return first + _GROUP_SHARE * holes * (grouped - first)
+
+
 class UnrolledFiller:
     shipped: ClassVar[str] = "inpaint"
     is_unrolled: ClassVar[bool] = True
+    adds_texture: ClassVar[bool] = False
 
     def __init__(self, dictionary: Dictionary) -> None:
         self._network, self._channels = Network(dictionary), dictionary.channels
 
     def __call__(self, planes: Matrix, holes: Mask) -> Matrix:
         parts = np.split(planes, len(planes) // self._channels)
-        first = refined = np.concatenate([self._network.inpaint(part, holes) for part in parts])
-        ridge = np.full(len(planes), _GROUP_RIDGE)
-        for _ in range(_GROUP_ROUNDS):
-            grouped = regress(refined, refined, _GROUP_SIZE, ridge, wanted=holes)
-            refined = np.where(holes, grouped, first)
-        return _MODEL_SHARE * first + _GROUP_SHARE * refined
+        first = np.concatenate([self._network.inpaint(part, holes) for part in parts])
+        return _refined(first, holes)
+
+
+class TextureFiller(UnrolledFiller):
+    """Its wide holes are then refilled with patches from around them; see `texture.py`."""
+
+    adds_texture = True

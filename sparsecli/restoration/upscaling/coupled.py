@@ -25,7 +25,7 @@ def _taper(scale: int) -> NDArray:
 
 
 def reference(grey: Matrix, model: Dictionary, scale: int) -> Matrix:
-    """The method on a (1, height, width) plane. The tests hold `Upscaler` to this.
+    """The method on a (1, height, width) plane. The tests hold `CoupledUpscaler` to this.
 
     A+ (Timofte, De Smet and Van Gool, 2014). Each centred patch x, in whichever of its eight
     turns matches an atom k best, adds the detail x Rₖ to the bicubic enlargement y. One step of
@@ -65,9 +65,15 @@ def _offsets(side: int, plane: Matrix) -> NDArray[np.int64]:
     return down * plane.shape[1] + across
 
 
-class Upscaler:
+class CoupledUpscaler:
+    reach, limits_halos = 10, False
+
+    @staticmethod
+    def shipped(scale: int) -> str:
+        return f"upscale-{scale}"
+
     def __init__(self, model: Dictionary, scale: int) -> None:
-        self._scale, self._side = scale, scale + 2 * OVERLAP
+        self.scale, self._side = scale, scale + 2 * OVERLAP
         shape = (len(model.atoms), SIDE**2, self._side**2)
         regressions = require_array(model.extras.get("regressions"), shape, "regressions")
         require(model.atoms.shape[1] == FEATURE_SIDE**2 and shape[0] <= coupled.MOST_ATOMS, "atoms")
@@ -82,7 +88,7 @@ class Upscaler:
         self._atoms = padded(parts.transpose(1, 0, 3, 2))
 
     def _detail(self, grey: Matrix) -> Matrix:
-        out = np.zeros([side * self._scale for side in grey.shape], np.float32)
+        out = np.zeros([side * self.scale for side in grey.shape], np.float32)
         plane = padded(grey, *(side + PATCH_SIDE - SIDE for side in grey.shape))
         rows, columns = np.indices([side - SIDE + 1 for side in grey.shape]).reshape(2, -1)
         corners, found = rows * plane.shape[1] + columns, np.empty(len(rows), np.uint16)
@@ -91,7 +97,7 @@ class Upscaler:
         choices = self._choices[found]
         # In this order each regression is fetched from memory once.
         order = np.argsort(choices, kind="stable")
-        top, left = ((each[order] + SIDE // 2) * self._scale - OVERLAP for each in (rows, columns))
+        top, left = ((each[order] + SIDE // 2) * self.scale - OVERLAP for each in (rows, columns))
         kernels.add_details(
             plane, corners[order], _offsets(SIDE, plane), choices[order], self._regressions,
             out.ravel(), top * out.shape[1] + left, _offsets(self._side, out), zeros(PATCH_AREA),
@@ -99,9 +105,10 @@ class Upscaler:
         return out
 
     def __call__(self, planes: Matrix) -> Matrix:
-        height, width = (side * self._scale for side in planes.shape[1:])
+        height, width = (side * self.scale for side in planes.shape[1:])
         large = resize(planes, height, width)
         greys = from_rgb(planes, "gray") if len(planes) == 3 else planes
         large += np.stack([self._detail(grey) for grey in greys])
         # Shrinking the result should give the input back.
-        return large + resize(planes - shrink(large, self._scale), height, width)
+        large += resize(planes - shrink(large, self.scale), height, width)
+        return large[:, (rim := self.reach * self.scale) : -rim, rim:-rim]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sparsecli.learners.unrolled.task import Batch
+from sparsecli.learners.unrolled.batches import Batch
 from sparsecli.learners.unrolled.tasks.real_noise import RealNoise
 from sparsecli.learners.unrolled.tasks.white_noise import WhiteNoise
 

@@ -5,10 +5,13 @@ from numpy.typing import NDArray
 
 from sparsecli.imaging.filling import smooth_fill
 from sparsecli.imaging.windows import log_uniform
-from sparsecli.learners.unrolled.task import Batch, Task
+from sparsecli.learners.unrolled.batches import Batch
+from sparsecli.learners.unrolled.task import PatchTask
 from sparsecli.models.unrolled.stages import plain_layout
 
 _SHARE_OF_STROKES = 0.55
+# A long model does better with more steps on half the patches.
+_STEPS_TO_STAGGER = 16
 # A squared error, where the image spans 255.
 _NEGLIGIBLE_ERROR = 10.0
 
@@ -35,11 +38,11 @@ def _random_holes(side: int, rng: np.random.Generator) -> NDArray[np.bool_]:
     return rng.random((side, side)) < min(rng.uniform(0.25, 1.0), rng.uniform(0.75, 0.92))
 
 
-class Holes(Task):
+class Holes(PatchTask):
     command, gate_planes, usual_steps = "inpaint", 1, 12
 
     def layout(self, steps: int) -> NDArray:
-        return plain_layout(steps, self.channels)
+        return plain_layout(steps, self.channels, steps >= _STEPS_TO_STAGGER)
 
     def batch(self, iteration: int, count: int, rng: np.random.Generator) -> Batch:
         holes = np.stack([_random_holes(self.side, rng) for _ in range(count)])

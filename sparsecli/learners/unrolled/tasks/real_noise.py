@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from sparsecli.imaging.color import mix, opponent_axes
 from sparsecli.imaging.dct import N_BANDS
 from sparsecli.imaging.pixels import finite_bounds
-from sparsecli.learners.unrolled.task import Batch
+from sparsecli.learners.unrolled.batches import Batch
 from sparsecli.learners.unrolled.tasks.white_noise import WhiteNoise
 from sparsecli.noise.estimation import estimate_noise
 from sparsecli.noise.simulation import random_shot

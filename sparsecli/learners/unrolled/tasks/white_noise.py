@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsecli.imaging.windows import log_uniform
-from sparsecli.learners.unrolled.task import Batch, Task
+from sparsecli.learners.unrolled.batches import Batch
+from sparsecli.learners.unrolled.task import PatchTask
 
 # Reduced steps see further, for a quarter and a sixteenth of the cost.
 _DIVISORS = (1, 2, 1, 4, 1, 2, 1, 1, 4, 1, 2, 1, 1)
@@ -16,7 +17,7 @@ NEGLIGIBLE_NOISE = 0.03
 _STRONG, _FAINT, _SHARE_OF_FAINT = (10, 70), (1, 10), 0.1
 
 
-class WhiteNoise(Task):
+class WhiteNoise(PatchTask):
     command, usual_steps = "denoise", len(_DIVISORS)
 
     def layout(self, steps: int) -> NDArray:

@@ -1,0 +1,51 @@
+"""The options that state a blur, and the file that may hold its kernel."""
+
+from typing import Any
+
+import click
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsecli.cli import options
+from sparsecli.cli.batch import Batch
+from sparsecli.cli.contents import opened
+from sparsecli.cli.tasks import Fetched
+from sparsecli.errors import SparsecliError
+from sparsecli.imaging.blurs import measured
+from sparsecli.io.archives import read_data
+from sparsecli.io.conversions import to_rgb
+from sparsecli.io.names import format_in
+from sparsecli.io.stacks import axes_of
+
+blur_options = options.together(
+    options.file("--kernel", help="The picture of a point, flat or a stack, centred on size // 2."),
+    click.option("--gaussian", metavar="S|SZ,SY,SX", help="The σ of a Gaussian blur."),
+    options.number("disk", "A lens's defocus.", metavar="RADIUS"),
+    click.option("--motion", metavar="LENGTH,DEGREES", help="A streak. 0 is level, 90 upright."),
+)
+
+
+def _kernel_in(file: Fetched) -> NDArray:
+    if file.held and format_in(file.held) == "npy":
+        return read_data(file.data)
+    image = opened(file, None, streamed=False)
+    if sum(length > 1 for _, length in axes_of(image)) > 1 or (
+        len({page.pixels.shape for page in image.pages}) > 1
+    ):
+        raise SparsecliError("a kernel is one image or one stack, but this file holds several")
+    pages = [to_rgb(page) for page in image.pages]
+    # tifffile stores a stack of three or four planes as the colours of one.
+    if len(pages) == 1 and pages[0].hints.get("planar") and pages[0].samples().ndim == 3:
+        return np.moveaxis(pages[0].samples(), -1, 0)
+    return np.stack([x.pixels.mean(axis=2) * (1 if x.alpha is None else x.alpha) for x in pages])
+
+
+def with_kernel(batch: Batch, chosen: dict[str, Any]) -> dict[str, Any]:
+    """With an array in place of the kernel file's name."""
+
+    def checked(file: Fetched) -> NDArray:
+        measured(kernel := _kernel_in(file))
+        return kernel
+
+    name = chosen.get("kernel")
+    return chosen if name is None else chosen | {"kernel": batch.open(name, checked)}

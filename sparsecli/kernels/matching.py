@@ -1,0 +1,92 @@
+"""PatchMatch (Barnes et al., 2009) on 8×8 patches, and the votes of the matches.
+
+Patches are named by the flat offsets of their corners. Of the planes, the first `colours` may
+differ by a constant between two patches at little cost, and the others describe texture.
+"""
+
+import numpy as np
+
+from sparsecli.kernels.blocks import PATCH_AREA, Array, Real
+from sparsecli.kernels.simd import LANES, PATCH_SIDE, add_rows, load, load_rows, splat, total
+from sparsecli.runtime.compiling import inlined, kernel
+
+# The share of a difference in mean colour that is forgiven, and made up for in the vote.
+FORGIVEN = 0.7
+
+
+@inlined
+def _compare(planes: Array, target: int, source: int) -> tuple[Real, Real]:
+    """The sum of the differences in one plane, and that of their squares."""
+    pitch, sums, squares = planes.shape[2], splat(0), splat(0)
+    for row in range(0, PATCH_SIDE * pitch, LANES // PATCH_SIDE * pitch):
+        difference = load_rows(planes, target + row, pitch) - load_rows(planes, source + row, pitch)
+        sums, squares = sums + difference, squares + difference * difference
+    return total(sums), total(squares)
+
+
+@inlined
+def _distance(planes: Array, colours: int, target: int, source: int, enough: Real) -> Real:
+    """It stops counting once it is past `enough`."""
+    distance, area = np.float32(0), planes.shape[1] * planes.shape[2]
+    for plane in range(len(planes)):
+        sums, squares = _compare(planes, plane * area + target, plane * area + source)
+        distance += squares - np.float32(FORGIVEN / PATCH_AREA) * (plane < colours) * sums * sums
+        if distance > enough:
+            break
+    return distance
+
+
+@kernel
+def improve(
+    planes: Array, colours: int, targets: Array, is_source: Array, draws: Array, step: int,
+    matches: Array, distances: Array,
+) -> None:  # fmt: skip
+    """One sweep over the targets, forwards if `step` is 1 and backwards if it is -1.
+
+    Each tries its neighbours' matches, and then ones at ever smaller random distances from its own.
+    `matches` has an entry for each pixel, and `draws` are uniform from -1 to 1.
+    """
+    height, width = planes.shape[1:]
+    drawn = 0
+    for turn in range(len(targets)):
+        number = turn if step > 0 else len(targets) - 1 - turn
+        target = targets[number]
+        best = matches[target]
+        least = _distance(planes, colours, target, best, np.float32(np.inf))
+        radius, trial = max(height, width), 0
+        while radius:
+            if trial < 2:
+                shift = step * (width if trial else 1)
+                other = (
+                    matches[target - shift] + shift if 0 <= target - shift < len(matches) else -1
+                )
+            else:
+                other = (
+                    best + round(radius * draws[drawn]) * width + round(radius * draws[drawn + 1])
+                )
+                radius, drawn = radius // 2, (drawn + 2) % (len(draws) - 1)
+            trial += 1
+            if other != best and 0 <= other < len(is_source) and is_source[other]:
+                distance = _distance(planes, colours, target, other, least)
+                if distance < least:
+                    best, least = other, distance
+        matches[target], distances[number] = best, least
+
+
+@kernel
+def vote(
+    planes: Array, colours: int, targets: Array, matches: Array, weights: Array, window: Array,
+    sums: Array,
+) -> None:  # fmt: skip
+    """Add each match at its target. `sums` has one more plane, for the weights."""
+    pitch, area = planes.shape[2], planes.shape[1] * planes.shape[2]
+    for number, target in enumerate(targets):
+        for plane in range(len(sums)):
+            here, there, shift = plane * area + target, plane * area + matches[target], 0.0
+            if plane < colours:
+                shift = FORGIVEN / PATCH_AREA * _compare(planes, here, there)[0]
+            for lane in range(0, PATCH_AREA, LANES):
+                row, share = lane // PATCH_SIDE * pitch, load(window, lane) * weights[number]
+                if plane < len(planes):
+                    share *= load_rows(planes, there + row, pitch) + shift
+                add_rows(sums, here + row, pitch, share)

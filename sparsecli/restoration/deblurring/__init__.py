@@ -1,0 +1,1 @@
+"""Undoing a known blur: least squares and the shipped denoiser take turns."""

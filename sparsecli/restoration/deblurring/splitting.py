@@ -1,0 +1,97 @@
+"""Half-quadratic splitting, on a scene that is larger than its image."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsecli.imaging.fourier import Convolver
+from sparsecli.records.kinds import Matrix
+
+# With this, five rounds do the work of eight.
+MOMENTUM = 0.45
+_FIRST_STEPS, _STEPS = 8, 4
+# So many times the usual variance counts as far larger.
+_FAR = 30
+
+# Takes a scene, the σ to remove from it, and the number of rounds that are left after this one.
+Prior = Callable[[Matrix, float, int], Matrix]
+
+
+class Observed(NamedTuple):
+    """A `clipped` pixel counts only while the scene would make it darker than it is."""
+
+    image: Matrix
+    variances: Matrix
+    known: NDArray[np.bool_]
+    clipped: NDArray[np.bool_]
+
+
+def reference(
+    image: NDArray, variances: NDArray, blurring: NDArray, scene: NDArray,
+    sigmas: Sequence[float], prior: Prior, trust: float,
+) -> NDArray:  # fmt: skip
+    """With the blur as a matrix K from the scene to the known pixels y, whose noise is V.
+
+    After Zhang et al., 2021. For each of the falling σ, the scene z is fitted and denoised:
+
+        x ← argmin (y − Kx)ᵀ V⁻¹ (y − Kx) + trust · ‖x − v‖² / σ²
+        z ← prior(x, σ);   v ← z + MOMENTUM · (z − the z before)
+
+    K has no rows for what lies beyond the frame, so nothing is assumed there.
+    """
+    ahead = scene
+    for done, sigma in enumerate(sigmas, 1):
+        system = blurring @ blurring.T + np.diag(trust * variances / sigma**2)
+        change = blurring.T @ np.linalg.solve(system, image - blurring @ ahead.ravel())
+        before, scene = scene, prior(ahead + change.reshape(scene.shape), sigma, len(sigmas) - done)
+        ahead = scene + MOMENTUM * (done > 1) * (scene - before)
+    return scene
+
+
+def _dots(first: Matrix, second: Matrix) -> Matrix:
+    """For each channel."""
+    sums = [np.vdot(*pair) for pair in zip(first, second, strict=True)]
+    return np.array(sums).reshape(-1, *[1] * (first.ndim - 1))
+
+
+def _solved(
+    lens: Convolver, misfit: Matrix, known: Matrix, ridges: Matrix, usual: float, steps: int
+) -> Matrix:
+    """`(KKᵀ + ridges)⁻¹ misfit` on the known pixels, by conjugate gradients.
+
+    With no edges and `usual` ridges, one Fourier transform would give it. That is the
+    preconditioner, but for pixels whose ridge is far larger: those stand alone.
+    """
+    inverse, tiny = 1 / (lens.power + usual), np.finfo(np.float32).tiny
+    shares = known * np.sqrt((1 + _FAR) * usual / (ridges + _FAR * usual)).clip(0, 1)
+    alone = known * (1 - shares**2) / (ridges + lens.power.mean())
+    solution, direction = np.zeros((2, *misfit.shape), np.float32)
+    before: Matrix = np.ones(1, np.float32)
+    for _ in range(steps):
+        guess = shares * lens.filtered(shares * misfit, inverse) + alone * misfit
+        size = _dots(misfit, guess) + tiny
+        direction = guess + size / before * direction
+        effect = known * lens.filtered(direction, lens.power) + ridges * direction
+        length, before = (size - tiny) / (_dots(direction, effect) + tiny), size
+        solution += length * direction
+        misfit = misfit - length * effect
+    return solution
+
+
+def restored(
+    observed: Observed, lens: Convolver, scene: Matrix, sigmas: Sequence[float], prior: Prior,
+    trust: float,
+) -> Matrix:  # fmt: skip
+    """From a first `scene`, in units of the usual noise."""
+    image, variances, known, clipped = observed
+    ahead = scene
+    for done, sigma in enumerate(sigmas, 1):
+        misfit, ridge = image - lens.image_of(ahead), trust / sigma**2
+        counted = (known & ~(clipped & (misfit < 0))).astype(np.float32)
+        steps = _STEPS if done > 1 else _FIRST_STEPS
+        pull = _solved(lens, counted * misfit, counted, ridge * variances, ridge, steps)
+        before, scene = scene, prior(ahead + lens.spread(pull), sigma, len(sigmas) - done)
+        ahead = scene + MOMENTUM * (done > 1) * (scene - before)
+    return scene
