@@ -76,7 +76,8 @@ def test_version_1_files_mean_what_they_meant(cli, gray):
 
 
 def test_version_2_files_mean_what_they_meant():
-    patches, dictionary, codes = (sparsecli.load(RELEASED / f"{name}.npz") for name in NEW_USES)
+    kinds = ("patches", "dictionary", "codes")
+    patches, dictionary, codes = (sparsecli.load(RELEASED / f"v2/{kind}.npz") for kind in kinds)
     stack = read(SAMPLES / "photos/cat.png")[100:104, 100:106].transpose(2, 0, 1)
     assert_allclose(sparsecli.decode(codes, dictionary), stack, atol=1)
     again = sparsecli.encode(patches, dictionary)
@@ -90,6 +91,12 @@ def test_a_version_2_model_keeps_its_steps_at_several_sizes(gray):
     model = sparsecli.load(RELEASED / "v2/unrolled-denoise.npz")
     clean = sparsecli.denoise(noisy(gray, 25), 25, method="unrolled", dictionary=model)
     assert psnr(clean, gray) == pytest.approx(23.92, abs=0.02)
+
+
+def test_a_version_2_upscaler_enlarges_as_it_did(gray):
+    model = sparsecli.load(RELEASED / "v2/unrolled-upscale.npz")
+    large = sparsecli.upscale(sparsecli.degrade(gray, downscale=2), dictionary=model)
+    assert psnr(large, gray) == pytest.approx(28.93, abs=0.02)
 
 
 def test_meta_has_the_promised_fields_and_no_paths(cli):

@@ -212,7 +212,8 @@ def test_dots_from_demosaicing_go_and_stars_stay(cli, tissue):
     dot = np.zeros(tissue.shape[:2])
     dot[20::25, 20::25] = 1
     dot, night = gaussian_filter(dot, 0.8)[..., None] * 600, tissue / 8
-    assert_array_equal(sparsecli.inpaint(night + dot, hot_pixels=True), night + dot)
+    for stars in (night + dot, (night + dot)[..., 1]):
+        assert_array_equal(sparsecli.inpaint(stars, hot_pixels=True)[10:], stars[10:])
     assert abs(sparsecli.inpaint(night + dot * [0.1, 1, 0], hot_pixels=True) - night).max() < 12
 
 

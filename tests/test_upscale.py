@@ -32,8 +32,8 @@ def test_it_is_sharper_than_bicubic(scale, photo):
     ("method", "scale", "scores"),
     [
         ("coupled", 2, (28.25, 35.08)), ("coupled", 3, (25.75, 30.37)),
-        ("coupled", 4, (24.18, 27.65)), ("unrolled", 2, (0, 2)), ("unrolled", 3, (0, 3)),
-        ("unrolled", 4, (0, 4)),
+        ("coupled", 4, (24.18, 27.65)), ("unrolled", 2, (28.52, 35.22)),
+        ("unrolled", 3, (26.13, 30.39)), ("unrolled", 4, (24.56, 27.93)),
     ],
 )  # fmt: skip
 def test_the_shipped_models_score_what_they_did(method, scale, scores, coins, tissue):

@@ -21,6 +21,7 @@ _SPREAD, _OTHER_COLOURS = 0.15, 0.4
 # A dot is wider than a pixel and so more like detail. It must stand out by this many times as much.
 _DOT_FLOORS = 1.5
 _DOT_RADIUS = 2
+_MIDDLE, _BESIDE = np.s_[..., 2, 2], np.s_[..., [1, 2, 2, 3], [2, 1, 3, 2]]
 
 
 def _ring(plane: NDArray, radius: int) -> list[NDArray]:
@@ -48,23 +49,35 @@ def _stands_out(plane: NDArray, radius: int, floor: float) -> Mask:
     return np.maximum(plane - high, low - plane) > floor + (high - low)
 
 
+def _shares(planes: NDArray, channel: int, places: tuple[NDArray, ...]) -> NDArray:
+    """(channels, places, 5, 5) heights above the surroundings, where that of each place is 1."""
+    wide = np.pad(planes, [(0,), (_DOT_RADIUS,), (_DOT_RADIUS,)], "reflect")
+    around = sliding_window_view(wide, (2 * _DOT_RADIUS + 1,) * 2, axis=(1, 2))[:, *places]
+    rises = around - np.median(around, axis=(2, 3), keepdims=True)
+    return rises / rises[channel][_MIDDLE][:, None, None]
+
+
+def _lone(plane: NDArray, floor: float) -> Mask:
+    """A star or a bead spreads to all sides, but a stuck pixel does not."""
+    found = _stands_out(plane, 1, floor)
+    if found.any():
+        found[found] = ~(_shares(plane[None], 0, found.nonzero())[0][_BESIDE] > _SPREAD).all(axis=1)
+    return found
+
+
 def _dots(planes: NDArray, floors: list[float]) -> Mask:
     """A star or a glint shows in all colours, but a sensor's pixel has only one."""
-    found, rim = np.zeros(planes.shape[1:], bool), _DOT_RADIUS
-    wide = np.pad(planes, [(0,), (rim,), (rim,)], "reflect")
-    squares = sliding_window_view(wide, (2 * rim + 1,) * 2, axis=(1, 2))
+    found = np.zeros(planes.shape[1:], bool)
     for channel, floor in enumerate(floors):
-        rows, columns = _stands_out(planes[channel], rim, _DOT_FLOORS * floor).nonzero()
-        if not len(rows):
+        places = _stands_out(planes[channel], _DOT_RADIUS, _DOT_FLOORS * floor).nonzero()
+        if not len(places[0]):
             continue
-        around = squares[:, rows, columns]
-        rises = around - np.median(around, axis=(2, 3), keepdims=True)
-        shares = rises / rises[channel, :, rim, rim][:, None, None]
-        is_peak = shares[channel].max(axis=(1, 2), initial=0) <= 1
-        is_spread = shares[channel][:, [1, 2, 2, 3], [2, 1, 3, 2]].mean(axis=1) > _SPREAD
-        is_pure = np.delete(shares[..., rim, rim], channel, 0).max(axis=0) < _OTHER_COLOURS
-        found[rows, columns] |= is_peak & is_spread & is_pure
-    return dilated(found, rim)
+        shares = _shares(planes, channel, places)
+        is_peak = shares[channel].max(axis=(1, 2)) <= 1
+        is_spread = shares[channel][_BESIDE].mean(axis=1) > _SPREAD
+        is_pure = np.delete(shares[_MIDDLE], channel, 0).max(axis=0) < _OTHER_COLOURS
+        found[places] |= is_peak & is_spread & is_pure
+    return dilated(found, _DOT_RADIUS)
 
 
 def hot(image: NDArray) -> Mask:
@@ -83,7 +96,7 @@ def hot(image: NDArray) -> Mask:
     def find(tile: tiling.Tile) -> Mask:
         planes = np.moveaxis(tile.read(image), -1, 0).astype(np.float32, order="C")
         with np.errstate(all="ignore"):
-            lone = [_stands_out(x, 1, floor) for x, floor in zip(planes, floors, strict=True)]
+            lone = [_lone(x, floor) for x, floor in zip(planes, floors, strict=True)]
             return np.logical_or.reduce(
                 [*lone, _dots(planes, floors)] if len(planes) == 3 else lone
             )
