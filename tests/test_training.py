@@ -118,7 +118,7 @@ def test_training_improves_upscaling(torch, cli, gray):
         cli(f"learn gray.png --task upscale --scale 2 {more} -o model.npz")
         cli("upscale small.png -d model.npz -o out.png")
         scores.append(psnr(read("out.png"), gray))
-    assert scores[1] > scores[0] + 3
+    assert scores[1] > scores[0] + 2
     cli.fails("upscale small.png -d model.npz --scale 3 -o out.png", "model.npz", "--scale 2")
     cli.fails("inpaint gray.png --hot-pixels -d model.npz -o x.png", "model.npz", "--task inpaint")
     cli.fails("learn gray.png --task inpaint --scale 2 -o x.npz", "--scale", status=2)

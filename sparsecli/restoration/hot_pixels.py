@@ -52,7 +52,8 @@ def _stands_out(plane: NDArray, radius: int, floor: float) -> Mask:
 def _shares(planes: NDArray, channel: int, places: tuple[NDArray, ...]) -> NDArray:
     """(channels, places, 5, 5) heights above the surroundings, where that of each place is 1."""
     wide = np.pad(planes, [(0,), (_DOT_RADIUS,), (_DOT_RADIUS,)], "reflect")
-    around = sliding_window_view(wide, (2 * _DOT_RADIUS + 1,) * 2, axis=(1, 2))[:, *places]
+    squares = sliding_window_view(wide, (2 * _DOT_RADIUS + 1,) * 2, axis=(1, 2))
+    around = squares[:, places[0], places[1]]
     rises = around - np.median(around, axis=(2, 3), keepdims=True)
     return rises / rises[channel][_MIDDLE][:, None, None]
 
