@@ -16,6 +16,21 @@ def coast(start: Array, current: Array, previous: Array, inertia: float, anchor:
 
 
 @kernel
+def move_holes(
+    places: Array, start: Array, previous: Array, planes: Array, changes: Array, inertia: float,
+    anchor: float,
+) -> None:  # fmt: skip
+    """As `coast`, at some flat `places` alone. Their `changes` are added, and then zeroed."""
+    planes, changes = planes.reshape(-1), changes.reshape(-1)
+    for at, place in enumerate(places):
+        here = planes[place]
+        planes[place] += (
+            changes[place] + inertia * (here - previous[at]) + anchor * (start[at] - here)
+        )
+        previous[at], changes[place] = here, 0
+
+
+@kernel
 def reduce(planes: Array, divisor: int, out: Array) -> None:
     """The means of squares of 2 or 4 pixels a side."""
     line, share = np.empty(planes.shape[2], np.float32), np.float32(1 / divisor**2)

@@ -12,7 +12,7 @@ from sparsecli.kernels.blocks import PATCH_AREA
 from sparsecli.learners.unrolled.batches import Batch
 from sparsecli.learners.unrolled.step import Places, fused_step, portable_step
 from sparsecli.learners.unrolled.trainer import Trainer, as_arrays, log_errors
-from sparsecli.models.unrolled.network import patch_levels, unroll, with_memory
+from sparsecli.models.unrolled.network import patch_levels, with_memory
 from sparsecli.models.unrolled.stages import Stage, resizers, stages_of
 from sparsecli.models.unrolled.weights import Weights, thresholds
 
@@ -87,8 +87,12 @@ class PatchTrainer(Trainer):
             down, up = self._resizers(planes.shape[-1], stage.divisor)
             return up @ self._step(down @ planes @ down.T, holes, places, steps[step]) @ up.T
 
-        start = self._tensor(with_memory(batch.damaged))
-        return unroll(start, self._values["momenta"], excess, holes)[:-1]
+        start = current = previous = self._tensor(with_memory(batch.damaged))
+        for step, (inertia, anchor) in enumerate(self._values["momenta"]):
+            coasting = inertia * (current - previous) + anchor * (start - current)
+            change = coasting - excess(step, current)
+            previous, current = current, current + (change if holes is None else change * holes)
+        return current[:-1]
 
     def _losses(self, batch: Batch) -> Tensor:
         errors = self.restore(batch) - self._tensor(batch.clean)

@@ -1,9 +1,7 @@
 """Applying a model to whole planes."""
 
-from collections.abc import Callable
 from functools import cache
 from itertools import accumulate, pairwise, product
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,18 +36,6 @@ def workspace(weights: Weights) -> tuple[Matrix, ...]:
     space = zeros(ends[-1] + kernels.BLOCK)
     blocks = (space[start:stop].reshape(kernels.BLOCK, -1) for start, stop in pairwise(ends))
     return (*blocks, space[ends[-1] :])
-
-
-def unroll(start: Any, momenta: Any, excess: Callable[[int, Any], Any], holes: Any = None) -> Any:
-    """Take away each step's `excess`, with momentum and a pull back to `start`.
-
-    This takes NumPy arrays and PyTorch tensors alike.
-    """
-    current = previous = start
-    for step, (inertia, anchor) in enumerate(momenta):
-        change = inertia * (current - previous) + anchor * (start - current) - excess(step, current)
-        previous, current = current, current + (change if holes is None else change * holes)
-    return current
 
 
 def reduced(planes: Matrix, divisor: int) -> Matrix:
@@ -133,8 +119,8 @@ class Network:
         """Improve a smooth fill. Each step visits only the holes and the patches on them."""
         planes, mask = with_memory(planes), holes.astype(np.float32, order="C")
         touched = touching(holes, (PATCH_SIDE, PATCH_SIDE)).ravel()
-        places = np.add.outer(np.arange(len(planes)) * holes.size, np.flatnonzero(holes))
-        out = np.zeros_like(planes)
+        places = np.add.outer(np.arange(len(planes)) * holes.size, np.flatnonzero(holes)).ravel()
+        start, changes = planes.take(places), np.zeros_like(planes)
 
         @cache
         def bands_of(stage: Stage) -> Bands:
@@ -142,12 +128,10 @@ class Network:
             runs = _cut_into_bands(corners[touched[corners]], holes.shape[1])
             return [(run, zeros(0)) for run in runs]
 
-        def excess(step: int, values: Matrix) -> Matrix:
-            planes.ravel()[places], out.ravel()[places] = values, 0
-            self._take_excess(step, planes, mask, bands_of(self._stages[step]), out)
-            return -out.take(places)
-
-        planes.ravel()[places] = unroll(planes.take(places), self._momenta, excess)
+        previous = start.copy()
+        for step, stage in enumerate(self._stages):
+            self._take_excess(step, planes, mask, bands_of(stage), changes)
+            pyramid.move_holes(places, start, previous, planes, changes, *self._momenta[step])
         return planes[:-1]
 
 
