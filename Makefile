@@ -176,4 +176,4 @@ $(BUILT)/inpaint.npz: build/training-large | $(VENV)/with-train
 	$(UNROLLED) $< --color-space gray --task inpaint --steps 18 --batch-size 5 --iterations 40000 -o $@
 
 $(BUILT)/upscale.npz: build/training-sharp | $(VENV)/with-train
-	$(UNROLLED) $< --task upscale --batch-size 4 --learning-rate 0.002 --iterations 56000 -o $@
+	$(UNROLLED) $< --task upscale --batch-size 4 --learning-rate 0.002 --iterations 40000 -o $@

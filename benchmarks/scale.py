@@ -17,14 +17,15 @@ from benchmarks.measuring import duration, race, run, scratch, table, time_and_p
 
 LINES = {
     "denoise {}.tif -o out.tif": "2.4 and 24 megapixels",
-    "inpaint {}.tif --mask {}-mask.tif -o out.tif": "the same, with ten scratches",
+    "deblur {}.tif --gaussian 1 -o out.tif": "2.4 and 24 megapixels",
+    "inpaint {}.tif --mask {}-mask.tif -o out.tif": "2.4 and 24 megapixels, with ten scratches",
     "upscale {}.tif -o out.tif": "2.4 and 24 megapixels",
     "preprocess {}.tif --stride 4 -o out.tif": "2.4 and 24 megapixels",
     "encode {}.tif -d atoms.npz --nonzeros 4 -o out.npz": "2.4 and 24 megapixels",
     "encode {}.npy -d atoms.npz -o out.npz": "100,000 and 1,000,000 patches",
     "extract {} -o out.npz": "1,000 and 10,000 images of 48×48",
     "learn {} -o out.npz": "1,000 and 10,000 images of 48×48",
-    "denoise {} --out-dir out --force": "1,000 and 10,000 images of 48×48",
+    "denoise {} --out-dir out --force -q": "1,000 and 10,000 images of 48×48",
 }
 
 
