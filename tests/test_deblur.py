@@ -116,6 +116,22 @@ def test_a_lamp_sends_out_no_rings():
     assert abs(sparsecli.deblur(image, disk=4) - scene)[far].max() < 12
 
 
+@pytest.mark.parametrize(("exposure", "gain"), [(1.3, 8), (1.6, 6), (2, 4)])
+def test_a_blown_out_sky_does_not_ring(gray, exposure, gain):
+    scene = gray * float(exposure)
+    image, truth = as_bytes(noisy(sparsecli.degrade(scene, motion=(9, 30)), 1)), as_bytes(scene)
+    found = sparsecli.deblur(image, motion=(9, 30))
+    assert found[:40, -35:].min() == 255
+    assert psnr(found, truth) > psnr(image, truth) + gain
+
+
+def test_faint_counts_keep_their_light():
+    scene = np.full((96, 96), 0.3)
+    scene[12::24, 12::24] = 100
+    counts = np.random.default_rng(0).poisson(gaussian_filter(scene, 2)).astype(np.float32)
+    assert sparsecli.deblur(counts, gaussian=2).sum() == pytest.approx(counts.sum(), rel=0.025)
+
+
 def test_white_paper_is_no_lamp():
     page = np.full((60, 60), 255, np.uint8)
     page[15:45, 20:23], page[30:33, 10:50] = 0, 0

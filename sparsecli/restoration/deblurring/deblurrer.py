@@ -17,7 +17,7 @@ from sparsecli.noise.blurred import Variance
 from sparsecli.noise.jpeg import Quantisation
 from sparsecli.records.kinds import Dictionary, Matrix
 from sparsecli.restoration.deblurring.conditions import Conditions, Extremes, noise_in
-from sparsecli.restoration.deblurring.highlights import doubt
+from sparsecli.restoration.deblurring.highlights import blown_out, doubt
 from sparsecli.restoration.deblurring.prior import Prior
 from sparsecli.restoration.deblurring.splitting import Observed, restored
 from sparsecli.restoration.deblurring.spots import gathered, has_spots
@@ -29,6 +29,8 @@ _FIRST_SHARE, _LAST_MULTIPLE, _RATIO = 0.22, 2.0, 1.65
 # Volumes and spots are smoother than photographs, and go down to this multiple.
 _FINE_MULTIPLE = 1.0
 _FEWEST_ROUNDS, _MOST_ROUNDS = 5, 10
+# Where more than this share is clipped, what lies under it takes so many more rounds to settle.
+_BLOWN_OUT, _ROUNDS_IF_BLOWN_OUT = 0.05, 3
 # The weight of the denoised scene against the image, for planes and for volumes.
 _TRUSTS = {2: 0.27, 3: 0.16}
 # What a block sees beyond twice the blur's reach: planes, rows and columns.
@@ -38,11 +40,12 @@ _KEPT_WIDTH, _DARK = 6, 1e-3
 _SAMPLED_PLANES, _SAMPLED_SIDE = 5, 768
 
 
-def _schedule(span: float, last: float) -> list[float]:
+def _schedule(span: float, last: float, clipped_share: float) -> list[float]:
     """In units of the noise."""
     first = max(_FIRST_SHARE * span, last * _RATIO)
-    rounds = 1 + math.ceil(math.log(first / last, _RATIO))
-    return np.geomspace(first, last, min(max(rounds, _FEWEST_ROUNDS), _MOST_ROUNDS)).tolist()
+    rounds = min(max(1 + math.ceil(math.log(first / last, _RATIO)), _FEWEST_ROUNDS), _MOST_ROUNDS)
+    rounds += _ROUNDS_IF_BLOWN_OUT if clipped_share > _BLOWN_OUT else 0
+    return np.geomspace(first, last, rounds).tolist()
 
 
 def _with_its_light(scene: Matrix, floor: Matrix, observed: Observed, lens: Convolver) -> Matrix:
@@ -102,10 +105,13 @@ class Deblurrer:
         if is_spotty := has_spots(image) and not clipped.any() and kernel.min() >= 0:
             scene = gathered(image, scene, lens)
         last = _FINE_MULTIPLE if is_spotty or self.blur.has_depth else _LAST_MULTIPLE
-        scene = restored(observed, lens, scene, _schedule(span, last), prior, _TRUSTS[kernel.ndim])
+        sigmas = _schedule(span, last, clipped.mean())
+        scene = restored(observed, lens, scene, sigmas, prior, _TRUSTS[kernel.ndim])
         if np.isfinite(conditions.floor):
             scene = _with_its_light(scene, floor, observed, lens)
         sharp = np.maximum(within_frame(scene, kernel) * unit + origin, conditions.floor)
+        if clipped.any():
+            np.maximum(sharp, filled, out=sharp, where=blown_out(clipped, kernel, lens))
         return np.where(known, sharp, values)
 
     def _block(self, parts: list[tuple[slice, Conditions]], block: NDArray) -> NDArray:

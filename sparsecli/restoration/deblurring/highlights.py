@@ -7,10 +7,17 @@ would send rings far out. It gives itself away by an edge too steep for the blur
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli.imaging.fourier import Convolver
+from sparsecli.imaging.fourier import Convolver, within_frame
 from sparsecli.records.kinds import Matrix
 
 _MOST_HEAT = 3
+_STRAY_LIGHT = 0.01
+
+
+def blown_out(clipped: NDArray[np.bool_], kernel: Matrix, lens: Convolver) -> NDArray[np.bool_]:
+    """The pixels whose light fell on clipped ones alone. Nothing says that they are not white."""
+    seen = within_frame(lens.spread((~clipped).astype(np.float32)), kernel)
+    return clipped & (seen < _STRAY_LIGHT)
 
 
 def doubt(image: Matrix, clipped: NDArray[np.bool_], kernel: Matrix, lens: Convolver) -> Matrix:
