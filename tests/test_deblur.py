@@ -7,6 +7,7 @@ import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
 from scipy.ndimage import convolve as mirrored
 from scipy.ndimage import gaussian_filter
 from scipy.signal import convolve
@@ -123,6 +124,27 @@ def test_a_blown_out_sky_does_not_ring(gray, exposure, gain):
     found = sparsecli.deblur(image, motion=(9, 30))
     assert found[:40, -35:].min() == 255
     assert psnr(found, truth) > psnr(image, truth) + gain
+
+
+def test_a_blown_out_jpeg_does_not_ring(cli, photo):
+    scene = photo * 1.7
+    image = as_bytes(noisy(sparsecli.degrade(scene, disk=4), 1))
+    Image.fromarray(image).save("in.jpg", quality=92)
+    cli("deblur in.jpg --disk 4 -o out.png")
+    assert psnr(read("out.png"), as_bytes(scene)) > psnr(image, as_bytes(scene)) + 2
+
+
+def test_a_bright_wall_is_not_taken_for_clipped():
+    scene = np.full((200, 200), 200.0)
+    scene[20:40, 20:180] = 10
+    wall = sparsecli.deblur(as_bytes(noisy(sparsecli.degrade(scene, disk=3), 0.7)), disk=3)[60:]
+    assert abs(wall - 200.0).mean() < 0.1
+
+
+def test_an_empty_channel_stays_empty(photo):
+    image = as_bytes(noisy(sparsecli.degrade(photo * 0.8, disk=3), 1))
+    image[..., 2] = 0
+    assert sparsecli.deblur(image, disk=3)[..., 2].mean() < 0.5
 
 
 def test_faint_counts_keep_their_light():

@@ -18,6 +18,8 @@ _ROUNDING = 12**-0.5
 # Variances are kept within these multiples of the usual one, or the solver would need more steps.
 _VARIANCES = (0.2, 1e4)
 _SMOOTHING = 1.5
+# JPEG, now or in the past, leaves some clipped pixels this far below its white.
+_JPEG_WHITE, _JPEG_DIP = 255, 6
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,8 @@ class Conditions:
         if (span := float((highs - lows).max())) <= 0:
             return None
         least = max(span * (_LEAST_TOLD if is_told else _LEAST_FOUND), _ROUNDING * is_rounded)
-        ceilings = np.where(extremes.at_high[channels] > 3, highs, np.inf)
+        is_clipped = (extremes.at_high[channels] > 3) & (highs > lows)
+        ceilings = np.where(is_clipped, highs - _JPEG_DIP * (highs == _JPEG_WHITE), np.inf)
         floor = 0.0 if lows.min() >= 0 else -np.inf
         return cls(span, noise._replace(usual=max(noise.usual, least**2)), floor, ceilings)
 

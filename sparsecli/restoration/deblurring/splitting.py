@@ -14,7 +14,7 @@ MOMENTUM = 0.45
 _FIRST_STEPS, _STEPS = 8, 4
 # So many times the usual variance counts as far larger.
 _FAR = 30
-# A clipped pixel is trusted to within this share of the round's σ.
+# A clipped pixel has this share of the round's σ to spare. Held to white, a sky would ring.
 _SLACK = 0.5
 
 # Takes a scene, the σ to remove from it, and the number of rounds that are left after this one.
@@ -22,11 +22,7 @@ Prior = Callable[[Matrix, float, int], Matrix]
 
 
 class Observed(NamedTuple):
-    """A `clipped` pixel counts only while the scene would make it darker than it is.
-
-    In the first round it never does. That scene is the image, and holding a blown-out sky to
-    white would start rings that no later round removes.
-    """
+    """A `clipped` pixel counts only while the scene would make it darker than it is."""
 
     image: Matrix
     variances: Matrix
@@ -95,7 +91,7 @@ def restored(
     ahead = scene
     for done, sigma in enumerate(sigmas, 1):
         misfit, ridge = image - lens.image_of(ahead), trust / sigma**2
-        counted = (known & ~(clipped & ((misfit < 0) | (done == 1)))).astype(np.float32)
+        counted = (known & ~(clipped & (misfit < 0))).astype(np.float32)
         ridges = ridge * (variances + clipped * np.float32(_SLACK * sigma) ** 2)
         steps = _STEPS if done > 1 else _FIRST_STEPS
         pull = _solved(lens, counted * misfit, counted, ridges, ridge, steps)
