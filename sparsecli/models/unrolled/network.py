@@ -120,7 +120,8 @@ class Network:
         planes, mask = with_memory(planes), holes.astype(np.float32, order="C")
         touched = touching(holes, (PATCH_SIDE, PATCH_SIDE)).ravel()
         places = np.add.outer(np.arange(len(planes)) * holes.size, np.flatnonzero(holes)).ravel()
-        start, changes = planes.take(places), np.zeros_like(planes)
+        start = planes.take(places)
+        previous, changes = start.copy(), np.zeros_like(planes)
 
         @cache
         def bands_of(stage: Stage) -> Bands:
@@ -128,7 +129,6 @@ class Network:
             runs = _cut_into_bands(corners[touched[corners]], holes.shape[1])
             return [(run, zeros(0)) for run in runs]
 
-        previous = start.copy()
         for step, stage in enumerate(self._stages):
             self._take_excess(step, planes, mask, bands_of(stage), changes)
             pyramid.move_holes(places, start, previous, planes, changes, *self._momenta[step])

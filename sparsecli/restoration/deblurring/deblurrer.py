@@ -30,7 +30,7 @@ _FIRST_SHARE, _LAST_MULTIPLE, _RATIO = 0.22, 2.0, 1.65
 _FINE_MULTIPLE = 1.0
 _FEWEST_ROUNDS, _MOST_ROUNDS = 5, 10
 # Where more than this share is clipped, what lies under it takes so many more rounds to settle.
-_BLOWN_OUT, _ROUNDS_IF_BLOWN_OUT = 0.05, 3
+_MUCH_CLIPPED, _ROUNDS_IF_MUCH_CLIPPED = 0.05, 3
 # The weight of the denoised scene against the image, for planes and for volumes.
 _TRUSTS = {2: 0.27, 3: 0.16}
 # What a block sees beyond twice the blur's reach: planes, rows and columns.
@@ -44,7 +44,7 @@ def _schedule(span: float, last: float, clipped_share: float) -> list[float]:
     """In units of the noise."""
     first = max(_FIRST_SHARE * span, last * _RATIO)
     rounds = min(max(1 + math.ceil(math.log(first / last, _RATIO)), _FEWEST_ROUNDS), _MOST_ROUNDS)
-    rounds += _ROUNDS_IF_BLOWN_OUT if clipped_share > _BLOWN_OUT else 0
+    rounds += _ROUNDS_IF_MUCH_CLIPPED if clipped_share > _MUCH_CLIPPED else 0
     return np.geomspace(first, last, rounds).tolist()
 
 

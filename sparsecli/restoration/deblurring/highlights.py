@@ -1,8 +1,4 @@
-"""How little the pixels around a clipped highlight can be trusted.
-
-A lamp may be many times brighter than white. Fitting its tails as closely as the rest of the image
-would send rings far out. It gives itself away by an edge too steep for the blur of anything white.
-"""
+"""Clipped highlights: where they stay white, and how little the pixels around them are trusted."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +17,11 @@ def blown_out(clipped: NDArray[np.bool_], kernel: Matrix, lens: Convolver) -> ND
 
 
 def doubt(image: Matrix, clipped: NDArray[np.bool_], kernel: Matrix, lens: Convolver) -> Matrix:
-    """A σ for each pixel of an image whose range is 1."""
+    """A σ for each pixel of an image whose range is 1.
+
+    A lamp may be many times brighter than white. Fitting its tails as closely as the rest would
+    send rings far out. It gives itself away by an edge too steep for the blur of anything white.
+    """
     edges, excess = np.zeros((2, *image.shape), np.float32)
     for axis in range(1, image.ndim):
         steepest = np.moveaxis(kernel, axis - 1, 0).reshape(kernel.shape[axis - 1], -1).sum(1).max()
