@@ -7,14 +7,11 @@ import numpy as np
 from numba import njit
 from numpy.typing import DTypeLike
 
-from sparsecli.kernels.simd import (
-    LANES,
-    PATCH_SIDE,
-    ROW_MULTIPLE,
+from sparsecli.kernels.vectors import (
     Vector,
     add_rows,
     at,
-    if_greater,
+    lanes,
     load,
     load_rows,
     splat,
@@ -25,7 +22,10 @@ from sparsecli.runtime.compiling import inlined
 Array = np.ndarray
 # A float of whichever width Numba infers. Inner loops must stay in float32.
 Real = Any
+PATCH_SIDE = 8
 PATCH_AREA = PATCH_SIDE**2
+# A row of this many values is a whole number of vectors, whatever the processor.
+ROW_MULTIPLE = 64
 _CACHE_LINE = 64
 
 
@@ -65,10 +65,10 @@ def multiply(a: Array, b: Array, out: Array, rows: int, transpose_a: bool, add: 
         height, depth, down, across = a.shape[1], rows, 1, a.shape[1]
     else:
         height, depth, down, across = rows, b.shape[0], a.shape[1], 1
-    for column in range(0, width, LANES):
+    for column in range(0, width, lanes(out)):
         for row in range(0, height, 4):
             corner = row * width + column
-            sum0 = sum1 = sum2 = sum3 = splat(0)
+            sum0 = sum1 = sum2 = sum3 = splat(out, 0)
             if add:
                 sum0, sum1 = load(out, corner), load(out, corner + width)
                 sum2, sum3 = load(out, corner + 2 * width), load(out, corner + 3 * width)
@@ -85,31 +85,28 @@ def multiply(a: Array, b: Array, out: Array, rows: int, transpose_a: bool, add: 
 
 
 @inlined
-def read_patch(planes: Array, corner: int, patches: Array, start: int) -> None:
-    """Copy the 8×8 patch of `planes` at a flat offset to `patches.flat[start:]`."""
+def load_patch_part(planes: Array, corner: int, lane: int) -> Vector:
+    """Return the pixels from number `lane` on of the 8×8 patch at a flat offset in `planes`."""
     pitch = planes.shape[-1]
-    for lane in range(0, PATCH_AREA, LANES):
-        store(patches, start + lane, load_rows(planes, corner + lane // PATCH_SIDE * pitch, pitch))
+    return load_rows(planes, corner + lane // PATCH_SIDE * pitch, pitch, PATCH_SIDE)
+
+
+@inlined
+def add_patch_part(planes: Array, corner: int, lane: int, vector: Vector) -> None:
+    """Add a vector to the pixels that `load_patch_part` would read."""
+    pitch = planes.shape[-1]
+    add_rows(planes, corner + lane // PATCH_SIDE * pitch, pitch, PATCH_SIDE, vector)
+
+
+@inlined
+def read_patch(planes: Array, corner: int, patches: Array, start: int) -> None:
+    """Copy the 8×8 patch at a flat offset in `planes` to `patches.flat[start:]`."""
+    for lane in range(0, PATCH_AREA, lanes(planes)):
+        store(patches, start + lane, load_patch_part(planes, corner, lane))
 
 
 @inlined
 def add_patch(planes: Array, corner: int, patches: Array, start: int) -> None:
-    """The adjoint of `read_patch`."""
-    pitch = planes.shape[-1]
-    for lane in range(0, PATCH_AREA, LANES):
-        add_rows(planes, corner + lane // PATCH_SIDE * pitch, pitch, load(patches, start + lane))
-
-
-@inlined
-def maximum(a: Vector, b: Vector | float) -> Vector:
-    return if_greater(a, b, a, b)
-
-
-@inlined
-def minimum(a: Vector, b: Vector | float) -> Vector:
-    return if_greater(b, a, a, b)
-
-
-@inlined
-def clip(vector: Vector, bound: Vector | float) -> Vector:
-    return maximum(minimum(vector, bound), splat(0) - bound)
+    """Add `patches.flat[start:]` to the 8×8 patch that `read_patch` would read."""
+    for lane in range(0, PATCH_AREA, lanes(planes)):
+        add_patch_part(planes, corner, lane, load(patches, start + lane))

@@ -7,11 +7,22 @@ CSR arrays `counts`, `indices` and `weights`, and notes in `verdicts` where it h
 """
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
-from sparsecli.kernels.blocks import Array
-from sparsecli.kernels.lanes import Lanes, greater_bits, lanes, largest, load, maximum, splat, store
-from sparsecli.kernels.simd import at
+from sparsecli.kernels.blocks import (
+    Array,
+)
+from sparsecli.kernels.vectors import (
+    Vector,
+    at,
+    greater_bits,
+    lanes,
+    load,
+    maximum,
+    reduce_max,
+    splat,
+    store,
+    trailing_zeros,
+)
 from sparsecli.runtime.compiling import inlined, kernel
 
 # A patch's verdict: it ran out of iterations, rounding may have spoilt it, or its steps blew up.
@@ -130,7 +141,9 @@ def masked_gram_row(columns: Array, known: Array, features: Array, atom: int, ou
 
 
 @inlined
-def orthogonalised(rest: Lanes, rows: Array, first: int, end: int, atom: int, start: int) -> Lanes:
+def orthogonalised(
+    rest: Vector, rows: Array, first: int, end: int, atom: int, start: int
+) -> Vector:
     """A part of an atom's Gram row, without what the directions `rows.flat[first:end]` explain."""
     while first < end:  # LLVM would unroll a range, which costs more than it saves here.
         rest -= load(rows, first + start) * at(rows, first + atom)
@@ -162,7 +175,7 @@ def largest_magnitude(row: Array) -> float:
     best = splat(row, 0)
     for start in range(0, len(row), lanes(row)):
         best = maximum(best, abs(load(row, start)))
-    return largest(best)
+    return reduce_max(best)
 
 
 @inlined

@@ -3,8 +3,8 @@
 A plane is a flat row, so a filter's taps are offsets, and a vector holds neighbouring pixels.
 """
 
-from sparsecli.kernels.blocks import Array, maximum
-from sparsecli.kernels.simd import LANES, at, load, splat, store
+from sparsecli.kernels.blocks import Array
+from sparsecli.kernels.vectors import at, lanes, load, maximum, splat, store
 from sparsecli.runtime.compiling import kernel
 
 PLANES_AT_ONCE = 4
@@ -20,10 +20,10 @@ def correlate(
     `filters` is grouped as (n // 4, k, n % 4). Up to a vector beyond `stop` is written too.
     """
     pitch = out.shape[1]
-    for place in range(start, stop, LANES):
+    for place in range(start, stop, lanes(planes)):
         for group in range(len(filters)):
             first = group * PLANES_AT_ONCE * pitch + place
-            sum0 = sum1 = sum2 = sum3 = splat(0)
+            sum0 = sum1 = sum2 = sum3 = splat(planes, 0)
             if add:
                 sum0, sum1 = load(out, first), load(out, first + pitch)
                 sum2, sum3 = load(out, first + 2 * pitch), load(out, first + 3 * pitch)

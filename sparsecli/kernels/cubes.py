@@ -1,17 +1,20 @@
 """Finding similar 4×4×4 cubes, and restoring each group of them by ridge regression."""
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
-from sparsecli.kernels.blocks import Array
+from sparsecli.kernels.blocks import (
+    Array,
+)
 from sparsecli.kernels.ridge import ROW, bound_for, regress_group
-from sparsecli.kernels.simd import (
-    LANES,
+from sparsecli.kernels.vectors import (
+    MAX_INDICES,
     at,
     greater_bits,
+    lanes,
     load,
     store,
-    tagged,
+    tag_indices,
+    trailing_zeros,
 )
 from sparsecli.runtime.compiling import inlined, kernel
 
@@ -45,7 +48,7 @@ def _measure(box: Array, penalties: Array, distances: Array) -> None:
     """`distances` is (SPAN, SPAN, BOX). `penalties` rule out cubes that wrap around a row."""
     reference = (MIDDLE * BOX + MIDDLE) * BOX + MIDDLE
     for plane in range(SPAN):
-        for lane in range(0, SPAN * BOX, LANES):
+        for lane in range(0, SPAN * BOX, lanes(box)):
             place, corner = plane * SPAN * BOX + lane, plane * BOX * BOX + lane
             distance = load(penalties, place)
             for z in range(SIDE):
@@ -53,7 +56,7 @@ def _measure(box: Array, penalties: Array, distances: Array) -> None:
                     for voxel in range((z * BOX + y) * BOX, (z * BOX + y) * BOX + SIDE):
                         difference = load(box, corner + voxel) - at(box, reference + voxel)
                         distance += difference * difference
-            store(distances, place, tagged(distance, place))
+            store(distances, place, tag_indices(distance, place, MAX_INDICES))
 
 
 @inlined
@@ -90,7 +93,7 @@ def restore_cubes(
         _copy_box(guide[0], front, top, left, box)
         _measure(box, penalties, distances)
         bound = bound_for(distances, size, bound)
-        for place in range(0, distances.size, LANES):
+        for place in range(0, distances.size, lanes(distances)):
             bits = greater_bits(min(bound, _FAR_OFF), load(distances, place))
             while bits:
                 line, x = divmod(place + trailing_zeros(bits), BOX)

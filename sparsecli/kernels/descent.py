@@ -1,9 +1,10 @@
 """Iterative solvers for the lasso. `levels` holds each patch's λ."""
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
-from sparsecli.kernels.blocks import Array
+from sparsecli.kernels.blocks import (
+    Array,
+)
 from sparsecli.kernels.codes import (
     UNFINISHED,
     append_code,
@@ -11,18 +12,19 @@ from sparsecli.kernels.codes import (
     subtract_row,
     times_gram,
 )
-from sparsecli.kernels.lanes import (
-    Lanes,
+from sparsecli.kernels.vectors import (
+    Vector,
     greater_bits,
     if_greater,
     lanes,
-    largest,
     load,
     maximum,
     minimum,
+    reduce_max,
+    reduce_sum,
     splat,
     store,
-    total,
+    trailing_zeros,
 )
 from sparsecli.runtime.compiling import inlined, kernel
 
@@ -30,7 +32,7 @@ _CHECK_EVERY = 4
 
 
 @inlined
-def _violation(code: Lanes, pull: Lanes, lam: Lanes | float, positive: bool) -> Lanes:
+def _violation(code: Vector, pull: Vector, lam: Vector | float, positive: bool) -> Vector:
     """How far each weight is from the optimality conditions."""
     on_support = abs(pull - if_greater(code, 0, lam, 0 - lam))
     return if_greater(abs(code), 0, on_support, (pull if positive else abs(pull)) - lam)
@@ -55,7 +57,7 @@ def soft_thresholding(
                 for start in range(0, len(code), lanes(code)):
                     pull = load(target, start) - load(product, start)
                     worst = maximum(worst, _violation(load(code, start), pull, level, positive))
-                if largest(worst) <= tol:
+                if reduce_max(worst) <= tol:
                     break
             if iteration == iterations:
                 verdicts[patch] = UNFINISHED * (tol > 0)
@@ -74,7 +76,7 @@ def soft_thresholding(
                 uphill += (leading - new) * (new - old)
                 store(code, start, new)
             if accelerate:
-                pace = 1.0 if total(uphill) > 0 else pace
+                pace = 1.0 if reduce_sum(uphill) > 0 else pace
                 next_pace = (1 + np.sqrt(1 + 4 * pace**2)) / 2
                 pace, momentum = next_pace, (pace - 1) / next_pace
         counts[patch] = append_code(code, indices, weights, end)

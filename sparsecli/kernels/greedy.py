@@ -7,7 +7,10 @@ orthonormalised chosen atom. `allowed` is the squared residual at which each pat
 
 import numpy as np
 
-from sparsecli.kernels.blocks import Array, Real
+from sparsecli.kernels.blocks import (
+    Array,
+    Real,
+)
 from sparsecli.kernels.codes import (
     DOUBTFUL,
     UNFINISHED,
@@ -19,18 +22,18 @@ from sparsecli.kernels.codes import (
     orthogonalised,
     subtract_row,
 )
-from sparsecli.kernels.lanes import (
-    Lanes,
-    best_index,
+from sparsecli.kernels.vectors import (
+    Vector,
+    at,
+    fast_divide,
+    fast_maximum,
     lanes,
-    larger,
     load,
-    roughly_over,
+    reduce_argmax,
     splat,
     store,
-    tagged,
+    tag_indices,
 )
-from sparsecli.kernels.simd import at
 from sparsecli.runtime.compiling import inlined, kernel
 
 # No atom is passed over for its weights while the code is under this share of `heaviest`.
@@ -43,10 +46,12 @@ _REMAINING, _ALONG, _INVERSES, _FOUND, _MASKED_ROW, BASIS = range(6)
 
 
 @inlined
-def _gains(pull: Lanes, remaining: Lanes, floors: Array, start: int, positive: bool) -> Lanes:
+def _gains(pull: Vector, remaining: Vector, floors: Array, start: int, positive: bool) -> Vector:
     """How much each atom would lower the squared residual, with its index in the low bits."""
     squares = pull * (abs(pull) if positive else pull)
-    return tagged(roughly_over(squares, larger(remaining, load(floors, start))), start, len(floors))
+    return tag_indices(
+        fast_divide(squares, fast_maximum(remaining, load(floors, start))), start, len(floors)
+    )
 
 
 @inlined
@@ -54,8 +59,8 @@ def _best_atom(pull: Array, remaining: Array, floors: Array, positive: bool) -> 
     best = splat(pull, 0)
     for start in range(0, len(pull), lanes(pull)):
         gains = _gains(load(pull, start), load(remaining, start), floors, start, positive)
-        best = larger(best, gains)
-    return best_index(best, len(pull))
+        best = fast_maximum(best, gains)
+    return reduce_argmax(best, len(pull))
 
 
 @inlined
@@ -157,8 +162,8 @@ def _pursue_in_step(
             store(scratch, new + start, direction)
             store(pulls, pull + start, values)
             store(scratch, remaining + start, left)
-            best = larger(best, _gains(values, left, floors, start, positive))
-        chosen[member, sizes[member]] = best_index(best, width)
+            best = fast_maximum(best, _gains(values, left, floors, start, positive))
+        chosen[member, sizes[member]] = reduce_argmax(best, width)
 
 
 @kernel
@@ -202,8 +207,10 @@ def _best_shared_atom(pulls: Array, run: int, remaining: Array, floor: float) ->
         for member in range(run):
             values = load(pulls, member * width + start)
             energy += values * values
-        best = larger(best, tagged(energy / larger(load(remaining, start), floor), start, width))
-    return best_index(best, width)
+        best = fast_maximum(
+            best, tag_indices(energy / fast_maximum(load(remaining, start), floor), start, width)
+        )
+    return reduce_argmax(best, width)
 
 
 @kernel
@@ -255,8 +262,10 @@ def joint_pursuit(
                     values = load(pulls, member * width + start) - direction * step
                     store(pulls, member * width + start, values)
                     squares += values * values
-                best = larger(best, tagged(squares / larger(left, floor), start, width))
-            atom = best_index(best, width)
+                best = fast_maximum(
+                    best, tag_indices(squares / fast_maximum(left, floor), start, width)
+                )
+            atom = reduce_argmax(best, width)
         for member in range(run):
             _back_substitute(basis, chosen, inverses, along[member], size, found)
             _append_sorted(chosen, found, size, indices, weights, end)
@@ -277,8 +286,8 @@ def matching_pursuit(
             for start in range(0, len(pull), lanes(pull)):
                 values = load(pull, start)
                 gains = values * (abs(values) if positive else values)
-                best = larger(best, tagged(gains, start, width))
-            atom = best_index(best, width)
+                best = fast_maximum(best, tag_indices(gains, start, width))
+            atom = reduce_argmax(best, width)
             gain = pull[atom] * (abs(pull[atom]) if positive else pull[atom])
             if gain <= least_gain:
                 break

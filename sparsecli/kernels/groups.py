@@ -1,20 +1,25 @@
 """Finding similar 8×8 patches, and restoring each group of them by ridge regression."""
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
-from sparsecli.kernels.blocks import Array, add_patch, read_patch
-from sparsecli.kernels.ridge import ROW, bound_for, regress_group
-from sparsecli.kernels.simd import (
-    LANES,
+from sparsecli.kernels.blocks import (
     PATCH_SIDE,
+    Array,
+    add_patch,
+    read_patch,
+)
+from sparsecli.kernels.ridge import ROW, bound_for, regress_group
+from sparsecli.kernels.vectors import (
+    MAX_INDICES,
     at,
     greater_bits,
     lane_numbers,
+    lanes,
     load,
     splat,
     store,
-    tagged,
+    tag_indices,
+    trailing_zeros,
 )
 from sparsecli.runtime.compiling import inlined, kernel
 
@@ -31,16 +36,17 @@ def _advance(plane: Array, top: int, left: int, halves: Array, distances: Array)
     pitch, radius = plane.shape[1], len(halves) // 2
     centre = (top + radius) * pitch + left + WINDOW_WIDTH // 2
     for down in range(len(halves)):
-        for lane in range(0, WINDOW_WIDTH, LANES):
-            other, half = (top + down) * pitch + left + lane, splat(0)
+        for lane in range(0, WINDOW_WIDTH, lanes(plane)):
+            other, half = (top + down) * pitch + left + lane, splat(plane, 0)
             for row in range(PATCH_SIDE):
                 for column in range(row * pitch, row * pitch + STRIDE):
                     difference = load(plane, other + column) - at(plane, centre + column)
                     half += difference * difference
             place = down * WINDOW_WIDTH + lane
             # Among equals the nearest wins, and the tags leave no ties at all.
-            away = abs(lane_numbers() + (lane - WINDOW_WIDTH // 2)) + (abs(down - radius) + 1)
-            store(distances, place, tagged(half + load(halves, place) + away * _NEARNESS, place))
+            away = abs(lane_numbers(plane) + (lane - WINDOW_WIDTH // 2)) + (abs(down - radius) + 1)
+            distance = half + load(halves, place) + away * _NEARNESS
+            store(distances, place, tag_indices(distance, place, MAX_INDICES))
             store(halves, place, half)
 
 
@@ -69,7 +75,7 @@ def restore_groups(
             for edge in range(left + STRIDE * (reached == left), left + PATCH_SIDE, STRIDE):
                 _advance(bordered, top, edge, halves, distances)
             bound, reached, count = bound_for(distances, size, bound), left + STRIDE, 0
-            for place in range(0, distances.size, LANES):
+            for place in range(0, distances.size, lanes(distances)):
                 bits = greater_bits(bound, load(distances, place))
                 while bits:
                     down, across = divmod(place + trailing_zeros(bits), WINDOW_WIDTH)

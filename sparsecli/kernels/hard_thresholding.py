@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from sparsecli.kernels.blocks import Array
+from sparsecli.kernels.blocks import (
+    Array,
+)
 from sparsecli.kernels.codes import (
     DIVERGED,
     UNFINISHED,
@@ -13,7 +15,16 @@ from sparsecli.kernels.codes import (
     largest_magnitude,
     times_gram,
 )
-from sparsecli.kernels.lanes import if_greater, lanes, largest, load, maximum, splat, store, total
+from sparsecli.kernels.vectors import (
+    if_greater,
+    lanes,
+    load,
+    maximum,
+    reduce_max,
+    reduce_sum,
+    splat,
+    store,
+)
 from sparsecli.runtime.compiling import inlined, kernel
 
 # Turns "above τ" into "at least τ".
@@ -42,7 +53,7 @@ def _threshold_step(
         for start in range(0, len(code), lanes(code)):
             newcomers = if_greater(abs(load(code, start)), 0, 0, abs(load(moved, start)))
             outside = maximum(outside, newcomers)
-        bound = min(bound, largest(outside))
+        bound = min(bound, reduce_max(outside))
     elif size < most:
         bound = code.dtype.type(0)
     count, kept = find_above(moved, np.maximum(bound, threshold) * _JUST_BELOW, found), 0
@@ -64,7 +75,7 @@ def _dot(a: Array, b: Array) -> float:
     products = splat(a, 0)
     for start in range(0, len(a), lanes(a)):
         products += load(a, start) * load(b, start)
-    return total(products)
+    return reduce_sum(products)
 
 
 @inlined

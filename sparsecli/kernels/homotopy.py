@@ -11,7 +11,9 @@ every atom, then, from column `width`, its own weights on the support's slots. B
 
 import numpy as np
 
-from sparsecli.kernels.blocks import Array
+from sparsecli.kernels.blocks import (
+    Array,
+)
 from sparsecli.kernels.codes import (
     AHEAD,
     DOUBTFUL,
@@ -23,22 +25,22 @@ from sparsecli.kernels.codes import (
     masked_gram_row,
     orthogonalised,
 )
-from sparsecli.kernels.lanes import (
-    Lanes,
-    best_index,
+from sparsecli.kernels.vectors import (
+    Vector,
+    at,
+    fast_divide,
+    fast_maximum,
     greater_bits,
     if_greater,
     lane_numbers,
     lanes,
-    larger,
-    largest,
     load,
-    roughly_over,
+    reduce_argmax,
+    reduce_max,
     splat,
     store,
-    tagged,
+    tag_indices,
 )
-from sparsecli.kernels.simd import at
 from sparsecli.runtime.compiling import inlined, kernel
 
 # Correlations are at most 1, so no atom enters at a λ above 1 / _LEAST_ROOM.
@@ -47,12 +49,14 @@ _LEAST_ROOM = 1e-30
 
 @inlined
 def _entry_levels(
-    pull: Lanes, slope: Lanes, costs: Array, start: int, noise: float, positive: bool
-) -> Lanes:
+    pull: Vector, slope: Vector, costs: Array, start: int, noise: float, positive: bool
+) -> Vector:
     """Roughly the λ at which each atom would enter. A correlation under `noise` is no reason to."""
     own = load(costs, start)
-    room = larger(if_greater(pull, 0, own - slope, own + slope), _LEAST_ROOM)
-    return tagged(roughly_over((pull if positive else abs(pull)) - noise, room), start, len(costs))
+    room = fast_maximum(if_greater(pull, 0, own - slope, own + slope), _LEAST_ROOM)
+    return tag_indices(
+        fast_divide((pull if positive else abs(pull)) - noise, room), start, len(costs)
+    )
 
 
 @inlined
@@ -69,8 +73,8 @@ def _next_to_enter(pull: Array, slope: Array, costs: Array, noise: float, positi
     best = splat(pull, 0)
     for start in range(0, len(costs), lanes(pull)):
         values, rates = load(pull, start), load(slope, start)
-        best = larger(best, _entry_levels(values, rates, costs, start, noise, positive))
-    return best_index(best, len(costs))
+        best = fast_maximum(best, _entry_levels(values, rates, costs, start, noise, positive))
+    return reduce_argmax(best, len(costs))
 
 
 @inlined
@@ -119,8 +123,8 @@ def _violation(
         for slot in range(size):
             pull -= load(gram, rows[slot] * width + start) * code[chosen[slot]]
         store(correlations, start, pull)
-        worst = larger(worst, (pull if positive else abs(pull)) - load(costs, start) * level)
-    violation = np.float64(largest(worst))
+        worst = fast_maximum(worst, (pull if positive else abs(pull)) - load(costs, start) * level)
+    violation = np.float64(reduce_max(worst))
     for slot in range(size):
         atom = chosen[slot]
         violation = max(violation, level * costs[atom] - signs[slot] * correlations[atom])
@@ -239,8 +243,10 @@ def follow_path(
                 store(pull, start, values)
                 store(slope, start, rates)
                 if start < width:
-                    best = larger(best, _entry_levels(values, rates, costs, start, noise, positive))
-            atom = best_index(best, width)
+                    best = fast_maximum(
+                        best, _entry_levels(values, rates, costs, start, noise, positive)
+                    )
+            atom = reduce_argmax(best, width)
             if leaving >= 0:  # The last slot moves into the gap.
                 chosen[leaving], signs[leaving] = chosen[size], signs[size]
                 gap, last = width + leaving, width + size

@@ -6,8 +6,19 @@ differ by a constant between two patches at little cost, and the others describe
 
 import numpy as np
 
-from sparsecli.kernels.blocks import PATCH_AREA, Array, Real
-from sparsecli.kernels.simd import LANES, PATCH_SIDE, add_rows, load, load_rows, splat, total
+from sparsecli.kernels.blocks import (
+    PATCH_AREA,
+    Array,
+    Real,
+    add_patch_part,
+    load_patch_part,
+)
+from sparsecli.kernels.vectors import (
+    lanes,
+    load,
+    reduce_sum,
+    splat,
+)
 from sparsecli.runtime.compiling import inlined, kernel
 
 # The share of a difference in mean colour that is forgiven, and made up for in the vote.
@@ -17,11 +28,11 @@ FORGIVEN = 0.7
 @inlined
 def _compare(planes: Array, target: int, source: int) -> tuple[Real, Real]:
     """The sum of the differences in one plane, and that of their squares."""
-    pitch, sums, squares = planes.shape[2], splat(0), splat(0)
-    for row in range(0, PATCH_SIDE * pitch, LANES // PATCH_SIDE * pitch):
-        difference = load_rows(planes, target + row, pitch) - load_rows(planes, source + row, pitch)
+    sums = squares = splat(planes, 0)
+    for lane in range(0, PATCH_AREA, lanes(planes)):
+        difference = load_patch_part(planes, target, lane) - load_patch_part(planes, source, lane)
         sums, squares = sums + difference, squares + difference * difference
-    return total(sums), total(squares)
+    return reduce_sum(sums), reduce_sum(squares)
 
 
 @inlined
@@ -79,14 +90,14 @@ def vote(
     sums: Array,
 ) -> None:  # fmt: skip
     """Add each match at its target. `sums` has one more plane, for the weights."""
-    pitch, area = planes.shape[2], planes.shape[1] * planes.shape[2]
+    area = planes.shape[1] * planes.shape[2]
     for number, target in enumerate(targets):
         for plane in range(len(sums)):
             here, there, shift = plane * area + target, plane * area + matches[target], 0.0
             if plane < colours:
                 shift = FORGIVEN / PATCH_AREA * _compare(planes, here, there)[0]
-            for lane in range(0, PATCH_AREA, LANES):
-                row, share = lane // PATCH_SIDE * pitch, load(window, lane) * weights[number]
+            for lane in range(0, PATCH_AREA, lanes(planes)):
+                share = load(window, lane) * weights[number]
                 if plane < len(planes):
-                    share *= load_rows(planes, there + row, pitch) + shift
-                add_rows(sums, here + row, pitch, share)
+                    share *= load_patch_part(planes, there, lane) + shift
+                add_patch_part(sums, here, lane, share)

@@ -1,7 +1,7 @@
 """Bounds on what a pixel may become when it is enlarged. `halos.reference` has the formula."""
 
-from sparsecli.kernels.blocks import Array, maximum, minimum
-from sparsecli.kernels.simd import LANES, load, splat, store
+from sparsecli.kernels.blocks import Array
+from sparsecli.kernels.vectors import lanes, load, maximum, minimum, splat, store
 from sparsecli.runtime.compiling import kernel
 
 # Pixels within this share of the local range count as equal, and so many of them as a plateau.
@@ -13,13 +13,13 @@ SLACK = 0.3
 @kernel
 def bounds(plane: Array, width: int, size: int, lower: Array, upper: Array) -> None:
     """All are flat, and a vector longer than `size`."""
-    for place in range(2 * width + 2, size - 2 * width - 2, LANES):
+    for place in range(2 * width + 2, size - 2 * width - 2, lanes(plane)):
         low = high = load(plane, place)
         for row in range(place - width, place + 2 * width, width):
             for other in range(row - 1, row + 2):
                 low, high = minimum(low, load(plane, other)), maximum(high, load(plane, other))
         sharpness = 1 / (TOLERANCE * (high - low) + TINY)
-        at_low = at_high = splat(0)
+        at_low = at_high = splat(plane, 0)
         for row in range(place - 2 * width, place + 3 * width, width):
             for other in range(row - 2, row + 3):
                 at_low += maximum(1 - abs(load(plane, other) - low) * sharpness, 0)

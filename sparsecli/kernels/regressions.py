@@ -1,7 +1,17 @@
 """Upscaling's two loops: each patch finds its atom, and adds what that atom predicts."""
 
-from sparsecli.kernels.blocks import PATCH_AREA, Array, maximum, multiply, read_patch
-from sparsecli.kernels.simd import LANES, ROW_MULTIPLE, at, best_index, load, splat, store, tagged
+from sparsecli.kernels.blocks import PATCH_AREA, ROW_MULTIPLE, Array, multiply, read_patch
+from sparsecli.kernels.vectors import (
+    MAX_INDICES,
+    at,
+    lanes,
+    load,
+    maximum,
+    reduce_argmax,
+    splat,
+    store,
+    tag_indices,
+)
 from sparsecli.runtime.compiling import kernel
 
 # So many patches, with their scores, fit the first-level cache.
@@ -22,22 +32,27 @@ def choose_atoms(
         count = min(BLOCK, len(corners) - first)
         for row in range(count):
             read_patch(plane, corners[first + row], even_scores, row * PATCH_AREA)
-            store(best, row * LANES, splat(0))
+            store(best, row * lanes(best), splat(plane, 0))
         multiply(even_scores, feature_maps[0], even, count, False, False)
         multiply(even_scores, feature_maps[1], odd, count, False, False)
         for group in range(len(atoms)):
             multiply(even, atoms[group, 0], even_scores, count, False, False)
             multiply(odd, atoms[group, 1], odd_scores, count, False, False)
             for row in range(count):
-                leading = load(best, row * LANES)
-                for lane in range(0, ROW_MULTIPLE, LANES):
+                leading = load(best, row * lanes(best))
+                for lane in range(0, ROW_MULTIPLE, lanes(plane)):
                     place, index = row * ROW_MULTIPLE + lane, 2 * group * ROW_MULTIPLE + lane
                     same, opposite = load(even_scores, place), load(odd_scores, place)
-                    leading = maximum(leading, tagged(abs(same + opposite), index))
-                    leading = maximum(leading, tagged(abs(same - opposite), index + ROW_MULTIPLE))
-                store(best, row * LANES, leading)
+                    leading = maximum(
+                        leading, tag_indices(abs(same + opposite), index, MAX_INDICES)
+                    )
+                    leading = maximum(
+                        leading,
+                        tag_indices(abs(same - opposite), index + ROW_MULTIPLE, MAX_INDICES),
+                    )
+                store(best, row * lanes(best), leading)
         for row in range(count):
-            out[first + row] = best_index(load(best, row * LANES))
+            out[first + row] = reduce_argmax(load(best, row * lanes(best)), MAX_INDICES)
 
 
 @kernel
@@ -51,8 +66,8 @@ def add_details(
         atom, turn = divmod(choices[patch], len(sources))
         # Regressions ignore a constant. Taking one away makes a flat patch exactly zero.
         level = at(plane, corner)
-        for lane in range(0, width, LANES):
-            detail = splat(0)
+        for lane in range(0, width, lanes(plane)):
+            detail = splat(plane, 0)
             for pixel in range(depth):
                 weights = load(regressions, (atom * depth + pixel) * width + lane)
                 detail += weights * (at(plane, corner + sources[turn, pixel]) - level)

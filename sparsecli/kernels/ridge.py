@@ -5,15 +5,20 @@ A group is the first `count` of `rows`, and its mean is kept in the last.
 
 import numpy as np
 
-from sparsecli.kernels.blocks import PATCH_AREA, Array, Real, multiply
-from sparsecli.kernels.simd import (
-    LANES,
+from sparsecli.kernels.blocks import (
+    PATCH_AREA,
+    Array,
+    Real,
+    multiply,
+)
+from sparsecli.kernels.vectors import (
     at,
     if_greater,
+    lanes,
     load,
+    reduce_sum,
     splat,
     store,
-    total,
 )
 from sparsecli.runtime.compiling import inlined
 
@@ -27,10 +32,10 @@ def bound_for(distances: Array, size: int, bound: Real) -> Real:
     """A distance below which lie `size` patches, or slightly fewer. Starts from a guess."""
     low, high, leap = np.float32(0), np.float32(np.inf), np.float32(1.25)
     for _ in range(64):
-        counts = splat(0)
-        for place in range(0, distances.size, LANES):
+        counts = splat(distances, 0)
+        for place in range(0, distances.size, lanes(distances)):
             counts += if_greater(bound, load(distances, place), 1, 0)
-        count = total(counts)
+        count = reduce_sum(counts)
         if count > size:
             high = bound
         elif count > size - size // 8 - 1:
@@ -47,8 +52,8 @@ def bound_for(distances: Array, size: int, bound: Real) -> Real:
 
 @inlined
 def _centre(rows: Array, count: int) -> None:
-    for lane in range(0, ROW, LANES):
-        mean = splat(0)
+    for lane in range(0, ROW, lanes(rows)):
+        mean = splat(rows, 0)
         for row in range(count):
             mean += load(rows, row * ROW + lane)
         mean *= 1 / count
@@ -64,8 +69,8 @@ def _solve(gram: Array, count: int, ridge: float, rows: Array, out: Array) -> Re
     for row in range(count):
         inverse = np.float32(0)
         # The vector that holds the pivot goes first.
-        for turn in range(0, ROW, LANES):
-            lane = (row // LANES * LANES + turn) % ROW
+        for turn in range(0, ROW, lanes(rows)):
+            lane = (row // lanes(rows) * lanes(rows) + turn) % ROW
             upper, right = load(gram, row * ROW + lane), load(rows, row * ROW + lane)
             for earlier in range(row):
                 weight = at(gram, earlier * ROW + row)
@@ -80,7 +85,7 @@ def _solve(gram: Array, count: int, ridge: float, rows: Array, out: Array) -> Re
             store(out, row * ROW + lane, right * inverse)
         gram[row, row] = inverse
     for row in range(count - 1, -1, -1):
-        for lane in range(0, ROW, LANES):
+        for lane in range(0, ROW, lanes(rows)):
             right = load(out, row * ROW + lane)
             for later in range(count - 1, row, -1):
                 right -= load(out, later * ROW + lane) * at(gram, row * ROW + later)
@@ -108,7 +113,7 @@ def regress_group(
     for row in range(count):
         energy += gram[row, row]
     weight = np.float32(1) / (1 + _solve(gram, count, ridge + _ROUNDING * energy, rows, solved))
-    for lane in range(0, ROW, LANES):
+    for lane in range(0, ROW, lanes(rows)):
         taper, mean = load(window, lane) * weight, load(rows, ROW * ROW + lane)
         store(columns, ROW * ROW + lane, taper)
         for place in range(lane, count * ROW, ROW):

@@ -12,16 +12,18 @@ a mask there is no noise, so it is counted in the patch's own mean `|c|`.
 A step whose patches have fewer channels than `planes` sees the first ones and the last.
 """
 
-from sparsecli.kernels.blocks import (
-    PATCH_AREA,
-    Array,
-    add_patch,
+from sparsecli.kernels.blocks import PATCH_AREA, Array, add_patch, multiply, read_patch
+from sparsecli.kernels.vectors import (
+    Vector,
     clip,
+    if_greater,
+    lanes,
+    load,
     maximum,
-    multiply,
-    read_patch,
+    reduce_sum,
+    splat,
+    store,
 )
-from sparsecli.kernels.simd import LANES, Vector, if_greater, load, splat, store, total
 from sparsecli.runtime.compiling import inlined, kernel
 
 BLOCK = 48
@@ -54,7 +56,7 @@ def _add_patches(planes: Array, corners: Array, patches: Array) -> None:
 @inlined
 def _rectify(rows: Array, biases: Array, which: int, count: int) -> None:
     width = rows.shape[1]
-    for start in range(0, width, LANES):
+    for start in range(0, width, lanes(rows)):
         bias = load(biases, which * width + start)
         for row in range(count):
             store(rows, row * width + start, maximum(load(rows, row * width + start) + bias, 0))
@@ -72,14 +74,14 @@ def _shrink(
     multiply(patches, analysis, codes, count, False, False)
     for row in range(count):
         if len(mask):
-            size = splat(0)
-            for start in range(row * width, (row + 1) * width, LANES):
+            size = splat(codes, 0)
+            for start in range(row * width, (row + 1) * width, lanes(codes)):
                 size += abs(load(codes, start))
-            scales[row] = total(size) / width + FLAT_PATCH
+            scales[row] = reduce_sum(size) / width + FLAT_PATCH
             read_patch(mask, corners[row], sizes, row * pitch + width)
         else:
             scales[row] = levels[row]
-        for start in range(0, width, LANES):
+        for start in range(0, width, lanes(codes)):
             scaled = load(codes, row * width + start) * (1 / scales[row])
             store(codes, row * width + start, scaled)
             store(sizes, row * pitch + start, abs(scaled))
@@ -88,7 +90,7 @@ def _shrink(
     multiply(hidden, outer, activity, count, False, False)
     _rectify(activity, biases, 1, count)
     for row in range(count):
-        for start in range(row * width, (row + 1) * width, LANES):
+        for start in range(row * width, (row + 1) * width, lanes(codes)):
             clipped = clip(load(codes, start), 1.0) * scales[row]
             store(removed, start, clipped / (1 + load(activity, start)))
 
@@ -116,7 +118,7 @@ def _through_rectifier(
     gradients: Array, outputs: Array, d_biases: Array, which: int, count: int
 ) -> None:
     width = outputs.shape[1]
-    for start in range(0, width, LANES):
+    for start in range(0, width, lanes(outputs)):
         d_bias = load(d_biases, which * width + start)
         for place in range(start, count * width, width):
             gradient = if_greater(load(outputs, place), 0, load(gradients, place), 0)
@@ -142,7 +144,7 @@ def backward(
         _read_patches(d_out, block, d_patches)
         multiply(removed, d_patches, d_synthesis, count, True, True)
         multiply(d_patches, transposed[4], d_removed, count, False, False)
-        for start in range(0, count * width, LANES):
+        for start in range(0, count * width, lanes(codes)):
             damped = load(d_removed, start) / (1 + load(activity, start))
             store(d_activity, start, 0 - damped * load(removed, start))
             store(d_codes, start, if_greater(abs(load(codes, start)), 1, 0, damped))
@@ -153,8 +155,8 @@ def backward(
         multiply(sizes, d_hidden, d_inner, count, True, True)
         multiply(d_hidden, transposed[1], d_sizes, count, False, False)
         for row in range(count):
-            inverse, d_scale = 1 / scales[row], splat(0)
-            for start in range(0, width, LANES):
+            inverse, d_scale = 1 / scales[row], splat(codes, 0)
+            for start in range(0, width, lanes(codes)):
                 place = row * width + start
                 d_size = load(d_sizes, row * pitch + start) * inverse
                 d_code = load(d_codes, place) + _signed(d_size, load(codes, place))
@@ -162,8 +164,8 @@ def backward(
                 d_scale += load(d_removed, place) * load(removed, place) * inverse
                 d_scale -= d_code * load(codes, place)
             if len(mask):
-                share = splat(total(d_scale) / width)
-                for place in range(row * width, (row + 1) * width, LANES):
+                share = splat(codes, reduce_sum(d_scale) / width)
+                for place in range(row * width, (row + 1) * width, lanes(codes)):
                     store(d_codes, place, load(d_codes, place) + _signed(share, load(codes, place)))
         multiply(patches, d_codes, d_analysis, count, True, True)
         multiply(d_codes, transposed[0], d_patches, count, False, False)

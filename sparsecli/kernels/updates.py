@@ -2,9 +2,19 @@
 
 import numpy as np
 
-from sparsecli.kernels.blocks import Array, Real
-from sparsecli.kernels.lanes import lanes, load, maximum, splat, store, total
+from sparsecli.kernels.blocks import (
+    Array,
+    Real,
+)
 from sparsecli.kernels.products import add_multiple
+from sparsecli.kernels.vectors import (
+    lanes,
+    load,
+    maximum,
+    reduce_sum,
+    splat,
+    store,
+)
 from sparsecli.runtime.compiling import inlined, kernel
 
 
@@ -23,7 +33,7 @@ def block_descent(atoms: Array, second: Array, cross: Array, floor: float) -> No
             moved = maximum(load(atoms, atom * width + start) + pull / second[atom, atom], floor)
             store(atoms, atom * width + start, moved)
             energy += moved * moved
-        length = max(1.0, np.sqrt(total(energy)))
+        length = max(1.0, np.sqrt(reduce_sum(energy)))
         for start in range(atom * width, (atom + 1) * width, lanes(atoms)):
             store(atoms, start, load(atoms, start) / length)
 

@@ -8,9 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli.kernels.blocks import padded, zeros
+from sparsecli.kernels.blocks import ROW_MULTIPLE, padded, zeros
 from sparsecli.kernels.convolution import PLANES_AT_ONCE, correlate
-from sparsecli.kernels.simd import ROW_MULTIPLE
 from sparsecli.models.coupled import SCALES
 from sparsecli.records.kinds import Dictionary, Matrix
 from sparsecli.records.validation import require, require_array

@@ -4,10 +4,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from sparsecli.kernels.blocks import PATCH_AREA, zeros
+from sparsecli.kernels.blocks import PATCH_AREA, PATCH_SIDE, zeros
 from sparsecli.kernels.groups import STRIDE, WINDOW_WIDTH, restore_groups
 from sparsecli.kernels.ridge import ROW
-from sparsecli.kernels.simd import PATCH_SIDE
 from sparsecli.records.kinds import Matrix
 from sparsecli.runtime.parallel import in_bands, spans
 

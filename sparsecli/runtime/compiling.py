@@ -16,6 +16,7 @@ from typing import Any
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.codegen import get_host_cpu_features
 from numba.core.serialize import dumps
 
 from sparsecli.errors import SparsecliError
@@ -27,6 +28,14 @@ if numba.config.DISABLE_JIT:
 FAST_MATH = ("contract", "reassoc", "nsz", "arcp")
 _SETTINGS = {"fastmath": set(FAST_MATH), "error_model": "numpy", "no_cfunc_wrapper": True}
 _SEAL_SIZE = sha256().digest_size
+
+
+def target_features() -> set[str]:
+    """Return the processor features that Numba compiles for, which may be fewer than the host's."""
+    features = numba.config.CPU_FEATURES
+    if features is None:
+        features = get_host_cpu_features()
+    return {each[1:] for each in features.split(",") if each.startswith("+")}
 
 
 @cache

@@ -13,9 +13,8 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli.kernels.blocks import zeros
+from sparsecli.kernels.blocks import ROW_MULTIPLE, zeros
 from sparsecli.kernels.codes import SOLVED, UNFINISHED
-from sparsecli.kernels.simd import ROW_MULTIPLE
 from sparsecli.records.kinds import Matrix
 from sparsecli.runtime.parallel import spans
 from sparsecli.solvers.atoms import Atoms

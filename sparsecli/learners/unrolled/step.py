@@ -15,8 +15,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from sparsecli.kernels import unrolled as kernels
-from sparsecli.kernels.blocks import PATCH_AREA, padded, zeros
-from sparsecli.kernels.simd import PATCH_SIDE
+from sparsecli.kernels.blocks import PATCH_AREA, PATCH_SIDE, padded, zeros
 from sparsecli.models.unrolled.network import NO_MASK, workspace
 from sparsecli.models.unrolled.weights import Weights
 from sparsecli.records.kinds import Matrix

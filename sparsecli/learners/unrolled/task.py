@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from sparsecli.imaging.color import mix, opponent_axes
 from sparsecli.imaging.windows import detailed_window
-from sparsecli.kernels.simd import PATCH_SIDE, ROW_MULTIPLE
+from sparsecli.kernels.blocks import PATCH_SIDE, ROW_MULTIPLE
 from sparsecli.learners.unrolled import parameters
 from sparsecli.models.unrolled.stages import stages_of
 from sparsecli.models.unrolled.weights import layout_of

@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 
 from sparsecli.kernels import pyramid
 from sparsecli.kernels import unrolled as kernels
-from sparsecli.kernels.blocks import padded, zeros
-from sparsecli.kernels.simd import PATCH_SIDE
+from sparsecli.kernels.blocks import PATCH_SIDE, padded, zeros
 from sparsecli.models.unrolled.stages import COARSE_RIM, DIVISORS, Stage, stages_of
 from sparsecli.models.unrolled.weights import Weights, layout_of, thresholds, weights_of
 from sparsecli.patches.cutting import touching

@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli.kernels.blocks import PATCH_AREA
-from sparsecli.kernels.simd import PATCH_SIDE
+from sparsecli.kernels.blocks import PATCH_AREA, PATCH_SIDE
 
 STRIDE = 2
 DIVISORS = (1, 2, 4)

@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsecli.imaging.dct import BANDS, BLOCK_DCT, N_BANDS, band_of
-from sparsecli.kernels.blocks import PATCH_AREA
-from sparsecli.kernels.simd import PATCH_SIDE, ROW_MULTIPLE
+from sparsecli.kernels.blocks import PATCH_AREA, PATCH_SIDE, ROW_MULTIPLE
 from sparsecli.models.unrolled.stages import DIVISORS, Stage, plain_layout
 from sparsecli.records.kinds import Dictionary
 from sparsecli.records.validation import require, require_array

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli.kernels.simd import PATCH_SIDE
+from sparsecli.kernels.blocks import PATCH_SIDE
 from sparsecli.models.unrolled import Network
 from sparsecli.models.unrolled.stages import resizers, stages_of
 from sparsecli.models.unrolled.weights import layout_of, weights_of

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from sparsecli.imaging.filling import blur
 from sparsecli.kernels import matching as kernels
-from sparsecli.kernels.simd import PATCH_SIDE
+from sparsecli.kernels.blocks import PATCH_SIDE
 from sparsecli.patches.cutting import touching
 from sparsecli.records.kinds import Matrix
 from sparsecli.restoration.masks import Mask, dilated

@@ -6,8 +6,7 @@ from numpy.typing import NDArray
 from sparsecli.imaging.color import from_rgb
 from sparsecli.imaging.resampling import resize, shrink
 from sparsecli.kernels import regressions as kernels
-from sparsecli.kernels.blocks import PATCH_AREA, padded, round_up, zeros
-from sparsecli.kernels.simd import PATCH_SIDE, ROW_MULTIPLE
+from sparsecli.kernels.blocks import PATCH_AREA, PATCH_SIDE, ROW_MULTIPLE, padded, round_up, zeros
 from sparsecli.models import coupled
 from sparsecli.models.coupled import FEATURE_SIDE, FEATURES, ORIENTATIONS, OVERLAP, SIDE, turns
 from sparsecli.records.kinds import Dictionary, Matrix

@@ -5,8 +5,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from sparsecli.kernels import plateaus as kernels
-from sparsecli.kernels.blocks import padded, zeros
-from sparsecli.kernels.simd import ROW_MULTIPLE
+from sparsecli.kernels.blocks import ROW_MULTIPLE, padded, zeros
 from sparsecli.records.kinds import Matrix
 
 
