@@ -50,10 +50,10 @@ def float_type(dtype: DTypeLike | None) -> np.dtype:
 
 def as_patches(data: Any) -> Patches:
     refuse_masked(getattr(data, "patches", data))
-    return with_holes(data, None)[0]
+    return as_masked_patches(data, None)[0]
 
 
-def with_holes(data: Any, mask: Mask | None) -> tuple[Patches, Mask | None]:
+def as_masked_patches(data: Any, mask: Mask | None) -> tuple[Patches, Mask | None]:
     """The patches, with 0 for what is hidden, and which of their entries are known.
 
     A bare array keeps its type, so that it is converted chunk by chunk and never copied.

@@ -4,7 +4,7 @@ from numpy.typing import NDArray
 from sparsecli.api.planes import Planes
 from sparsecli.errors import MismatchError, SparsecliError
 from sparsecli.imaging.pixels import data_range_of, size_of
-from sparsecli.imaging.quality import Scores, pooled, scores
+from sparsecli.imaging.quality import Scores, pool_scores, scores
 from sparsecli.runtime.parallel import threads
 
 
@@ -52,11 +52,11 @@ def compare(
         )
     pairs = zip(first.pages, second.pages, strict=True)
     with threads(jobs):
-        found = [compared(old.pixels, new.pixels, data_range) for old, new in pairs]
-    return pooled(found, [page.pixels.size for page in first.pages])
+        found = [compare_planes(old.pixels, new.pixels, data_range) for old, new in pairs]
+    return pool_scores(found, [page.pixels.size for page in first.pages])
 
 
-def compared(first: NDArray, second: NDArray, data_range: float | None) -> Scores:
+def compare_planes(first: NDArray, second: NDArray, data_range: float | None) -> Scores:
     """Of two (height, width, channels) planes."""
     if first.shape != second.shape:
         raise MismatchError(f"the image is {_layout(second)}, but the reference {_layout(first)}")

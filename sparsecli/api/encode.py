@@ -5,11 +5,11 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from sparsecli.api.common import float_type, images_in, is_image, with_holes
+from sparsecli.api.common import as_masked_patches, float_type, images_in, is_image
 from sparsecli.coding import encoding
 from sparsecli.errors import SparsecliError
 from sparsecli.patches import dictionaries
-from sparsecli.patches.matching import matched
+from sparsecli.patches.matching import match_dictionary
 from sparsecli.patches.missing import as_mask
 from sparsecli.records.kinds import Dictionary, Layout, Patches
 from sparsecli.runtime.options import given, refuse
@@ -128,8 +128,8 @@ def encode(
             images = list(images_in(data, None, dictionary.patch_shape))
             return encoding.of_images(images, missing, dictionary, options, stride)
         refuse(given(stride=stride, axes=axes), "on patches")
-        patches, known = with_holes(data, missing)
-        patches = matched(patches, dictionary, known)
+        patches, known = as_masked_patches(data, missing)
+        patches = match_dictionary(patches, dictionary, known)
         if isinstance(data, Patches):
             return encoding.of_patches(patches, known, dictionary, options)
         return encoding.of_rows(patches.patches, known, dictionary, options)

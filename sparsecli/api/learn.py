@@ -7,27 +7,27 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from sparsecli.api.common import Images, each_image, float_type, images_in, with_holes
+from sparsecli.api.common import Images, as_masked_patches, each_image, float_type, images_in
 from sparsecli.api.extract import extract
 from sparsecli.api.files import load, save
 from sparsecli.errors import OptionError, SparsecliError, require_at_least, verbatim
 from sparsecli.learners import LEARNERS
 from sparsecli.learners.alternation import Alternation
 from sparsecli.learners.coupled import Coupled
-from sparsecli.learners.learning import Lesson
+from sparsecli.learners.learning import LearningProblem
 from sparsecli.learners.tiles import sample_tiles
 from sparsecli.learners.unrolled import Unrolled
 from sparsecli.learners.unrolled.tasks import TASKS
 from sparsecli.patches import dictionaries
 from sparsecli.patches.cutting import PATCH_SIZE, PatchSize, has_depth, patch_shape_of
-from sparsecli.patches.matching import bring_to, matched
+from sparsecli.patches.matching import bring_to, match_dictionary
 from sparsecli.patches.missing import (
     Mask,
     as_mask,
-    blanked,
     known_at,
     missing_pixels,
     refuse_masked,
+    zero_missing,
 )
 from sparsecli.records.kinds import USUAL_STEPS, Dictionary, Layout, Patches, Preprocessing
 from sparsecli.runtime.options import accepted, choose, configure, given, refuse
@@ -179,15 +179,17 @@ def learn(
         earlier = dictionaries.for_coding(start, real) if isinstance(start, Dictionary) else None
         if _holds_patches(data) and (axes is None or isinstance(data, Layout)):
             refuse(cutting, "on patches")
-            patches, known = with_holes(data, missing)
+            patches, known = as_masked_patches(data, missing)
         else:
             patches, known = _extracted(data, cutting, earlier, missing, seed)
             if earlier is None or dictionaries.is_bare(earlier):
                 plan = Preprocessing(getattr(kind, "preprocessing", USUAL_STEPS))
                 patches = bring_to(patches, plan, real, known)
-        patches = patches if earlier is None else matched(patches, earlier, known)
-        lesson = Lesson(patches, known, n_atoms, start or "patches", coding, hold_out, real, seed)
-        return lesson.given_to(learner)
+        patches = patches if earlier is None else match_dictionary(patches, earlier, known)
+        problem = LearningProblem(
+            patches, known, n_atoms, start or "patches", coding, hold_out, real, seed
+        )
+        return problem.solve(learner)
 
 
 def method_of(options: Options) -> str:
@@ -221,7 +223,7 @@ def _extracted(
         for image in images_in(images, cutting.get("axes"), shape):
             refuse_masked(image)
             masks.append(np.asarray(missing_pixels(image, mask)))
-            yield blanked(image, masks[-1])
+            yield zero_missing(image, masks[-1])
 
     of_whole: Options = cutting | {"axes": "Z" * has_depth(shape) + "YXS"}
     patches = extract(whole(), **of_whole, seed=seed)

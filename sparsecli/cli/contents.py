@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli.api.common import with_holes
+from sparsecli.api.common import as_masked_patches
 from sparsecli.cli.batch import Batch
 from sparsecli.cli.outputs import Target
 from sparsecli.cli.tasks import Fetched, Request
@@ -25,7 +25,7 @@ from sparsecli.io.nodata import has_marks
 from sparsecli.io.stacks import stack_of
 from sparsecli.patches.cutting import PATCH_SIZE, has_depth, patch_shape_of, require_patches
 from sparsecli.patches.dictionaries import as_dictionary
-from sparsecli.patches.missing import Mask, as_mask, blanked, missing_pixels
+from sparsecli.patches.missing import Mask, as_mask, missing_pixels, zero_missing
 from sparsecli.patches.sampling import parts_in
 from sparsecli.records.kinds import Dictionary, Patches
 from sparsecli.records.validation import validate
@@ -77,7 +77,7 @@ def patch_sources(image: Image, chosen: dict[str, Any]) -> Sequence[NDArray]:
     if has_depth(shape):
         sources = split(*stack_of(image), cubes=True)
     for each in sources:
-        require_patches(blanked(each, missing_pixels(each, chosen.get("mask"))), shape)
+        require_patches(zero_missing(each, missing_pixels(each, chosen.get("mask"))), shape)
         parts_in(each, chosen.get("color_space"))
     return sources
 
@@ -94,7 +94,7 @@ def patches_or_image(
     if found in ("npz", "npy"):
         item = read_data(request.data)
         if found == "npz" or (item.ndim == 2 and not request.axes):
-            return validate(with_holes(item, mask)[0])
+            return validate(as_masked_patches(item, mask)[0])
     warn_of_nodata(image := image_in(request, streamed))
     return image
 

@@ -13,7 +13,7 @@ from sparsecli.errors import SparsecliError
 from sparsecli.kernels.codes import row_norms
 from sparsecli.patches import dictionaries
 from sparsecli.patches.cutting import Grid, require_patches, views
-from sparsecli.patches.missing import Mask, blanked, missing_pixels
+from sparsecli.patches.missing import Mask, missing_pixels, zero_missing
 from sparsecli.patches.of_image import ImagePatches
 from sparsecli.patches.preprocessing import Processed, joined
 from sparsecli.records.kinds import Codes, Dictionary, Origin, Patches, Source, shared_fields
@@ -62,7 +62,7 @@ def of_images(
         shape, plan = suited.patch_shape, replace(suited.preprocessing, eta=None)
         assert shape is not None
         missing = missing_pixels(whole, mask)
-        require_patches(image := blanked(whole, missing), shape)
+        require_patches(image := zero_missing(whole, missing), shape)
         grid = Grid.over(image.shape, shape, stride)
         source = ImagePatches(
             views(image, suited.channels == 3), grid, suited.color_space, plan,

@@ -21,7 +21,7 @@ class Scores(NamedTuple):
     ssim: float
 
 
-def pooled(planes: list[Scores], sizes: list[int]) -> Scores:
+def pool_scores(planes: list[Scores], sizes: list[int]) -> Scores:
     """Those of a stack whose planes have so many samples."""
     if len(planes) == 1:
         return planes[0]

@@ -28,7 +28,7 @@ def _drawn(image: NDArray, black: float, white: float) -> Picture:
     return to_type(np.nan_to_num(scaled), np.uint8)
 
 
-def visible(images: list[NDArray], white: float | None) -> list[Picture]:
+def draw_images(images: list[NDArray], white: float | None) -> list[Picture]:
     """(height, width, channels) images, as they are unless they are deep and dim."""
     low, high = np.percentile(_sample(images), [_OUTLIERS, 100 - _OUTLIERS]).tolist()
     if white and (white == 255 or low == high or high - low > _DIM * white):
@@ -36,12 +36,12 @@ def visible(images: list[NDArray], white: float | None) -> list[Picture]:
     return [_drawn(each, low, high) for each in images]
 
 
-def around_grey(differences: list[NDArray]) -> list[Picture]:
+def draw_differences(differences: list[NDArray]) -> list[Picture]:
     reach = float(np.percentile(np.abs(_sample(differences)), 100 - _OUTLIERS)) or 1
     return [_drawn(each, -reach, reach) for each in differences]
 
 
-def captioned(rows: Sequence[Sequence[tuple[str, Picture | None]]]) -> Picture:
+def contact_sheet(rows: Sequence[Sequence[tuple[str, Picture | None]]]) -> Picture:
     """A table of pictures of one size, each over a few words. Small ones are magnified."""
     from PIL import Image, ImageDraw, ImageFont
 

@@ -7,7 +7,9 @@ from sparsecli.runtime.compiling import kernel
 
 
 @kernel
-def coast(start: Array, current: Array, previous: Array, inertia: float, anchor: float) -> None:
+def momentum_step(
+    start: Array, current: Array, previous: Array, inertia: float, anchor: float
+) -> None:
     """Overwrite `previous` with where `current` would go by momentum and the pull to `start`."""
     start, current, previous = start.reshape(-1), current.reshape(-1), previous.reshape(-1)
     for place in range(len(start)):
@@ -20,7 +22,7 @@ def move_holes(
     places: Array, start: Array, previous: Array, planes: Array, changes: Array, inertia: float,
     anchor: float,
 ) -> None:  # fmt: skip
-    """As `coast`, at some flat `places` alone. Their `changes` are added, and then zeroed."""
+    """As `momentum_step`, at some flat `places` alone. Their `changes` are added, and then zeroed."""
     planes, changes = planes.reshape(-1), changes.reshape(-1)
     for at, place in enumerate(places):
         here = planes[place]

@@ -37,7 +37,7 @@ def learnable(patches: NDArray, dtype: np.dtype) -> Matrix:
 
 
 @dataclass(frozen=True)
-class Lesson:
+class LearningProblem:
     """All that a learner of atoms is asked. `start` is a dictionary, 'patches' or 'dct'."""
 
     patches: Patches
@@ -49,7 +49,7 @@ class Lesson:
     dtype: np.dtype
     seed: int
 
-    def given_to(self, learner: Alternation | Pca | Ica) -> Dictionary:
+    def solve(self, learner: Alternation | Pca | Ica) -> Dictionary:
         rows, rng = learnable(self.patches.patches, self.dtype), np.random.default_rng(self.seed)
         if isinstance(learner, Alternation):
             dictionary = self._alternate(learner, rows, rng)

@@ -90,7 +90,7 @@ class Grid:
         return tuple(starts[place] for starts, place in zip(self.starts, places, strict=True))
 
 
-def touching(holes: NDArray[np.bool_], shape: Shape) -> NDArray[np.bool_]:
+def corners_touching(holes: NDArray[np.bool_], shape: Shape) -> NDArray[np.bool_]:
     """Marks the top left corner of every whole patch that holds a hole."""
     touched = holes.copy()
     for view, side in zip((touched, touched.T), shape, strict=True):

@@ -62,7 +62,7 @@ def bring_to(
     return replace(patches, patches=rows, preprocessing=plan, **given(means=means, norms=norms))
 
 
-def concatenated(first: Patches, *others: Patches) -> Patches:
+def concatenate_patches(first: Patches, *others: Patches) -> Patches:
     """To learn from, so without what would undo the preprocessing."""
     for other in others:
         require_same_layout(other, other.patches.shape[1], first)
@@ -74,7 +74,9 @@ def concatenated(first: Patches, *others: Patches) -> Patches:
     return Patches(rows, **shared_fields(first, Layout))
 
 
-def matched(patches: Patches, dictionary: Dictionary, known: NDArray[np.bool_] | None) -> Patches:
+def match_dictionary(
+    patches: Patches, dictionary: Dictionary, known: NDArray[np.bool_] | None
+) -> Patches:
     """The patches as the dictionary expects them, with η fitted anew. Bare rows are left alone."""
     require_same_layout(patches, patches.patches.shape[1], dictionary)
     if is_bare(dictionary) or not (patches.patch_shape or patches.preprocessing.steps):

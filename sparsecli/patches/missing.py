@@ -44,7 +44,7 @@ def missing_pixels(image: NDArray, mask: Mask | None) -> Mask | None:
     return np.broadcast_to(mask if hidden is None else mask | hidden, sides)
 
 
-def blanked(image: NDArray, missing: Mask | None) -> NDArray:
+def zero_missing(image: NDArray, missing: Mask | None) -> NDArray:
     """So that nothing which is hidden, not even NaN, has any effect."""
     plain = np.asarray(image)
     return plain if missing is None else np.where(missing[..., None], plain.dtype.type(0), plain)

@@ -5,7 +5,7 @@ from typing import Any
 import click
 import numpy as np
 
-from sparsecli.api.compare import compared
+from sparsecli.api.compare import compare_planes
 from sparsecli.cli import options
 from sparsecli.cli.batch import Batch
 from sparsecli.cli.console import printable
@@ -19,8 +19,8 @@ from sparsecli.cli.writing import Output, takes_stacks
 from sparsecli.errors import MismatchError
 from sparsecli.imaging import pictures
 from sparsecli.imaging.pixels import type_range
-from sparsecli.imaging.quality import Scores, pooled
-from sparsecli.imaging.sheets import visible
+from sparsecli.imaging.quality import Scores, pool_scores
+from sparsecli.imaging.sheets import draw_images
 from sparsecli.io.conversions import to_rgb, white_of
 from sparsecli.io.image import Image, Page
 from sparsecli.io.nodata import has_marks, with_nan
@@ -85,20 +85,20 @@ def _compare(settings: Settings, original: Image | None, request: Request) -> Fi
         if picture:
             picture.add(_side_by_side((old, new), settings))
         notes().progress(len(scores), len(image.pages))
-    notes().found(**pooled(scores, sizes)._asdict())
+    notes().found(**pool_scores(scores, sizes)._asdict())
     return {MAIN: picture.finished()} if picture else {}
 
 
 def _scores(old: Page, new: Page, settings: Settings) -> Scores:
     span = settings.data_range or old.hints.get("white")
     if not (has_marks(old) or has_marks(new)):
-        return compared(old.pixels, new.pixels, span)
+        return compare_planes(old.pixels, new.pixels, span)
     # As floats, the two no longer tell their ranges.
     first, second = with_nan(old), with_nan(new)
     ranges = [type_range(x.pixels.dtype) for x in (old, new) if x.pixels.dtype.kind != "f"]
     if ranges:
         second, span = second * ranges[0] / ranges[-1], span or ranges[0]
-    return compared(first, second, span)
+    return compare_planes(first, second, span)
 
 
 def _side_by_side(pair: tuple[Page, Page], settings: Settings) -> Page:
@@ -108,7 +108,7 @@ def _side_by_side(pair: tuple[Page, Page], settings: Settings) -> Page:
     images = [with_nan(page) if has_marks(page) else page.pixels for page in pair]
     if white and whites[1] not in (None, white):
         images[1] = images[1] * np.float32(white / (whites[1] or white))
-    return Page(pictures.side_by_side(visible(images, settings.data_range or white)))
+    return Page(pictures.side_by_side(draw_images(images, settings.data_range or white)))
 
 
 def _means(rows: Rows) -> dict[str, Any]:

@@ -27,7 +27,7 @@ from sparsecli.io.archives import write_archive
 from sparsecli.io.image import Image
 from sparsecli.learners import LEARNERS
 from sparsecli.learners.unrolled.tasks import TASKS
-from sparsecli.patches.matching import concatenated
+from sparsecli.patches.matching import concatenate_patches
 from sparsecli.runtime.options import given
 from sparsecli.solvers import SOLVERS
 
@@ -100,7 +100,7 @@ def _learn(chosen: dict[str, Any], files: Iterator[Data], _: Target) -> bytes:
     data = (
         chain(first, chain.from_iterable(rest))
         if isinstance(first, Sequence)
-        else concatenated(first, *rest)
+        else concatenate_patches(first, *rest)
     )
     axes = source_axes(_with_patch_size(chosen)) if isinstance(first, Sequence) else None
     dictionary = sparsecli.learn(data, **chosen, axes=axes)

@@ -11,7 +11,7 @@ from sparsecli.kernels import unrolled as kernels
 from sparsecli.kernels.blocks import PATCH_SIDE, padded, zeros
 from sparsecli.models.unrolled.stages import COARSE_RIM, DIVISORS, Stage, stages_of
 from sparsecli.models.unrolled.weights import Weights, layout_of, thresholds, weights_of
-from sparsecli.patches.cutting import touching
+from sparsecli.patches.cutting import corners_touching
 from sparsecli.records.kinds import Dictionary, Matrix
 from sparsecli.runtime.parallel import in_bands
 
@@ -103,7 +103,7 @@ class Network:
 
         current, following = start.copy(), start.copy()
         for step, stage in enumerate(self._stages):
-            pyramid.coast(start, current, following, *self._momenta[step])
+            pyramid.momentum_step(start, current, following, *self._momenta[step])
             if stage.divisor == 1:
                 self._take_excess(step, current, NO_MASK, bands_of(stage), following)
             else:
@@ -117,7 +117,7 @@ class Network:
     def inpaint(self, planes: Matrix, holes: NDArray[np.bool_]) -> Matrix:
         """Improve a smooth fill. Each step visits only the holes and the patches on them."""
         planes, mask = with_memory(planes), holes.astype(np.float32, order="C")
-        touched = touching(holes, (PATCH_SIDE, PATCH_SIDE)).ravel()
+        touched = corners_touching(holes, (PATCH_SIDE, PATCH_SIDE)).ravel()
         places = np.add.outer(np.arange(len(planes)) * holes.size, np.flatnonzero(holes)).ravel()
         start = planes.take(places)
         previous, changes = start.copy(), np.zeros_like(planes)

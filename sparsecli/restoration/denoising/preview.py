@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from sparsecli.errors import OptionError, verbatim
 from sparsecli.imaging.pixels import size_of
-from sparsecli.imaging.sheets import around_grey, captioned, visible
+from sparsecli.imaging.sheets import contact_sheet, draw_differences, draw_images
 from sparsecli.imaging.tiling import Window, tiles
 from sparsecli.restoration.denoising.denoiser import Denoiser, Part
 from sparsecli.runtime.parallel import ordered_map
@@ -64,9 +64,9 @@ def draw_preview(
 
     results = list(ordered_map(restored, _STRENGTHS))
     with np.errstate(invalid="ignore"):
-        taken = around_grey([before - each for each in results])
+        taken = draw_differences([before - each for each in results])
     (top, bottom), (left, right) = ((span.start, span.stop) for span in window)
     region = f"region {left},{top},{right - left},{bottom - top}"
     captions = ["input", *(f"strength {each * denoiser.strength:.3g}" for each in _STRENGTHS)]
-    upper = list(zip(captions, visible([before, *results], white), strict=True))
-    return captioned([upper, [(region, None), *(("removed", each) for each in taken)]])
+    upper = list(zip(captions, draw_images([before, *results], white), strict=True))
+    return contact_sheet([upper, [(region, None), *(("removed", each) for each in taken)]])

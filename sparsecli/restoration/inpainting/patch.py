@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 
 from sparsecli.patches.averaging import Canvas
-from sparsecli.patches.cutting import Corners, chunks, cut, touching
+from sparsecli.patches.cutting import Corners, chunks, corners_touching, cut
 from sparsecli.records.kinds import Dictionary, Matrix
 from sparsecli.restoration.atoms import opponent_atoms, without_means
 from sparsecli.restoration.masks import Mask
@@ -37,7 +37,7 @@ def reference(planes: Matrix, holes: Mask, dictionary: Dictionary) -> Matrix:
     assert dictionary.patch_shape is not None
     atoms, shape = _with_constants(dictionary).astype(float), dictionary.patch_shape
     sums, weights = _START_WEIGHT * planes, np.full(holes.shape, _START_WEIGHT)
-    for top, left in np.argwhere(touching(holes, shape)):
+    for top, left in np.argwhere(corners_touching(holes, shape)):
         patch = np.s_[..., top : top + shape[0], left : left + shape[1]]
         means = planes[patch].mean(axis=(1, 2), keepdims=True)
         known = np.tile(~holes[patch].ravel(), len(planes))
@@ -73,7 +73,7 @@ class PatchFiller:
     def __call__(self, planes: Matrix, holes: Mask) -> Matrix:
         if holes.shape[0] < self._shape[0] or holes.shape[1] < self._shape[1]:
             return planes
-        rows, columns = touching(holes, self._shape).nonzero()
+        rows, columns = corners_touching(holes, self._shape).nonzero()
         groups = np.split(planes, len(planes) // self._channels)
         return np.concatenate([self._fill(group, holes, (rows, columns)) for group in groups])
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from sparsecli.imaging.filling import blur
 from sparsecli.kernels import matching as kernels
 from sparsecli.kernels.blocks import PATCH_SIDE
-from sparsecli.patches.cutting import touching
+from sparsecli.patches.cutting import corners_touching
 from sparsecli.records.kinds import Matrix
 from sparsecli.restoration.masks import Mask, dilated
 
@@ -38,7 +38,7 @@ def reference(planes: NDArray, colours: int, holes: Mask, sources: list[tuple]) 
     """
     sums, counts = np.zeros(planes.shape), np.zeros(holes.shape)
     others = np.stack([planes[:, y : y + PATCH_SIDE, x : x + PATCH_SIDE] for y, x in sources])
-    for top, left in np.argwhere(touching(holes, _PATCH)):
+    for top, left in np.argwhere(corners_touching(holes, _PATCH)):
         patch = np.s_[..., top : top + PATCH_SIDE, left : left + PATCH_SIDE]
         means = (planes[patch] - others).mean(axis=(2, 3), keepdims=True)
         means[:, colours:] = 0
@@ -59,8 +59,10 @@ class Level:
 
     def __init__(self, planes: Matrix, colours: int, holes: Mask, barred: Mask) -> None:
         self.planes, self.colours, self.holes, self.barred = planes, colours, holes, barred
-        self.targets = np.flatnonzero(touching(holes, _PATCH))
-        self.is_source = (touching(~barred, _PATCH) & ~touching(barred, _PATCH)).ravel()
+        self.targets = np.flatnonzero(corners_touching(holes, _PATCH))
+        self.is_source = (
+            corners_touching(~barred, _PATCH) & ~corners_touching(barred, _PATCH)
+        ).ravel()
         self.sources = np.flatnonzero(self.is_source)
         self.matches = np.full(holes.size, -holes.size)
         self._places = np.flatnonzero(holes)
