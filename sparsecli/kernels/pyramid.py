@@ -22,7 +22,7 @@ def move_holes(
     places: Array, start: Array, previous: Array, planes: Array, changes: Array, inertia: float,
     anchor: float,
 ) -> None:  # fmt: skip
-    """As `momentum_step`, at some flat `places` alone. Their `changes` are added, and then zeroed."""
+    """Take a `momentum_step` at some flat `places` alone. Add their `changes`, and zero those."""
     planes, changes = planes.reshape(-1), changes.reshape(-1)
     for at, place in enumerate(places):
         here = planes[place]
