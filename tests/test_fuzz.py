@@ -26,7 +26,7 @@ from sparsecli.cli.tasks import Notes
 from sparsecli.io.archives import read_data
 from sparsecli.io.conversions import to_depth
 from sparsecli.io.images import read_image, write_image
-from sparsecli.io.metadata.changes import resampled
+from sparsecli.io.metadata.changes import resample
 from sparsecli.runtime.feedback import listening
 from sparsecli.runtime.limits import Limits, limited_to
 
@@ -76,7 +76,7 @@ def imported():
 
 
 def changed(page):
-    doubled = resampled(page, lambda array: array.repeat(2, 0).repeat(2, 1), 2)
+    doubled = resample(page, lambda array: array.repeat(2, 0).repeat(2, 1), 2)
     return to_depth(doubled, "8", 200)
 
 

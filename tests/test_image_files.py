@@ -329,7 +329,7 @@ def test_a_jpeg_tells_how_its_upright_pixels_were_quantised(gray, orientation):
     picture = Image.fromarray(gray[:43, :61] // 2 + 64)
     picture.save(file, "JPEG", qtables=[table.ravel().tolist()], exif=tags)
     [page] = read_image(file.getvalue()).pages
-    (top, left), [steps] = page.hints["block_origin"], page.hints["quantisation"]
+    (top, left), [steps] = page.storage.jpeg.block_origin, page.storage.jpeg.quantisation
     blocks = (page.pixels[top : top + 40, left : left + 40, 0] - 128.0).reshape(5, 8, 5, 8)
     multiples = dctn(blocks.swapaxes(1, 2), axes=(2, 3), norm="ortho") / np.reshape(steps, (8, 8))
     assert np.abs(multiples - multiples.round())[np.abs(multiples) > 0.3].mean() < 0.03
@@ -338,7 +338,7 @@ def test_a_jpeg_tells_how_its_upright_pixels_were_quantised(gray, orientation):
 def test_only_luma_and_chroma_have_quantisation_tables(photo):
     def tables(mode, **settings):
         Image.fromarray(photo).convert(mode).save(file := BytesIO(), "JPEG", **settings)
-        return read_image(file.getvalue()).pages[0].hints.get("quantisation")
+        return read_image(file.getvalue()).pages[0].storage.jpeg.quantisation
 
-    assert tables("RGB", qtables=[[3] * 64, [5] * 64]) == [[3] * 64, [5] * 64, [5] * 64]
-    assert tables("CMYK") is None and tables("RGB", keep_rgb=True) is None
+    assert tables("RGB", qtables=[[3] * 64, [5] * 64]) == ((3,) * 64, (5,) * 64, (5,) * 64)
+    assert not tables("CMYK") and not tables("RGB", keep_rgb=True)

@@ -13,7 +13,7 @@ from PIL import Image
 
 import sparsecli
 from helpers import as_bytes, files_in, json_lines, noisy, psnr, read, write
-from sparsecli.io.formats import tiff
+from sparsecli.io.formats.tiff import writing
 
 GREY = {"photometric": "minisblack"}
 
@@ -223,7 +223,7 @@ def test_a_kept_output_leaves_no_draft(cli, movie):
 
 def test_large_outputs_become_bigtiff(cli, movie, monkeypatch):
     tifffile.imwrite("in.tif", movie, **GREY)
-    monkeypatch.setattr(tiff, "_CLASSIC_LIMIT", movie.nbytes)
+    monkeypatch.setattr(writing, "_CLASSIC_LIMIT", movie.nbytes)
     cli("degrade in.tif --noise 0 -o out.tif")
     with tifffile.TiffFile("out.tif") as file:
         assert file.is_bigtiff and np.array_equal(file.asarray(), movie)

@@ -15,7 +15,7 @@ from sparsecli.imaging.degrading import add_noise, blurring, missing_pixels, shr
 from sparsecli.imaging.pixels import in_units, parse_amount, to_type
 from sparsecli.io import gaps
 from sparsecli.io.image import Page
-from sparsecli.io.metadata.changes import resampled
+from sparsecli.io.metadata.changes import resample
 from sparsecli.runtime.options import given
 
 # Keeps the seeds of planes apart from those of other images.
@@ -120,7 +120,7 @@ def spoilt(
     """A shrunk and noisy copy of the plane of this number."""
     sigma = in_units("noise", noise or 0, page.pixels, data_range)
     if downscale and downscale > 1:
-        page = resampled(page, partial(shrunk, factor=downscale), 1 / downscale)
+        page = resample(page, partial(shrunk, factor=downscale), 1 / downscale)
     else:
         page = replace(page, pixels=page.pixels.copy())
     if sigma:

@@ -6,7 +6,7 @@ from typing import Any
 
 from sparsecli.errors import SparsecliError, verbatim
 from sparsecli.io.archives import read_data, write_archive
-from sparsecli.io.storage import read_file, write_file
+from sparsecli.io.disk import read_file, write_file
 from sparsecli.patches.dictionaries import as_dictionary
 from sparsecli.records.kinds import Classifier, Codes, Dictionary, Patches
 from sparsecli.records.validation import validate

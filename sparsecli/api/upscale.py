@@ -7,7 +7,7 @@ from sparsecli.api.planes import Planes
 from sparsecli.errors import SparsecliError
 from sparsecli.io.gaps import with_colour_spread
 from sparsecli.io.image import Page
-from sparsecli.io.metadata.changes import resampled
+from sparsecli.io.metadata.changes import resample
 from sparsecli.models.coupled import SCALES
 from sparsecli.models.enlarger import scales_of
 from sparsecli.patches import dictionaries
@@ -86,7 +86,7 @@ def enlarged(
     passes = passes_for(scale or max(height / before[0], width / before[1]), scales)
     upscalers = [kind(own or shipped(kind.shipped(each)), each) for each in passes]
     listener().found(method=method)
-    return resampled(page, partial(enlarge, size=after, upscalers=upscalers))
+    return resample(page, partial(enlarge, size=after, upscalers=upscalers))
 
 
 def _require_fit(model: Dictionary, method: str, scale: float | None) -> None:

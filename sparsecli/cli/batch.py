@@ -9,13 +9,13 @@ from itertools import chain
 from typing import Any, TypeVar
 
 from sparsecli.cli.console import Console
-from sparsecli.cli.inputs import IMAGES, Input, Partners, Wanted, blaming, listed
-from sparsecli.cli.outputs import Product, Target, check_plan, text_in
+from sparsecli.cli.inputs import IMAGES, Input, Partners, SuffixSets, blame_file, list_inputs
+from sparsecli.cli.outputs import Product, Target, check_plan, text_product
 from sparsecli.cli.report import Report
-from sparsecli.cli.settings import Settings, Sides
-from sparsecli.cli.tasks import MAIN, Fetched, Files, Outcome, Request, Task, attempt
+from sparsecli.cli.settings import Settings, SideOutputs
+from sparsecli.cli.tasks import MAIN, Files, InputFile, Outcome, Request, Task, attempt
 from sparsecli.errors import ClusterError, MismatchError, OptionError
-from sparsecli.io.storage import Draft
+from sparsecli.io.disk import Draft
 from sparsecli.runtime.parallel import job_count, ordered_map
 
 T = TypeVar("T")
@@ -36,30 +36,39 @@ class Batch:
         self._report = Report(None)
 
     def load(self, name: str, parse: Callable[[bytes], T]) -> T:
-        """Read a file that serves every input, such as a dictionary."""
+        """Return what `parse` makes of a file that serves every input, such as a dictionary."""
         return self.open(name, lambda file: parse(file.data))
 
-    def open(self, name: str, parse: Callable[[Fetched], T]) -> T:
-        """The same for an image, which may be a stack that is too large to read."""
-        self._shared.append(source := Input(name))
+    def open(self, name: str, parse: Callable[[InputFile], T]) -> T:
+        """Return the same as `load`, for a file that may be too large to read whole."""
+        source = Input(name)
+        self._shared.append(source)
         self.settings.check_standard_input(self._shared)
-        with blaming(source):
-            return parse(Fetched(source, self._bytes_of(source)))
+        with blame_file(source):
+            return parse(InputFile(source, self._content(source)))
 
-    def _bytes_of(self, source: Input) -> bytes | None:
-        return None if not self.settings.scheduler and source.is_tiff_file() else source.read()
+    def _content(self, source: Input) -> bytes | None:
+        """Return the input's bytes, or None if the task can read them from the disk itself."""
+        return None if source.is_regular_file() and not self.settings.scheduler else source.read()
 
-    def inputs(self, wanted: Wanted = (IMAGES,), sides: Sides | None = None) -> list[Input]:
+    def inputs(
+        self, wanted: SuffixSets = (IMAGES,), sides: SideOutputs | None = None
+    ) -> list[Input]:
+        """Return the files to work on. No folder of outputs or partners is searched for them."""
         settings = self.settings
         settings.check_standard_input(self._shared)
-        shunned = [settings.out_dir, self.partners.folder if self.partners else None]
-        shunned += [name for name, _ in (sides or {}).values()]
-        return listed(settings.names, settings.recursive, list(filter(None, shunned)), wanted)
+        skipped = [settings.out_dir, self.partners.folder if self.partners else None]
+        skipped += [name for name, _ in (sides or {}).values()]
+        return list_inputs(settings.names, settings.recursive, list(filter(None, skipped)), wanted)
 
     def each(
-        self, task: Task, product: Product | None, inputs: list[Input], sides: Sides | None = None,
+        self,
+        task: Task,
+        product: Product | None,
+        inputs: list[Input],
+        sides: SideOutputs | None = None,
         on_done: Callable[[Input, dict[str, Any]], object] | None = None,
-    ) -> None:  # fmt: skip
+    ) -> None:
         """Write the `Files` that `task` makes of each input. `on_done` gets the facts found."""
 
         @lru_cache(maxsize=256)  # Each is asked for when its work starts, and again when it ends.
@@ -76,80 +85,87 @@ class Batch:
                 self._report.add(source, targets[MAIN])
             else:
                 unfinished.append((index, source))
-        outcomes = self._outcomes(task, unfinished, targets_of)
-        for source, outcome, targets in self._written(outcomes, targets_of):
-            if self._hear(source, outcome) and on_done:
+        outcomes = self._run(task, unfinished, targets_of)
+        for source, outcome, targets in self._write_all(outcomes, targets_of):
+            if self._announce(source, outcome) and on_done:
                 on_done(source, outcome.facts)
             self._report.add(source, targets.get(MAIN), outcome)
 
     def combine(
-        self, task: Task, finish: Finish, product: Product, inputs: list[Input],
+        self,
+        task: Task,
+        finish: Finish,
+        product: Product,
+        inputs: list[Input],
         whole: Input | None = None,
-    ) -> None:  # fmt: skip
-        """One output for all inputs; under `--out-dir` one each, unless they form a `whole`."""
+    ) -> None:
+        """Write one output for all inputs, or in `--out-dir` one each if they are no `whole`."""
         if self.settings.out_dir and whole is None:
-            return self.each(partial(_alone, task, finish), product, inputs)
+            return self.each(partial(_finish_alone, task, finish), product, inputs)
         target = self.settings.target_of(whole or inputs[0], product)
         self._begin(inputs, [("the result", target)])
         if self.settings.keeps(target):
             for source in inputs:
                 self._report.add(source, target)
             return
-        taken: list[tuple[Input, Outcome]] = []
+        succeeded: list[tuple[Input, Outcome]] = []
 
         def values() -> Iterator[Any]:
-            for source, outcome in self._outcomes(task, list(enumerate(inputs)), lambda _: {}):
+            for source, outcome in self._run(task, list(enumerate(inputs)), lambda _: {}):
                 value, outcome.value = outcome.value, None
-                if not self._hear(source, outcome):
+                if not self._announce(source, outcome):
                     self._report.add(source, target, outcome)
                     continue
                 if self.settings.report:
-                    taken.append((source, outcome))
+                    succeeded.append((source, outcome))
                 yield value
 
-        def finished() -> Files:
+        def make_output() -> Files:
             stream = values()
             for first in stream:
                 return {MAIN: finish(chain([first], stream), target)}
             return {}
 
-        result = attempt(finished, self.console.progress)
+        result = attempt(make_output, self.console.progress)
         self._write(result, {MAIN: target})
         subject = inputs[0] if len(inputs) == 1 else Input(", ".join(self.settings.names[:3]))
-        if not self._hear(subject, result):
+        if not self._announce(subject, result):
             self.failures = self.total
-        for source, outcome in taken:
+        for source, outcome in succeeded:
             outcome.error, outcome.facts = result.error, outcome.facts | result.facts
             outcome.seconds = result.seconds if len(inputs) == 1 else outcome.seconds
             self._report.add(source, target, outcome)
 
     def _begin(self, inputs: list[Input], plan: Iterable[tuple[object, Target]]) -> None:
+        """Check that no output would overwrite what it should not, and start the report."""
         settings, self.total = self.settings, len(inputs)
         reads = [*inputs, *self._shared, *(self.partners.files if self.partners else ())]
-        log = Target.at(settings.report, text_in(".jsonl"), None) if settings.report else None
+        log = Target.at(settings.report, text_product(".jsonl"), None) if settings.report else None
         if log:
             check_plan([("the report", log)], reads, in_place=False, replace=True)
             plan = chain(plan, [("the report", log)])
         check_plan(plan, reads, settings.in_place, settings.force or settings.skip_existing)
         self._report = Report(log)
 
-    def _request(self, targets_of: TargetsOf, index: int, source: Input) -> Request:
-        data, partner = self._bytes_of(source), self.partners.of(source) if self.partners else None
-        paired = None if partner is None else Fetched(partner, self._bytes_of(partner))
+    def _make_request(self, targets_of: TargetsOf, index: int, source: Input) -> Request:
+        content, partner = self._content(source), None
+        if self.partners:
+            match = self.partners.find(source)
+            partner = InputFile(match, self._content(match))
         nodata, axes = self.settings.nodata, self.settings.axes
-        return Request(source, data, index, targets_of(source), paired, nodata, axes)
+        return Request(source, content, index, targets_of(source), partner, nodata, axes)
 
-    def _outcomes(
+    def _run(
         self, task: Task, inputs: list[tuple[int, Input]], targets_of: TargetsOf
     ) -> Iterator[tuple[Input, Outcome]]:
-        """In the order of the inputs, with a bounded number in flight."""
-        requests = (partial(self._request, targets_of, *each) for each in inputs)
+        """Yield the task's outcomes in the order of the inputs, with a bounded number in flight."""
+        requests = (partial(self._make_request, targets_of, *each) for each in inputs)
         progress = self.console.progress if len(inputs) == 1 else None
         outcomes: Any
         if self.settings.scheduler and inputs:
-            from sparsecli.cli.cluster import on_cluster
+            from sparsecli.cli.cluster import run_on_cluster
 
-            outcomes = on_cluster(task, requests, self.settings)
+            outcomes = run_on_cluster(task, requests, self.settings)
         else:
             # Large files keep the threads busy with their tiles, and need the memory.
             largest = max((source.size() for _, source in inputs), default=0)
@@ -162,13 +178,14 @@ class Batch:
                 yield source, next(outcomes)
                 self.console.progress(done, len(inputs))
 
-    def _written(
+    def _write_all(
         self, outcomes: Iterator[tuple[Input, Outcome]], targets_of: TargetsOf
     ) -> Iterator[tuple[Input, Outcome, dict[str, Target]]]:
-        """In order, each once it is on the disk. Quick ones wait for the disk side by side."""
+        """Yield each outcome in order, once it is written. Quick ones are written side by side."""
 
         def write(source: Input, outcome: Outcome) -> tuple[Input, Outcome, dict[str, Target]]:
-            self._write(outcome, targets := targets_of(source))
+            targets = targets_of(source)
+            self._write(outcome, targets)
             return source, outcome, targets
 
         pending = deque[Future]()
@@ -192,27 +209,29 @@ class Batch:
             for draft in (each for each in files.values() if isinstance(each, Draft)):
                 draft.close()
 
-    def _hear(self, source: Input, outcome: Outcome) -> bool:
-        """Pass on what there is to say about an input, and tell whether it went well."""
+    def _announce(self, source: Input, outcome: Outcome) -> bool:
+        """Print what there is to say about an input, and return whether it went well."""
         if isinstance(outcome.error, OptionError | ClusterError | BrokenPipeError):
             raise outcome.error
         if outcome.error is None:
             for warning in outcome.warnings:
                 self.console.warn(f"{source}: {warning}")
-            self.console.tell(source, outcome.facts)
+            self.console.show_facts(source, outcome.facts)
             return True
         self.failures += 1
-        both = isinstance(outcome.error, MismatchError) and self._shared
-        self.console.fail_with(
-            outcome.error, f"{source} and {self._shared[0]}" if both else str(source)
-        )
+        name = str(source)
+        if isinstance(outcome.error, MismatchError) and self._shared:
+            name += f" and {self._shared[0]}"
+        self.console.fail_with(outcome.error, name)
         return False
 
     def status(self) -> int:
+        """Return the exit status, and say how many inputs failed if there were several."""
         if self.failures and self.total > 1:
             self.console.fail(f"{self.failures} of {self.total} inputs failed")
-        return int(self.failures > 0)
+        return 1 if self.failures else 0
 
 
-def _alone(task: Task, finish: Finish, request: Request) -> Files:
+def _finish_alone(task: Task, finish: Finish, request: Request) -> Files:
+    """Return the output that `finish` makes of just one input."""
     return {MAIN: finish(iter([task(request)]), request.targets[MAIN])}

@@ -8,14 +8,12 @@ from numpy.typing import NDArray
 
 from sparsecli.cli import options
 from sparsecli.cli.batch import Batch
-from sparsecli.cli.contents import opened
-from sparsecli.cli.tasks import Fetched
+from sparsecli.cli.contents import load_image
+from sparsecli.cli.tasks import InputFile
 from sparsecli.errors import SparsecliError
 from sparsecli.imaging.blurs import measured
 from sparsecli.io.archives import read_data
 from sparsecli.io.conversions import to_rgb
-from sparsecli.io.names import format_in
-from sparsecli.io.stacks import axes_of
 
 blur_options = options.together(
     options.file("--kernel", help="The picture of a point, flat or a stack, centred on size // 2."),
@@ -25,27 +23,28 @@ blur_options = options.together(
 )
 
 
-def _kernel_in(file: Fetched) -> NDArray:
-    if file.held and format_in(file.held) == "npy":
+def _read_kernel(file: InputFile) -> NDArray:
+    """Return a bare array as it is, and an image as (depth, height, width)."""
+    if file.format == "npy":
         return read_data(file.data)
-    image = opened(file, None, streamed=False)
-    if sum(length > 1 for _, length in axes_of(image)) > 1 or (
-        len({page.pixels.shape for page in image.pages}) > 1
-    ):
+    image = load_image(file, None, streamed=False)
+    long_axes = [axis for axis, length in image.axes if length > 1]
+    if len(long_axes) > 1 or len({page.pixels.shape for page in image.pages}) > 1:
         raise SparsecliError("a kernel is one image or one stack, but this file holds several")
     pages = [to_rgb(page) for page in image.pages]
     # tifffile stores a stack of three or four planes as the colours of one.
-    if len(pages) == 1 and pages[0].hints.get("planar") and pages[0].samples().ndim == 3:
+    if len(pages) == 1 and pages[0].storage.tiff.planar and pages[0].n_samples > 1:
         return np.moveaxis(pages[0].samples(), -1, 0)
     return np.stack([x.pixels.mean(axis=2) * (1 if x.alpha is None else x.alpha) for x in pages])
 
 
-def with_kernel(batch: Batch, chosen: dict[str, Any]) -> dict[str, Any]:
-    """With an array in place of the kernel file's name."""
+def load_kernel(batch: Batch, chosen: dict[str, Any]) -> dict[str, Any]:
+    """Return the options, with an array in place of the kernel file's name."""
 
-    def checked(file: Fetched) -> NDArray:
-        measured(kernel := _kernel_in(file))
+    def parse(file: InputFile) -> NDArray:
+        kernel = _read_kernel(file)
+        measured(kernel)  # A kernel that is refused here is named in the message.
         return kernel
 
     name = chosen.get("kernel")
-    return chosen if name is None else chosen | {"kernel": batch.open(name, checked)}
+    return chosen if name is None else chosen | {"kernel": batch.open(name, parse)}

@@ -20,15 +20,15 @@ _SECONDS_TO_CONNECT, _SECONDS_WITHOUT_WORKERS, _SECONDS_BETWEEN_CHECKS = 5, 30, 
 _TASKS_PER_THREAD = 2
 
 
-def _on_worker(version: str, work: bytes, request: bytes) -> Outcome:
+def _run_on_worker(version: str, work: bytes, request: bytes) -> Outcome:
     if version != __version__:  # This worker joined after the others were checked.
-        raise _other_version("a worker", __version__)
+        raise _version_error("a worker", __version__)
     task, limits, jobs = pickle.loads(work)
     with limited_to(limits), threads(jobs):
         return attempt(lambda: task(pickle.loads(request)))
 
 
-def _other_version(worker: str, theirs: object) -> ClusterError:
+def _version_error(worker: str, theirs: object) -> ClusterError:
     has = f"sparsecli {theirs}" if isinstance(theirs, str) else "no sparsecli"
     return ClusterError(f"{worker} has {has}; install the same version on every machine")
 
@@ -39,7 +39,7 @@ class _Cluster:
         self._fetcher = ThreadPoolExecutor(1)
 
     def capacity(self) -> int:
-        """The workers' threads. Waits a while if there are none."""
+        """Return the number of the workers' threads, waiting a while if there are none."""
         deadline = time.monotonic() + _SECONDS_WITHOUT_WORKERS
         while not (count := sum(self._client.nthreads().values())):
             if time.monotonic() > deadline:
@@ -55,14 +55,15 @@ class _Cluster:
         found = self._client.run(pkgutil.resolve_name, "sparsecli:__version__", on_error="return")
         for worker, theirs in found.items():
             if theirs != __version__ and not isinstance(theirs, OSError):
-                raise _other_version(f"this is sparsecli {__version__}, but {worker}", theirs)
+                raise _version_error(f"this is sparsecli {__version__}, but {worker}", theirs)
 
     def outcome(self, sent: Any) -> Outcome:
-        """Dask's own timeout would cut a slow transfer short, so another thread waits for it."""
+        """Return the outcome of a task that was sent, or of one that could not be."""
         from distributed import KilledWorker
 
         if isinstance(sent, Outcome):
             return sent
+        # Dask's own timeout would cut a slow transfer short, so another thread waits for it.
         fetched = self._fetcher.submit(sent.result)
         while not wait([fetched], _SECONDS_BETWEEN_CHECKS).done:
             self.capacity()
@@ -73,10 +74,10 @@ class _Cluster:
             return Outcome(error=SparsecliError(cause))
 
 
-def on_cluster(
+def run_on_cluster(
     task: Task, requests: Iterable[Callable[[], Request]], settings: Settings
 ) -> Generator[Outcome]:
-    """The outcomes in order. Dask repeats the tasks of a worker that is lost."""
+    """Yield the outcomes in order. Dask repeats the tasks of a worker that is lost."""
     if not find_spec("distributed"):
         raise ClusterError(
             "--scheduler needs Dask; install the cluster extra: "
@@ -105,7 +106,7 @@ def on_cluster(
                 sent = attempt(request)
                 if sent.error is None:
                     packed = pickle.dumps(sent.value)
-                    sent = client.submit(_on_worker, __version__, shared, packed, pure=False)
+                    sent = client.submit(_run_on_worker, __version__, shared, packed, pure=False)
                 pending.append(sent)
                 if len(pending) >= ahead:
                     yield cluster.outcome(pending.popleft())

@@ -10,17 +10,19 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli.cli.contents import image_in
+from sparsecli.cli.contents import input_image
 from sparsecli.cli.outputs import Target
 from sparsecli.cli.settings import Settings
 from sparsecli.cli.tasks import MAIN, Notes, Request
-from sparsecli.cli.writing import Output, takes_stacks
+from sparsecli.cli.writing import Output, can_stream_to
 from sparsecli.imaging.dct import BLOCK_SIDE
 from sparsecli.io import gaps
-from sparsecli.io.conversions import to_depth, white_of
-from sparsecli.io.image import AXES, Image, Page
-from sparsecli.io.images import check_fits, lossless_format, write_image
-from sparsecli.io.storage import Draft
+from sparsecli.io.conversions import to_depth, white_level
+from sparsecli.io.disk import Draft
+from sparsecli.io.fitting import check_fits, lossless_format
+from sparsecli.io.image import Image, Page
+from sparsecli.io.images import write_image
+from sparsecli.io.stacks import own_axes
 from sparsecli.noise.jpeg import Quantisation
 from sparsecli.runtime.feedback import listener, listening
 from sparsecli.runtime.parallel import ordered_map
@@ -43,15 +45,16 @@ def encoded(image: Image, target: Target, same_name: bool = False) -> bytes:
 
 
 def range_of(page: Page, settings: Settings) -> float | None:
-    return settings.data_range or (None if page.pixels.dtype.kind == "f" else white_of(page))
+    return settings.data_range or (None if page.pixels.dtype.kind == "f" else white_level(page))
 
 
 def quantisation_of(page: Page) -> Quantisation | None:
     """A damaged table is as good as none."""
-    steps = np.array(page.hints.get("quantisation", [[]])[0])
+    jpeg = page.storage.jpeg
+    steps = np.array(jpeg.quantisation[0] if jpeg.quantisation else ())
     if len(steps) != BLOCK_SIDE**2 or not steps.all():
         return None
-    return Quantisation(steps, origin=page.hints["block_origin"])
+    return Quantisation(steps, origin=jpeg.block_origin)
 
 
 def at_depth(image: Image, settings: Settings) -> Image:
@@ -124,11 +127,11 @@ class Conversion:
     @classmethod
     def of(cls, request: Request, settings: Settings, *sides: str) -> "Conversion":
         """`sides` name the further outputs that have a page for each of the input's."""
-        streamed = all(takes_stacks(request.targets.get(role)) for role in (MAIN, *sides))
-        image = image_in(request, streamed)
+        streamed = all(can_stream_to(request.targets.get(role)) for role in (MAIN, *sides))
+        image = input_image(request, streamed)
         # What cannot be written is refused before the work, not after it.
         corners = [_corner(page) for page in image.outlines[: 1 if image.streamed else None]]
-        sketch = at_depth(replace(image, pages=corners), settings)
+        sketch = at_depth(replace(image, pages=corners, axes=own_axes(corners)), settings)
         check_fits(sketch.pages, format_for(sketch, request.targets[MAIN]))
         return cls(request, settings, image)
 
@@ -156,7 +159,7 @@ class Conversion:
 
     def _at_depth(self, old: Page, new: Page) -> Page:
         # A page that was worked on as floats still has the range that it came with.
-        white = None if new.pixels.dtype == old.pixels.dtype else white_of(old)
+        white = None if new.pixels.dtype == old.pixels.dtype else white_level(old)
         return to_depth(new, self.settings.depth, self.settings.data_range or white)
 
     def written(self, pairs: Iterable[tuple[Page, Page]]) -> bytes | Draft:
@@ -164,11 +167,11 @@ class Conversion:
         names = {PurePath(each.name).name for each in (self.request.source, target)}
         same_name, pages = len(names) == 1 and not target.piped, starmap(self._at_depth, pairs)
         if image.streamed:
-            return Output(target, "tiff", image, same_name).finished(pages)
+            return Output(target, format_for(image, target), image, same_name).finish(pages)
         result = replace(image, pages=list(pages))
         same_form = not self.settings.depth and format_for(result, target) == result.format
         # A description of axes may name the file that it is in.
-        copyable = result.lossy and same_form and AXES not in result.pages[0].metadata
+        copyable = result.lossy and same_form and not result.pages[0].metadata.description
         if copyable and all(map(_same_samples, image.pages, result.pages)):
             return self.request.data  # Compressing it again could only lose more.
         return encoded(result, target, same_name)

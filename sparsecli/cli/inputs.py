@@ -9,19 +9,18 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath
 
 from sparsecli.errors import OptionError, SparsecliError, verbatim
-from sparsecli.io.names import ARCHIVE, SUFFIX_FORMATS, UNREADABLE_SUFFIXES, format_in, suffix_of
-from sparsecli.io.storage import read_file, read_stream
+from sparsecli.io.disk import read_file, read_stream
+from sparsecli.io.names import ARCHIVE, SUFFIX_FORMATS, UNREADABLE_SUFFIXES, suffix_of
 
 STREAM = "-"
-_SIGNATURE_BYTES = 4
 Identity = tuple[int, int]
 IMAGES, ARCHIVES = SUFFIX_FORMATS.keys() | UNREADABLE_SUFFIXES, {ARCHIVE}
 # Sets of suffixes. A folder gives its files of the first set that it has any of.
-Wanted = tuple[Container[str], ...]
+SuffixSets = tuple[Container[str], ...]
 
 
-def identity_of(name: str | Path) -> Identity | None:
-    """The same for every name of one file."""
+def file_identity(name: str | Path) -> Identity | None:
+    """Return what is the same for every name of one file, or None if there is no such file."""
     try:
         facts = os.fstat(sys.stdin.fileno()) if name == STREAM else Path(name).stat()
     except (OSError, ValueError):
@@ -31,7 +30,7 @@ def identity_of(name: str | Path) -> Identity | None:
 
 @dataclass(frozen=True, slots=True)
 class Input:
-    """`relative` is its place in the folder that was named, and so under `--out-dir`."""
+    """A file to read. `relative` is its place in its folder, and so under `--out-dir`."""
 
     name: str
     relative: str = ""
@@ -42,19 +41,16 @@ class Input:
 
     @property
     def stem(self) -> str:
-        """With its subfolders."""
+        """This is the relative name without its suffix."""
         return self.relative.removesuffix(PurePath(self.relative).suffix)
 
     def size(self) -> int:
         path = Path(self.name)
-        return path.stat().st_size if identity_of(path) else 0
+        return path.stat().st_size if file_identity(path) else 0
 
-    def is_tiff_file(self) -> bool:
-        """One that can be read in parts, as a pipe cannot."""
-        if self.problem or self.name == STREAM or not (path := Path(self.name)).is_file():
-            return False
-        with path.open("rb", buffering=0) as stream:
-            return format_in(stream.read(_SIGNATURE_BYTES)) == "tiff"
+    def is_regular_file(self) -> bool:
+        """Return whether it can be read in parts and more than once, as a pipe cannot."""
+        return not self.problem and self.name != STREAM and Path(self.name).is_file()
 
     def read(self) -> bytes:
         if self.problem:
@@ -63,8 +59,8 @@ class Input:
 
 
 @contextmanager
-def blaming(source: object) -> Iterator[None]:
-    """Name a file in what goes wrong."""
+def blame_file(source: object) -> Iterator[None]:
+    """Put the file's name before any error about its contents."""
     try:
         yield
     except OptionError:
@@ -74,51 +70,53 @@ def blaming(source: object) -> Iterator[None]:
 
 
 def is_folder(name: str) -> bool:
-    return name != STREAM and identity_of(name) is not None and Path(name).is_dir()
+    return name != STREAM and file_identity(name) is not None and Path(name).is_dir()
 
 
-def visible(folder: Path) -> list[Path]:
+def visible_entries(folder: Path) -> list[Path]:
+    """Return what is in a folder and not hidden, in the order of the names."""
     return sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
 
 
 def _walk(
-    folder: Path, under: str, recursive: bool, shunned: set[Identity | None]
+    folder: Path, under: str, recursive: bool, skipped: set[Identity | None]
 ) -> Iterator[Input]:
     try:
-        entries = visible(folder)
+        entries = visible_entries(folder)
     except OSError as error:
         yield Input(str(folder), under or folder.name, error)
         return
     for entry in entries:
         if not is_folder(str(entry)):
             yield Input(str(entry), under + entry.name)
-        elif recursive and (identity := identity_of(entry)) not in shunned:
-            # Shunning the folders above ends any loop of links.
-            yield from _walk(entry, f"{under}{entry.name}/", True, shunned | {identity})
+        elif recursive and (identity := file_identity(entry)) not in skipped:
+            # Skipping the folders above ends any loop of links.
+            yield from _walk(entry, f"{under}{entry.name}/", True, skipped | {identity})
 
 
-def in_folder(
-    name: str | Path, recursive: bool, shunned: Iterable[str] = (), wanted: Wanted = (IMAGES,)
+def list_folder(
+    name: str | Path, recursive: bool, skipped: Iterable[str] = (), wanted: SuffixSets = (IMAGES,)
 ) -> list[Input]:
-    avoided = {identity_of(Path(each)) for each in (name, *shunned)}
-    everything = list(_walk(Path(name), "", recursive, avoided))
+    """Return the folder's files of the first `wanted` set that it has, but none in `skipped`."""
+    identities = {file_identity(Path(each)) for each in (name, *skipped)}
+    everything = list(_walk(Path(name), "", recursive, identities))
     for suffixes in wanted:
-        if found := [
-            each for each in everything if each.problem or suffix_of(each.name) in suffixes
-        ]:
+        found = [each for each in everything if each.problem or suffix_of(each.name) in suffixes]
+        if found:
             return found
     return []
 
 
-def listed(
-    names: Iterable[str], recursive: bool, shunned: list[str], wanted: Wanted
+def list_inputs(
+    names: Iterable[str], recursive: bool, skipped: list[str], wanted: SuffixSets
 ) -> list[Input]:
+    """Return an input for each file that is named, and for each that is in a named folder."""
     inputs = []
     for name in names:
         if is_folder(name):
             hint = "" if recursive else "; --recursive looks in subfolders"
             nothing = SparsecliError(f"the folder holds nothing to read{hint}")
-            inputs += in_folder(name, recursive, shunned, wanted) or [Input(name, "", nothing)]
+            inputs += list_folder(name, recursive, skipped, wanted) or [Input(name, "", nothing)]
         else:
             inputs.append(Input(name, "stdin" if name == STREAM else PurePath(name).name))
     return inputs
@@ -129,12 +127,13 @@ class Partners:
 
     def __init__(self, folder: str, role: str, recursive: bool) -> None:
         self.folder, self._role = folder, role
-        self.files = in_folder(folder, recursive)
+        self.files = list_folder(folder, recursive)
         self._by_stem = defaultdict(list)
         for each in self.files:
             self._by_stem[each.stem].append(each)
 
-    def of(self, source: Input) -> Input:
+    def find(self, source: Input) -> Input:
+        """Return the one file with the input's stem, in the same subfolder or else at the top."""
         found = self._by_stem.get(source.stem) or self._by_stem.get(PurePath(source.stem).name, [])
         found = [each for each in found if each.relative == source.relative] or found
         if not found:

@@ -60,8 +60,9 @@ class _Commands(click.Group):
             return _CLOSED_PIPE
 
     def main(self, *args: Any, **settings: Any) -> NoReturn:
-        """Every way out is a status and at most one line."""
-        settings.update(obj=(console := Console()), standalone_mode=False)
+        """Run the command and exit. Every way out is a status and at most one line."""
+        console = Console()
+        settings.update(obj=console, standalone_mode=False)
         try:
             status = super().main(*args, **settings)
         except click.exceptions.NoArgsIsHelpError as error:

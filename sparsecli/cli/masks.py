@@ -6,23 +6,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparsecli.cli.contents import opened
-from sparsecli.cli.tasks import Fetched
+from sparsecli.cli.contents import load_image
+from sparsecli.cli.tasks import InputFile
 from sparsecli.errors import SparsecliError, verbatim
 from sparsecli.imaging.pixels import size_of
 from sparsecli.io.conversions import to_rgb
 from sparsecli.io.image import Image, Page
-from sparsecli.io.lazy import Lazy, mapped
-from sparsecli.io.names import format_in
+from sparsecli.io.lazy import Lazy, lazy_map
 from sparsecli.restoration.masks import Mask, drawn
 
 
-def _with_any_axes(file: Fetched, axes: str | None) -> Image:
-    """An array has the image's axes if they fit it. It may as well be one plane for all."""
-    if axes and file.held and format_in(file.held) == "npy":
+def _load_mask_image(file: InputFile, axes: str | None) -> Image:
+    """Return the mask. An array has the image's axes if they fit, but may be one plane for all."""
+    if axes and file.format == "npy":
         with suppress(SparsecliError):
-            return opened(file, axes)
-    return opened(file, None)
+            return load_image(file, axes)
+    return load_image(file, None)
 
 
 @dataclass(frozen=True)
@@ -34,15 +33,15 @@ class MaskFile:
     may_be_inverted: bool
 
     @classmethod
-    def read(cls, file: Fetched, axes: str | None) -> "MaskFile":
-        image = _with_any_axes(file, axes)
-        masks = mapped(lambda page: drawn(np.atleast_3d(to_rgb(page).samples())), image.pages)
+    def read(cls, file: InputFile, axes: str | None) -> "MaskFile":
+        image = _load_mask_image(file, axes)
+        masks = lazy_map(lambda page: drawn(np.atleast_3d(to_rgb(page).samples())), image.pages)
         sizes = [page.pixels.shape[:2] for page in image.outlines]
-        inverted = bool(image.outlines[0].hints.get("black_bits") and masks[0].mean() > 0.5)
+        inverted = bool(image.outlines[0].storage.tiff.black_bits and masks[0].mean() > 0.5)
         return cls(file.source.name, masks, sizes, inverted)
 
     def for_pages(self, pages: Sequence[Page]) -> Sequence[Mask]:
-        """One page serves them all. Otherwise they pair up."""
+        """Return a mask for each page. A mask file of one page serves them all."""
         if len(self.pages) not in (1, len(pages)):
             raise SparsecliError(
                 f"the mask {verbatim(self.name)} has {len(self.pages)} pages, "
@@ -52,17 +51,18 @@ class MaskFile:
         fits_one = any(size == x.pixels.shape[:2] for size, x in zip(sizes, pages, strict=True))
         return Lazy(
             len(pages),
-            lambda at: self._fitted(self.pages[at % len(self.pages)], pages[at], fits_one),
+            lambda at: self._fit(self.pages[at % len(self.pages)], pages[at], fits_one),
         )
 
-    def _fitted(self, mask: Mask, page: Page, fits_another: bool) -> Mask:
+    def _fit(self, mask: Mask, page: Page, fits_another: bool) -> Mask:
+        """Return the mask at the page's size. Only a mask that fits another page is resized."""
         height, width = size = page.pixels.shape[:2]
         if mask.shape == size:
             return mask
         if fits_another and not mask.any():
             return np.zeros(size, bool)
         same_aspect = abs(height * mask.shape[1] - width * mask.shape[0]) <= 2 * max(mask.shape)
-        if not (fits_another and (same_aspect or page.hints.get("reduced"))):
+        if not (fits_another and (same_aspect or page.storage.tiff.reduced)):
             raise SparsecliError(
                 f"the mask {verbatim(self.name)} is {size_of(mask)}, "
                 f"but the image is {size_of(page.pixels)}"

@@ -22,7 +22,7 @@ Decorator = Callable[[Any], Any]
 
 
 class _Name(click.Path):
-    """Kept as typed and left unchecked: a bad file is a failure of its own, not of usage."""
+    """A name is kept as typed and left unchecked, since a bad file is no error of usage."""
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         return value or self.fail("the name is empty.", param, ctx)
@@ -51,7 +51,7 @@ class _NumberOr(click.ParamType):
 
 
 class _Format(click.Choice):
-    """Also by suffix, as in jpg or .tif."""
+    """A format may also be named by a suffix, as in jpg or .tif."""
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         name = SUFFIX_FORMATS.get(f".{value.lower().lstrip('.')}", value)
@@ -62,7 +62,7 @@ FILE, FOLDER, POSITIVE = _Name(), _Name(file_okay=False), click.IntRange(min=1)
 
 
 def number(name: str, help: str, kind: type = float, metavar: str = "") -> Decorator:
-    """`name` is the keyword in the Python API, which also checks the range."""
+    """Return a numeric option. `name` is its keyword in the Python API, which checks the range."""
     metavar = metavar or ("N" if kind is int else "X")
     return click.option(flag(name), name, type=kind, metavar=metavar, help=help)
 
@@ -81,6 +81,8 @@ def file(*names: str, help: str, required: bool = False) -> Decorator:
 
 
 def together(*decorators: Decorator) -> Decorator:
+    """Return one decorator that adds all these options, in this order."""
+
     def apply(function: Any) -> Any:
         for decorator in reversed(decorators):
             function = decorator(function)
@@ -112,25 +114,37 @@ def coding_options(solvers: Collection[str]) -> Decorator:
     return together(
         choice("solver", solvers, "Default: the fastest that takes the other options."),
         number("nonzeros", "The most atoms for a patch.", int),
-        click.option("--lambda", "lam", type=_NumberOr(float), metavar="X|auto",
-                     help="The weight of the ℓ1 penalty, or of one below; with iht, of ℓ0."),
+        click.option(
+            "--lambda",
+            "lam",
+            type=_NumberOr(float),
+            metavar="X|auto",
+            help="The weight of the ℓ1 penalty, or of one below; with iht, of ℓ0.",
+        ),
         number("threshold", "The least weight that iht keeps."),
         number("step", "The gradient step of ista, fista and iht. Default: a safe one."),
         switch("positive", "Allow no negative weights."),
         number("ridge", "Add X/2 times the squared norm of the code: the elastic net."),
         file("--weights", help="An .npy with a weight for each atom's ℓ1 penalty."),
-        click.option("--groups", type=_NumberOr(int), metavar="N|FILE",
-                     help="Use atoms in groups: runs of N, or by the labels in an .npy."),
-        click.option("--tree", metavar="N,N...",
-                     help="Use atoms as a tree, with so many children at each level."),
+        click.option(
+            "--groups",
+            type=_NumberOr(int),
+            metavar="N|FILE",
+            help="Use atoms in groups: runs of N, or by the labels in an .npy.",
+        ),
+        click.option(
+            "--tree",
+            metavar="N,N...",
+            help="Use atoms as a tree, with so many children at each level.",
+        ),
         number("grid", "Use atoms in overlapping squares of this side, on a torus.", int),
         number("joint", "Runs of so many patches share their atoms.", int),
         file("--mask", help="An .npy that is true where an entry is missing."),
-    )  # fmt: skip
+    )
 
 
 class _Shared(click.Option):
-    """Listed apart in the help, and without its range."""
+    """An option of every command. The help lists it apart, and without its range."""
 
     def __init__(self, *names: str, **settings: Any) -> None:
         super().__init__(names, **settings)
@@ -139,9 +153,13 @@ class _Shared(click.Option):
         return {}
 
 
+def _limit_option(name: str, meaning: str, default: int) -> click.Option:
+    help = f"The most {meaning}. Default: {default:,}."
+    return _Shared(name, type=POSITIVE, metavar="N", default=default, help=help)
+
+
 def _shared_options(images: bool, stacks: bool) -> list[click.Option]:
-    """All are always accepted. Those about images are listed only where there are `images`."""
-    limits = {"pixels": "pixels of a page", "pages": "pages of a file", "bytes": "bytes in memory"}
+    """Return the options of every command. The help lists those about images only with `images`."""
     return [
         _Shared("-o", "--output", type=FILE, metavar="FILE", help="Default: standard output."),
         _Shared("--out-dir", type=FOLDER, metavar="DIR", help="Write a file for each input here."),
@@ -149,30 +167,56 @@ def _shared_options(images: bool, stacks: bool) -> list[click.Option]:
         _Shared("--force", is_flag=True, help="Replace outputs that exist in --out-dir."),
         _Shared("--skip-existing", is_flag=True, help="Keep outputs that exist; do the rest."),
         _Shared("--in-place", is_flag=True, help="Allow an output to replace its input."),
-        _Shared("--format", type=_Format(list(FORMATS)), metavar="NAME", hidden=not images,
-                help=f"{', '.join(FORMATS)}. Default: by -o's suffix, else the input's."),
-        _Shared("--depth", type=click.Choice(["8", "16", "float"]), hidden=not images,
-                help="Default: the input's."),
-        _Shared("--data-range", type=float, metavar="X", hidden=not images,
-                help="The value of white in a float image."),
-        _Shared("--nodata", type=float, metavar="V", hidden=not images,
-                help="The value that marks missing pixels. Default: the file's own."),
-        _Shared("--axes", type=str.upper, metavar="ZYX", hidden=not (images or stacks),
-                help="The file's axes, from T, Z, C, Y, X and S. Default: its own."),
+        _Shared(
+            "--format",
+            type=_Format(list(FORMATS)),
+            metavar="NAME",
+            hidden=not images,
+            help=f"{', '.join(FORMATS)}. Default: by -o's suffix, else the input's.",
+        ),
+        _Shared(
+            "--depth",
+            type=click.Choice(["8", "16", "float"]),
+            hidden=not images,
+            help="Default: the input's.",
+        ),
+        _Shared(
+            "--data-range",
+            type=float,
+            metavar="X",
+            hidden=not images,
+            help="The value of white in a float image.",
+        ),
+        _Shared(
+            "--nodata",
+            type=float,
+            metavar="V",
+            hidden=not images,
+            help="The value that marks missing pixels. Default: the file's own.",
+        ),
+        _Shared(
+            "--axes",
+            type=str.upper,
+            metavar="ZYX",
+            hidden=not (images or stacks),
+            help="The file's axes, from T, Z, C, Y, X and S. Default: its own.",
+        ),
         _Shared("--report", type=FILE, metavar="FILE", help="Write a JSON line for each input."),
         _Shared("--seed", type=click.IntRange(min=0), default=0, metavar="N", help="Default: 0."),
-        _Shared("-j", "--jobs", type=POSITIVE, metavar="N",
-                help="Threads. Default: OMP_NUM_THREADS, else all cores."),
-        _Shared("--scheduler", metavar="ADDRESS", help="Hand the files to a Dask cluster."),
-        *(
-            _Shared(f"--max-{unit}", type=POSITIVE, metavar="N", default=most,
-                    help=f"The most {meaning}. Default: {most:,}.")
-            for unit, meaning in limits.items()
-            for most in [getattr(Limits, f"max_{unit}")]
+        _Shared(
+            "-j",
+            "--jobs",
+            type=POSITIVE,
+            metavar="N",
+            help="Threads. Default: OMP_NUM_THREADS, else all cores.",
         ),
+        _Shared("--scheduler", metavar="ADDRESS", help="Hand the files to a Dask cluster."),
+        _limit_option("--max-pixels", "pixels of a page", Limits.max_pixels),
+        _limit_option("--max-pages", "pages of a file", Limits.max_pages),
+        _limit_option("--max-bytes", "bytes in memory", Limits.max_bytes),
         _Shared("-q", "--quiet", is_flag=True, help="Print only errors."),
         _Shared("-v", "--verbose", is_flag=True, help="Print what was found, and tracebacks."),
-    ]  # fmt: skip
+    ]
 
 
 class _Command(click.Command):
@@ -188,27 +232,32 @@ class _Command(click.Command):
 def command(
     *examples: str, images: bool = False, stacks: bool = False, inputs: str = "[INPUT]..."
 ) -> Decorator:
-    """The function gets a `Batch`, and its own options as keywords.
+    """Return a decorator that makes a command of a function.
 
-    A command on `stacks` reads images, but writes none.
+    The function gets a `Batch`, and its own options as keywords. A command on `stacks` reads
+    images, but writes none.
     """
 
     def decorate(function: Callable[..., None]) -> click.Command:
         @wraps(function)
         @click.pass_obj
         def run(console: Console, quiet: bool, verbose: bool, **options: Any) -> int:
-            def taken(kind: type) -> dict[str, Any]:
+            def pop_fields(kind: type) -> dict[str, Any]:
                 return {each.name: options.pop(each.name) for each in fields(kind)}
 
             console.quiet, console.verbose = quiet, verbose
-            options |= {"limits": Limits(**taken(Limits)), "names": options["names"] or (STREAM,)}
-            batch = Batch(Settings(**taken(Settings)), console)
+            options |= {
+                "limits": Limits(**pop_fields(Limits)),
+                "names": options["names"] or (STREAM,),
+            }
+            batch = Batch(Settings(**pop_fields(Settings)), console)
             console.announce_compiling()
             with limited_to(batch.settings.limits), threads(batch.settings.jobs):
                 function(batch, **options)
             return batch.status()
 
-        lines = ["\b", "Examples:" if examples[1:] else "Example:", *(f"  {x}" for x in examples)]
+        title = "Examples:" if len(examples) > 1 else "Example:"
+        lines = ["\b", title, *(f"  {example}" for example in examples)]
         made = click.command(cls=_Command, epilog="\n".join(lines))(run)
         made.params.append(click.Argument(["names"], nargs=-1, type=FILE, metavar=inputs))
         made.params.extend(_shared_options(images, stacks))

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from sparsecli.cli.console import printable
-from sparsecli.cli.inputs import STREAM, Input, identity_of, is_folder
+from sparsecli.cli.console import escape_controls
+from sparsecli.cli.inputs import STREAM, Input, file_identity, is_folder
 from sparsecli.errors import OptionError, verbatim
+from sparsecli.io.disk import Draft, is_stream, write_file
 from sparsecli.io.names import ARCHIVE, FORMATS, SUFFIX_FORMATS, UNREADABLE_SUFFIXES, suffix_of
-from sparsecli.io.storage import Draft, is_stream, write_file
 
 NPZ = "npz"
 FORMAT_OF_SUFFIX = SUFFIX_FORMATS | {ARCHIVE: NPZ}
@@ -33,17 +33,17 @@ class Product:
 
 IMAGE = Product("an image", tuple(FORMATS))
 PICTURE = Product("a picture", tuple(FORMATS), ".png")
-ARCHIVED = Product("an .npz file", (NPZ,), ARCHIVE)
+NPZ_FILE = Product("an .npz file", (NPZ,), ARCHIVE)
 PATCHES = Product("patches", (NPZ, "npy"), ARCHIVE)
 
 
-def text_in(suffix: str) -> Product:
+def text_product(suffix: str) -> Product:
     return Product("text", (), suffix, text=True)
 
 
 @dataclass(frozen=True, slots=True)
 class Target:
-    """`format` is None where the input decides. A `derived` name is of our making."""
+    """A place to write to. `format` is None if the input decides. We made up a `derived` name."""
 
     name: str
     format: str | None = None
@@ -55,6 +55,7 @@ class Target:
 
     @classmethod
     def at(cls, name: str, product: Product, format: str | None, derived: bool = False) -> "Target":
+        """Return the target of this name. Its suffix decides the format, before `format` does."""
         suffix = suffix_of(name)
         asked = FORMAT_OF_SUFFIX.get(suffix)
         if not derived:
@@ -67,11 +68,13 @@ class Target:
             if name == STREAM and not product.text and sys.stdout.isatty():
                 raise OptionError(f"will not write {product.noun} to a terminal; give -o FILE")
         piped = name == STREAM or is_stream(Path(name))
-        format = format if format in product.formats and product.suffix != ARCHIVE else None
+        if format not in product.formats or product.suffix == ARCHIVE:
+            format = None
         return cls(name, asked or format, piped, derived)
 
     @classmethod
     def under(cls, folder: str, source: Input, product: Product, format: str | None) -> "Target":
+        """Return the target that an input has in an output folder."""
         suffix = product.suffix(source) if callable(product.suffix) else product.suffix
         if format is not None and format in product.formats and suffix != ARCHIVE:
             suffix = FORMATS[format].suffixes[0]
@@ -79,7 +82,7 @@ class Target:
         return cls.at(str(Path(folder, relative)), product, format, derived=True)
 
     def exists(self) -> bool:
-        return not self.piped and identity_of(self.name) is not None
+        return not self.piped and file_identity(self.name) is not None
 
     def _path(self) -> Path:
         if self.derived:
@@ -87,7 +90,7 @@ class Target:
         return Path(self.name)
 
     def draft(self) -> Draft:
-        """To fill bit by bit, and then to `write`."""
+        """Return a draft to fill bit by bit, and then to give to `write`."""
         return Draft(self._path())
 
     def write(self, data: bytes | str | Draft) -> None:
@@ -95,14 +98,14 @@ class Target:
             return data.commit()
         if isinstance(data, str):
             if self.name == STREAM and sys.stdout.isatty():
-                data = "\n".join(map(printable, data.split("\n")))
+                data = "\n".join(map(escape_controls, data.split("\n")))
             data = data.encode(errors="surrogateescape")
         if self.name == STREAM:
-            return _to_standard_output(data)
+            return _write_standard_output(data)
         write_file(self._path(), data)
 
 
-def _to_standard_output(data: bytes) -> None:
+def _write_standard_output(data: bytes) -> None:
     rest = memoryview(data)
     try:
         while rest:
@@ -116,15 +119,20 @@ def _to_standard_output(data: bytes) -> None:
 def check_plan(
     plan: Iterable[tuple[object, Target]], reads: Iterable[Input], in_place: bool, replace: bool
 ) -> None:
-    """`plan` pairs each target with what it is for. `replace` allows derived names that exist."""
-    read = {identity_of(each.name) for each in reads}
+    """Refuse targets that collide, or that would replace a file unasked.
+
+    `plan` pairs each target with what it is for. `replace` allows derived names that exist.
+    """
+    read = {file_identity(each.name) for each in reads}
     claimed: dict[str, object] = {}
     existing = []
     for owner, target in plan:
         if target.piped and target.name != STREAM:
             continue
         place = target.name if target.piped else os.path.realpath(target.name)
-        if (place := place.casefold() if _IGNORES_CASE else place) in claimed:
+        if _IGNORES_CASE:
+            place = place.casefold()
+        if place in claimed:
             raise OptionError(
                 f"{verbatim(claimed[place])} and {verbatim(owner)} would both be written to "
                 f"{verbatim(target)}; rename one, or run them apart"
@@ -132,7 +140,7 @@ def check_plan(
         claimed[place] = owner
         if not target.exists():
             continue
-        if identity_of(target.name) in read:
+        if file_identity(target.name) in read:
             if not in_place:
                 raise OptionError(
                     f"{verbatim(target)} is also an input; only --in-place replaces one"

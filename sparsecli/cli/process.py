@@ -14,13 +14,16 @@ from typing import Any, NoReturn
 
 # OpenBLAS, MKL, BLIS and Apple's Accelerate. The last can be limited only before it is loaded.
 _BLAS_THREADS = (
-    "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "BLIS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS",
-)  # fmt: skip
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "BLIS_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+)
 
 
 @contextmanager
 def quick_imports() -> Iterator[None]:
-    """Modules are never garbage, and looking for some among them is a fifth of the start-up."""
+    """Import without collecting garbage, which finds none and takes a fifth of the start-up."""
     gc.disable()
     yield
     if "numba" in sys.modules and "scipy.linalg" not in sys.modules:
@@ -33,31 +36,32 @@ def quick_imports() -> Iterator[None]:
     gc.enable()
 
 
-def _leave(status: int) -> NoReturn:
-    """At once, without waiting for threads that are deep in a kernel."""
+def _exit_now(status: int) -> NoReturn:
+    """Exit at once, without waiting for threads that are deep in a kernel."""
     with suppress(KeyError, AttributeError):  # Not imported yet, so it has written nothing.
-        sys.modules["sparsecli.io.storage"].abandon_writes()
+        sys.modules["sparsecli.io.disk"].abandon_writes()
     os._exit(status)
 
 
 def take_over(program: Callable[[], object]) -> NoReturn:
+    """Run the program with this process's threads, warnings and signals set up for it, and exit."""
     # We thread over chunks ourselves, and starting BLAS's own threads takes time.
     os.environ.update(dict.fromkeys(_BLAS_THREADS, "1"))
     # Libraries remark on files that are fine. What matters is raised.
     warnings.simplefilter("ignore")
     logging.disable()
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda number, _: _leave(128 + number))
+        signal.signal(number, lambda number, _: _exit_now(128 + number))
 
     def work() -> None:
         try:
             program()
-        except SystemExit as leaving:
-            _leave(int(leaving.code or 0))
+        except SystemExit as request:
+            _exit_now(int(request.code or 0))
 
     # Python handles signals in the main thread, so that one must never be inside a long call.
     worker = threading.Thread(target=work)
     worker.start()
     while worker.is_alive():
         worker.join(0.2)
-    _leave(1)
+    _exit_now(1)

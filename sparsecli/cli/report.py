@@ -5,14 +5,14 @@ import re
 from pathlib import Path
 from typing import Any
 
-from sparsecli.cli.console import explained
+from sparsecli.cli.console import explain_error
 from sparsecli.cli.inputs import Input
 from sparsecli.cli.outputs import Target
 from sparsecli.cli.tasks import Outcome
 
 
 def json_line(facts: dict[str, Any]) -> str:
-    """JSON has no word for infinity, but every parser reads 1e999 as it."""
+    """Return a line of JSON. Infinity is written as 1e999, which every parser reads as that."""
     text = json.dumps(facts, default=lambda number: number.tolist())
     words = {"Infinity": "1e999", "NaN": "null"}
     strings_and_words = r'"(?:[^"\\]|\\.)*"|Infinity|NaN'
@@ -20,7 +20,7 @@ def json_line(facts: dict[str, Any]) -> str:
 
 
 class Report:
-    """Grows line by line, so that it can be watched, and outlives an interruption."""
+    """The report grows line by line, so that it can be watched, and outlives an interruption."""
 
     def __init__(self, target: Target | None) -> None:
         self._target = target
@@ -28,7 +28,7 @@ class Report:
             target.write("")
 
     def add(self, source: Input, target: Target | None, outcome: Outcome | None = None) -> None:
-        """With no outcome, the input was skipped."""
+        """Write the input's line. With no outcome, the input was skipped."""
         if self._target is None:
             return
         entry: dict[str, Any] = {"input": source.name, "output": target and target.name}
@@ -37,8 +37,10 @@ class Report:
         else:
             entry["status"] = "ok" if outcome.error is None else "failed"
             entry |= {"seconds": round(outcome.seconds, 4), **outcome.facts}
-            entry |= {"error": explained(outcome.error)} if outcome.error else {}
-            entry |= {"warnings": outcome.warnings} if outcome.warnings else {}
+            if outcome.error:
+                entry["error"] = explain_error(outcome.error)
+            if outcome.warnings:
+                entry["warnings"] = outcome.warnings
         if self._target.piped:
             return self._target.write(json_line(entry))
         with Path(self._target.name).open("a") as stream:

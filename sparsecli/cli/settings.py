@@ -13,7 +13,7 @@ from sparsecli.io.names import suffix_of
 from sparsecli.runtime.limits import Limits
 
 # Further outputs by option: the name that was given, and what is written there.
-Sides = Mapping[str, tuple[str | None, Product]]
+SideOutputs = Mapping[str, tuple[str | None, Product]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +53,7 @@ class Settings:
             raise OptionError("there is no input; name a file or a folder, or pipe one in")
 
     def target_of(self, source: Input, product: Product) -> Target:
+        """Return where an input's main output goes."""
         if self.out_dir:
             return Target.under(self.out_dir, source, product, self.format)
         if self.in_place and not self.output and not product.text:
@@ -60,9 +61,9 @@ class Settings:
         return Target.at(self.output or STREAM, product, self.format)
 
     def targets_of(
-        self, source: Input, product: Product, sides: Sides, many: bool
+        self, source: Input, product: Product, sides: SideOutputs, many: bool
     ) -> dict[str, Target]:
-        """In the order of writing: once the main output exists, so do the others."""
+        """Return an input's targets by role. The main one is last, and so implies the rest."""
         if many and not self.out_dir and (self.output or not self.in_place):
             raise OptionError("there are several inputs, and so several outputs; use --out-dir")
         targets = {}
@@ -76,4 +77,5 @@ class Settings:
         return targets | {MAIN: self.target_of(source, product)}
 
     def keeps(self, target: Target) -> bool:
+        """Return whether the target is left as it is, under `--skip-existing`."""
         return self.skip_existing and target.exists()

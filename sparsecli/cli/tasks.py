@@ -4,12 +4,14 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from sparsecli.cli.inputs import Input
 from sparsecli.cli.outputs import Target
 from sparsecli.errors import with_flags
-from sparsecli.io.storage import Draft
+from sparsecli.io.disk import Draft, read_head
+from sparsecli.io.names import format_in
 from sparsecli.runtime.feedback import Listener, listener, listening
 
 MAIN = "output"
@@ -17,24 +19,37 @@ Progress = Callable[[int, int, float | None], None]
 
 
 @dataclass(frozen=True)
-class Fetched:
-    """A file with its bytes. Those of a TIFF may be left on the disk, to be read in parts."""
+class InputFile:
+    """A file that a task reads. With no `content` it is on the disk, and can be read in parts."""
 
     source: Input
-    held: bytes | None
+    content: bytes | None
+
+    @property
+    def is_on_disk(self) -> bool:
+        return self.content is None
 
     @cached_property
     def data(self) -> bytes:
-        return self.source.read() if self.held is None else self.held
+        return self.source.read() if self.content is None else self.content
+
+    @cached_property
+    def head(self) -> bytes:
+        """This is enough of the file's start to tell what it holds."""
+        return read_head(Path(self.source.name)) if self.content is None else self.content
+
+    @property
+    def format(self) -> str | None:
+        return format_in(self.head)
 
 
 @dataclass(frozen=True)
-class Request(Fetched):
+class Request(InputFile):
     """`index` is the input's place in the batch. `partner` is its mask or reference, if any."""
 
     index: int
     targets: Mapping[str, Target]
-    partner: Fetched | None = None
+    partner: InputFile | None = None
     nodata: float | None = None
     axes: str | None = None
 
@@ -46,7 +61,7 @@ Files = dict[str, bytes | str | Draft]
 
 @dataclass
 class Notes(Listener):
-    """Keeps what the core has to say, until it is that input's turn to be heard."""
+    """Keeps the warnings and facts about an input, to be printed in the order of the inputs."""
 
     on_progress: Progress | None = None
     warnings: list[str] = field(default_factory=list)
@@ -70,10 +85,10 @@ class Notes(Listener):
 
 
 def notes() -> Notes:
-    """Those of the input that is being worked on."""
-    heard = listener()
-    assert isinstance(heard, Notes)
-    return heard
+    """Return the notes on the input that is being worked on."""
+    current = listener()
+    assert isinstance(current, Notes)
+    return current
 
 
 @dataclass
@@ -86,15 +101,16 @@ class Outcome:
 
 
 def attempt(work: Callable[[], Any], on_progress: Progress | None = None) -> Outcome:
-    heard, start = Notes(on_progress), time.perf_counter()
-    outcome = Outcome(facts=heard.facts)
+    """Return the work's value or its error, with its notes. A failure leaves no draft behind."""
+    current, start = Notes(on_progress), time.perf_counter()
+    outcome = Outcome(facts=current.facts)
     try:
-        with listening(heard):
+        with listening(current):
             outcome.value = work()
     except Exception as error:
         outcome.error = error
-        for draft in heard.drafts:
+        for draft in current.drafts:
             draft.close()
-    outcome.warnings = list(map(with_flags, heard.warnings))
+    outcome.warnings = list(map(with_flags, current.warnings))
     outcome.seconds = time.perf_counter() - start
     return outcome

@@ -4,33 +4,43 @@ from collections.abc import Iterable
 
 from sparsecli.cli.outputs import Target
 from sparsecli.cli.tasks import notes
+from sparsecli.io.disk import Draft
 from sparsecli.io.image import Image, Page
-from sparsecli.io.images import StackWriter, write_image
-from sparsecli.io.storage import Draft
+from sparsecli.io.images import StackWriter, has_page_writer, write_image
 
 
-def takes_stacks(target: Target | None) -> bool:
-    """Whether it can be written page by page. A TIFF input gives TIFF unless another is asked."""
-    return target is None or (not target.piped and target.format in (None, "tiff"))
+def can_stream_to(target: Target | None) -> bool:
+    """Return whether an input may be streamed, given this output for its pages.
+
+    A target that names no format gets TIFF, or the streamed input's own.
+    """
+    if target is None:
+        return True
+    return not target.piped and (target.format is None or has_page_writer(target.format))
 
 
 class Output:
-    """It will have a page for each of `source`'s."""
+    """An image file in the making, which will have a page for each of `source`'s."""
 
     def __init__(self, target: Target, format: str, source: Image, same_name: bool = False) -> None:
         self._format, self._same_name = format, same_name
         self._pages: list[Page] = []
-        self._stack = None
-        if source.streamed:
-            notes().drafts.append(draft := target.draft())
-            self._stack = StackWriter(draft, len(source.pages), same_name)
+        self._writer = None
+        if source.streamed and has_page_writer(format):
+            draft = target.draft()
+            notes().drafts.append(draft)
+            self._writer = StackWriter(draft, format, len(source.pages), same_name)
 
     def add(self, page: Page) -> None:
-        (self._stack.add if self._stack else self._pages.append)(page)
+        if self._writer:
+            self._writer.add(page)
+        else:
+            self._pages.append(page)
 
-    def finished(self, pages: Iterable[Page] = ()) -> bytes | Draft:
+    def finish(self, pages: Iterable[Page] = ()) -> bytes | Draft:
+        """Add any last pages, and return the file for `Target.write`."""
         for page in pages:
             self.add(page)
-        if self._stack:
-            return self._stack.finished()
+        if self._writer:
+            return self._writer.finish()
         return write_image(self._pages, self._format, self._same_name)

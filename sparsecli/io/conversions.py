@@ -9,27 +9,30 @@ from numpy.typing import DTypeLike, NDArray
 
 from sparsecli.imaging import color
 from sparsecli.imaging.pixels import data_range_of, to_type, type_range
-from sparsecli.io.image import ICC, NODATA, Page, profile_space
-from sparsecli.io.metadata.changes import revalued
-from sparsecli.io.nodata import marked, marks_in
+from sparsecli.io.image import Page
+from sparsecli.io.metadata.changes import rescale_metadata
+from sparsecli.io.metadata.record import Kind
+from sparsecli.io.nodata import mark_nodata, nodata_mask
 from sparsecli.runtime.parallel import spans
 
 _BAND_ROWS, _THUMBNAIL_SIDE = 256, 160
 INK_COUNTS = {"cmyk": 4, "lab": 3}
-_DEPTHS = {"8": np.uint8, "16": np.uint16, "float": np.float32}
+_INTEGER_TYPES = {"8": np.uint8, "16": np.uint16}
 
 
-def white_of(page: Page) -> float:
-    return page.hints.get("white") or type_range(page.pixels.dtype)
+def white_level(page: Page) -> float:
+    """Return the value of white, which is 1 for floats."""
+    return page.storage.white or type_range(page.pixels.dtype)
 
 
-def opacity(page: Page) -> float:
-    """The alpha of an opaque pixel."""
+def opaque_alpha(page: Page) -> float:
+    """Return the alpha of an opaque pixel."""
     dtype = page.pixels.dtype
-    return np.iinfo(dtype).max if dtype.kind == "i" else white_of(page)
+    return np.iinfo(dtype).max if dtype.kind == "i" else white_level(page)
 
 
-def _rescaled(array: NDArray, black: float, span: float, dtype: DTypeLike) -> NDArray:
+def _rescale(array: NDArray, black: float, span: float, dtype: DTypeLike) -> NDArray:
+    """Return the array with the values from `black` to `black + span` over the type's range."""
     out = np.empty(array.shape, dtype)
     for band in spans(len(array), _BAND_ROWS):
         values = (array[band].astype(np.float64) - black) * (type_range(dtype) / span)
@@ -38,53 +41,72 @@ def _rescaled(array: NDArray, black: float, span: float, dtype: DTypeLike) -> ND
 
 
 def to_depth(page: Page, depth: str | None, data_range: float | None = None) -> Page:
-    """Integers are rescaled by range. Floats keep the numbers, though their alpha spans 0 to 1."""
-    source = page.pixels.dtype
-    if depth is None or (depth == "float" and source.kind == "f"):
+    """Return the page at a depth of "8", "16" or "float".
+
+    Integers are rescaled by range. Floats keep the numbers, though their alpha spans 0 to 1.
+    """
+    if depth is None:
         return page
-    dtype = np.dtype(_DEPTHS[depth])
-    if dtype == source and white_of(page) == type_range(dtype) and data_range is None:
-        return page
-    if depth == "float" and page.hints.get("inks") == "lab":
-        page = to_rgb(page)
-    alpha = None if page.alpha is None else _rescaled(page.alpha, 0, opacity(page), dtype)
     if depth == "float":
-        # float32 holds every integer of up to 24 bits.
-        pixels = page.pixels.astype(np.promote_types(source, dtype))
-        alpha = None if alpha is None else alpha.astype(pixels.dtype)
-        return replace(page, pixels=pixels, alpha=alpha).without("white", "inverted")
-    span = data_range_of(page.pixels, data_range or page.hints.get("white"), f"`depth={depth!r}`")
+        return page if page.pixels.dtype.kind == "f" else _to_floats(page)
+    source, dtype = page.pixels.dtype, np.dtype(_INTEGER_TYPES[depth])
+    if dtype == source and white_level(page) == type_range(dtype) and data_range is None:
+        return page
+    span = data_range_of(page.pixels, data_range or page.storage.white, f"`depth={depth!r}`")
     black = np.iinfo(source).min if source.kind == "i" and data_range is None else 0
-    new = replace(page, pixels=_rescaled(page.pixels, black, span, dtype), alpha=alpha)
-    if (marks := marks_in(page)) is not None:
-        within = np.clip([page.metadata[NODATA]], black, black + span)
-        [mark] = _rescaled(within, black, span, dtype)
-        new = marked(replace(new, metadata={**new.metadata, NODATA: float(mark)}), marks)
-    elif NODATA in page.metadata:  # No pixel could have that value, but now one might.
-        metadata = {key: value for key, value in page.metadata.items() if key != NODATA}
-        new = replace(new, metadata=metadata).losing(NODATA)
+    return _to_integers(page, black, span, dtype)
+
+
+def _to_floats(page: Page) -> Page:
+    if page.storage.inks == "lab":
+        page = to_rgb(page)
+    # float32 holds every integer of up to 24 bits.
+    pixels = page.pixels.astype(np.promote_types(page.pixels.dtype, np.float32))
+    alpha = page.alpha
+    if alpha is not None:
+        alpha = _rescale(alpha, 0, opaque_alpha(page), np.float32).astype(pixels.dtype)
+    storage = replace(page.storage, white=None, tiff=replace(page.storage.tiff, inverted=False))
+    return replace(page, pixels=pixels, alpha=alpha, storage=storage)
+
+
+def _to_integers(page: Page, black: float, span: float, dtype: np.dtype) -> Page:
+    new = replace(
+        page,
+        pixels=_rescale(page.pixels, black, span, dtype),
+        alpha=None if page.alpha is None else _rescale(page.alpha, 0, opaque_alpha(page), dtype),
+        storage=replace(page.storage, white=None),
+    )
+    if (gaps := nodata_mask(page)) is None:
+        # If there is a no-data value, no pixel could have it, but now one might.
+        new = new.discard(Kind.NODATA)
+    else:
+        within = np.clip(np.array([page.metadata.nodata]), black, black + span)
+        [nodata] = _rescale(within, black, span, dtype)
+        new = mark_nodata(replace(new, metadata=replace(new.metadata, nodata=float(nodata))), gaps)
     gain = type_range(dtype) / span
-    return (new if (black, gain) == (0, 1) else revalued(new, black, gain)).without("white")
+    return new if (black, gain) == (0, 1) else rescale_metadata(new, black, gain)
 
 
 def straight_alpha(page: Page) -> Page:
-    if page.alpha is None or not page.hints.get("premultiplied"):
+    """Return the page with colour that is not multiplied by alpha."""
+    if page.alpha is None or not page.storage.premultiplied:
         return page
-    cover = np.where(page.alpha > 0, page.alpha / np.float32(opacity(page)), 1)
+    cover = np.where(page.alpha > 0, page.alpha / np.float32(opaque_alpha(page)), 1)
     pixels = to_type(page.pixels / cover[..., None], page.pixels.dtype)
-    return replace(page, pixels=pixels).without("premultiplied")
+    return replace(page, pixels=pixels, storage=replace(page.storage, premultiplied=False))
 
 
-def flattened(page: Page) -> NDArray:
-    """The pixels over mid-grey, against which both black and white glyphs show."""
+def flatten_alpha(page: Page) -> NDArray:
+    """Return the pixels over mid-grey, against which both black and white glyphs show."""
     if page.alpha is None:
         return page.pixels
-    cover = (page.alpha / np.float32(opacity(page)))[..., None]
+    cover = (page.alpha / np.float32(opaque_alpha(page)))[..., None]
     pixels = straight_alpha(page).pixels
-    return to_type(pixels * cover + white_of(page) / 2 * (1 - cover), pixels.dtype)
+    return to_type(pixels * cover + white_level(page) / 2 * (1 - cover), pixels.dtype)
 
 
-def _through_profile(inks: NDArray, profile: bytes) -> NDArray:
+def _apply_profile(inks: NDArray, profile: bytes) -> NDArray:
+    """Return 8-bit CMYK as sRGB."""
     from PIL import Image, ImageCms
 
     image = Image.frombytes("CMYK", inks.shape[1::-1], inks.tobytes())
@@ -92,13 +114,13 @@ def _through_profile(inks: NDArray, profile: bytes) -> NDArray:
     return np.asarray(ImageCms.profileToProfile(image, BytesIO(profile), srgb, outputMode="RGB"))
 
 
-def _inks_as_rgb(page: Page, colours: NDArray) -> NDArray:
-    inks, white = page.hints["inks"], white_of(page)
-    if inks == "cmyk" and colours.dtype == np.uint8 and profile_space(page.metadata) == b"CMYK":
+def _inks_to_rgb(page: Page, colours: NDArray) -> NDArray:
+    inks, white = page.storage.inks, white_level(page)
+    if inks == "cmyk" and colours.dtype == np.uint8 and page.metadata.profile_space == b"CMYK":
         from PIL.ImageCms import PyCMSError
 
         with suppress(PyCMSError):  # A damaged profile leaves the plain formula.
-            return _through_profile(colours, page.metadata[ICC])
+            return _apply_profile(colours, page.metadata.icc_profile)
     values = colours / np.float32(white)
     if inks == "cmyk":
         values = (1 - values[..., :3]) * (1 - values[..., 3:])
@@ -109,24 +131,25 @@ def _inks_as_rgb(page: Page, colours: NDArray) -> NDArray:
 
 
 def to_rgb(page: Page) -> Page:
-    """CMYK and Lab pages as RGB, followed by any further channels. Others are left alone."""
-    if not (inks := page.hints.get("inks")):
+    """Return a CMYK or Lab page as RGB and any further channels. Other pages stay as they are."""
+    if not (inks := page.storage.inks):
         return page
     colours, further = np.split(page.pixels, [INK_COUNTS[inks]], axis=2)
-    pixels = np.dstack([_inks_as_rgb(page, colours), further])
-    metadata = {key: value for key, value in page.metadata.items() if key != ICC}
-    lost = [f"{inks.upper()} colours (now RGB)", *page.metadata.keys() & {ICC}]
-    return replace(page, pixels=pixels, metadata=metadata).without("inks", "tables").losing(*lost)
+    pixels = np.dstack([_inks_to_rgb(page, colours), further])
+    storage = replace(page.storage, inks=None, jpeg=replace(page.storage.jpeg, tables=()))
+    page = replace(page, pixels=pixels, storage=storage)
+    return page.with_lost(f"{inks.upper()} colours (now RGB)").discard(Kind.ICC_PROFILE)
 
 
 def thumbnail(page: Page, quality: int) -> bytes:
-    """A small JPEG of a page of 8 or 16 bits."""
+    """Return a small JPEG of a page of 8 or 16 bits."""
     from PIL import Image
 
     step = max(1, max(page.pixels.shape[:2]) // (4 * _THUMBNAIL_SIDE))
     alpha = None if page.alpha is None else page.alpha[::step, ::step]
     small = to_depth(to_rgb(replace(page, pixels=page.pixels[::step, ::step], alpha=alpha)), "8")
-    picture = Image.fromarray(Page(flattened(small)).samples()).convert("RGB")
+    picture = Image.fromarray(Page(flatten_alpha(small)).samples()).convert("RGB")
     picture.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
-    picture.save(buffer := BytesIO(), "JPEG", quality=quality)
+    buffer = BytesIO()
+    picture.save(buffer, "JPEG", quality=quality)
     return buffer.getvalue()

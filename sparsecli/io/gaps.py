@@ -13,9 +13,9 @@ from sparsecli.imaging import tiling
 from sparsecli.imaging.filling import REACH, bridged
 from sparsecli.imaging.pixels import to_type
 from sparsecli.imaging.resampling import nearest
-from sparsecli.io.conversions import opacity
-from sparsecli.io.image import NODATA, Page
-from sparsecli.io.nodata import marked, marks_in
+from sparsecli.io.conversions import opaque_alpha
+from sparsecli.io.image import Page
+from sparsecli.io.nodata import mark_nodata, nodata_mask
 
 _TILE_SIDE = 512
 # A pixel is all but hidden if its alpha is this share of one that is so near.
@@ -30,32 +30,32 @@ def _as_floats(page: Page, gaps: NDArray, stand_in: float, work: Work) -> Page:
     np.copyto(pixels, stand_in, where=gaps)
     if page.alpha is None or page.alpha.dtype.kind == "f":
         return work(replace(page, pixels=pixels))
-    alpha = (page.alpha / opacity(page)).astype(pixels.dtype)
-    done = work(replace(page, pixels=pixels, alpha=alpha).without("white"))
+    alpha = (page.alpha / opaque_alpha(page)).astype(pixels.dtype)
+    storage = replace(page.storage, white=None)
+    done = work(replace(page, pixels=pixels, alpha=alpha, storage=storage))
     assert done.alpha is not None
-    white = {key: page.hints[key] for key in page.hints.keys() & {"white"}}
-    alpha = to_type(done.alpha * opacity(page), page.alpha.dtype)
-    return replace(done, alpha=alpha, hints={**done.hints, **white})
+    alpha = to_type(done.alpha * opaque_alpha(page), page.alpha.dtype)
+    return replace(done, alpha=alpha, storage=replace(done.storage, white=page.storage.white))
 
 
 def around_nodata(page: Page, work: Work, stand_in: float = np.nan) -> Page:
     """The marks keep their places, and no other pixel gets their value."""
-    if (marks := marks_in(page)) is None or np.isnan(page.metadata[NODATA]):
+    if (marks := nodata_mask(page)) is None or np.isnan(page.metadata.nodata or 0):
         return work(page)
     if not marks.any():
-        return marked(work(page), np.False_)
+        return mark_nodata(work(page), np.False_)
     done = _as_floats(page, marks, stand_in, work)
     gaps = ~np.isfinite(done.pixels)
     if not np.isfinite(page.pixels).all():  # The page's own NaN stays NaN.
         gaps &= nearest(marks, gaps.shape[:2])
-    return marked(
+    return mark_nodata(
         replace(done, pixels=to_type(np.where(gaps, 0, done.pixels), page.pixels.dtype)), gaps
     )
 
 
 def hidden_in(page: Page) -> NDArray | None:
     """Premultiplied colour is rightly black there."""
-    if page.alpha is None or page.hints.get("premultiplied") or page.alpha.all():
+    if page.alpha is None or page.storage.premultiplied or page.alpha.all():
         return None
     return page.alpha[..., None] == 0
 
@@ -68,14 +68,16 @@ def around_transparency(page: Page, work: Work) -> Page:
         done = _as_floats(page, hidden, np.nan, work)
         pixels = to_type(np.where(hidden, page.pixels, done.pixels), page.pixels.dtype)
         done = replace(done, pixels=pixels, alpha=page.alpha)
-    for channel in page.hints.get("further_alphas", ()):
+    for channel in page.storage.further_alphas:
         done.pixels[..., channel] = page.pixels[..., channel]
     return done
 
 
 def as_filtered(page: Page) -> NDArray:
     """The pixels that work is given inside both `around_nodata` and `around_transparency`."""
-    found = [gaps for gaps in (marks_in(page), hidden_in(page)) if gaps is not None and gaps.any()]
+    found = [
+        gaps for gaps in (nodata_mask(page), hidden_in(page)) if gaps is not None and gaps.any()
+    ]
     if not found:
         return page.pixels
     pixels = page.pixels.astype(np.promote_types(page.pixels.dtype, np.float32))
@@ -89,7 +91,7 @@ def with_colour_spread(page: Page) -> Page:
 
     So do those that are all but hidden, as if colour were multiplied by alpha.
     """
-    if (alpha := page.alpha) is None or page.hints.get("premultiplied") or not np.ptp(alpha * 1):
+    if (alpha := page.alpha) is None or page.storage.premultiplied or not np.ptp(alpha * 1):
         return page
 
     def spread(tile: tiling.Tile) -> NDArray:

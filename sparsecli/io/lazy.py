@@ -18,11 +18,13 @@ class Lazy(Sequence[T]):
         return self._make(self._numbers[number])
 
     def __iter__(self) -> Iterator[T]:
-        return map(self._make, self._numbers)
+        # A generator keeps the sequence alive, and with it any file that it reads.
+        for number in self._numbers:
+            yield self._make(number)
 
 
-def mapped(function: Callable[[T], R], items: Sequence[T]) -> Sequence[R]:
-    """Lazily, if the items are lazy."""
+def lazy_map(function: Callable[[T], R], items: Sequence[T]) -> Sequence[R]:
+    """Return the function's result for each item: lazily if the items are lazy, else as a list."""
     if isinstance(items, Lazy):
         return Lazy(len(items), lambda number: function(items[number]))
     return list(map(function, items))

@@ -1,4 +1,4 @@
-"""The image formats by name, suffix and content. Light enough for `--help` to import."""
+"""The image formats by name, suffix and content. This is light enough for `--help` to import."""
 
 import re
 from pathlib import PurePath
@@ -6,20 +6,19 @@ from typing import NamedTuple
 
 
 class Entry(NamedTuple):
-    module: str
     signature: bytes
     suffixes: tuple[str, ...]
 
 
 FORMATS = {
-    "png": Entry("png", rb"\x89PNG\r\n\x1a\n", (".png", ".apng")),
-    "tiff": Entry("tiff", rb"II[*+]\0|MM\0[*+]", (".tif", ".tiff", ".btf")),
-    "jpeg": Entry("jpeg", rb"\xff\xd8\xff", (".jpg", ".jpeg", ".jpe", ".jfif", ".mpo")),
-    "webp": Entry("pillow", rb"RIFF....WEBP", (".webp",)),
-    "gif": Entry("pillow", rb"GIF8[79]a", (".gif",)),
-    "bmp": Entry("pillow", rb"BM.{12}.\0\0\0", (".bmp",)),
-    "pnm": Entry("pnm", rb"P[1-6][\s#]", (".pnm", ".pgm", ".ppm", ".pbm")),
-    "npy": Entry("npy", rb"\x93NUMPY", (".npy",)),
+    "png": Entry(rb"\x89PNG\r\n\x1a\n", (".png", ".apng")),
+    "tiff": Entry(rb"II[*+]\0|MM\0[*+]", (".tif", ".tiff", ".btf")),
+    "jpeg": Entry(rb"\xff\xd8\xff", (".jpg", ".jpeg", ".jpe", ".jfif", ".mpo")),
+    "webp": Entry(rb"RIFF....WEBP", (".webp",)),
+    "gif": Entry(rb"GIF8[79]a", (".gif",)),
+    "bmp": Entry(rb"BM.{12}.\0\0\0", (".bmp",)),
+    "pnm": Entry(rb"P[1-6][\s#]", (".pnm", ".pgm", ".ppm", ".pbm")),
+    "npy": Entry(rb"\x93NUMPY", (".npy",)),
 }
 ARCHIVE = ".npz"
 RAW_SUFFIXES = frozenset(
@@ -39,7 +38,7 @@ def suffix_of(name: str | PurePath) -> str:
 
 
 def format_in(data: bytes) -> str | None:
-    """By content: an image format's name, "npz", or None."""
+    """Return the format of a file that starts with these bytes: an image's, "npz", or None."""
     if data.startswith(b"PK"):
         return "npz"
     found = (name for name, entry in FORMATS.items() if re.match(entry.signature, data, re.DOTALL))

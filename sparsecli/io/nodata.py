@@ -1,20 +1,19 @@
 """The value that marks a sample as missing. Each channel is judged alone, as GDAL does."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli.io.image import NODATA, Page
+from sparsecli.io.image import Page
 
 # The largest float32 is often written with only six digits.
 _SIX_DIGITS = 1e-5
 
 
-def _mark_of(page: Page) -> Any:
-    """In the pixels' type, or None if that has no such value."""
-    value, dtype = page.metadata.get(NODATA), page.pixels.dtype
+def _nodata_value(page: Page) -> np.number | None:
+    """Return the no-data value in the pixels' type, or None if that type has no such value."""
+    value, dtype = page.metadata.nodata, page.pixels.dtype
     if value is None or dtype.kind == "b":
         return None
     if dtype.kind != "f":
@@ -26,32 +25,35 @@ def _mark_of(page: Page) -> Any:
     return None if largest < abs(value) < np.inf else dtype.type(value)
 
 
-def marks_in(page: Page) -> NDArray[np.bool_] | None:
-    if (mark := _mark_of(page)) is None:
+def nodata_mask(page: Page) -> NDArray[np.bool_] | None:
+    """Return which samples have the no-data value, or None if none can have it."""
+    if (value := _nodata_value(page)) is None:
         return None
-    return np.isnan(page.pixels) if np.isnan(mark) else page.pixels == mark
+    return np.isnan(page.pixels) if np.isnan(value) else page.pixels == value
 
 
-def has_marks(page: Page) -> bool:
-    return (marks := marks_in(page)) is not None and bool(marks.any())
+def has_nodata(page: Page) -> bool:
+    """Return whether any sample has the no-data value."""
+    mask = nodata_mask(page)
+    return mask is not None and bool(mask.any())
 
 
-def with_nan(page: Page) -> NDArray:
-    """The pixels as floats."""
+def nodata_to_nan(page: Page) -> NDArray:
+    """Return the pixels as floats, with NaN in place of the no-data value."""
     pixels = page.pixels.astype(np.promote_types(page.pixels.dtype, np.float32))
-    if (marks := marks_in(page)) is not None:
-        pixels[marks] = np.nan
+    if (mask := nodata_mask(page)) is not None:
+        pixels[mask] = np.nan
     return pixels
 
 
-def marked(page: Page, gaps: Any) -> Page:
-    """With the mark at `gaps` and nowhere else: other pixels of its value move by one step."""
-    if (mark := _mark_of(page)) is None:
+def mark_nodata(page: Page, gaps: NDArray[np.bool_] | np.bool_) -> Page:
+    """Return the page with its no-data value at `gaps`. Elsewhere that value moves by one step."""
+    if (value := _nodata_value(page)) is None:
         return page
     if page.pixels.dtype.kind == "f":
-        beside = np.nextafter(mark, mark.dtype.type(0 if mark else 1))
+        neighbour = np.nextafter(value, value.dtype.type(0 if value else 1))
     else:
-        beside = mark - 1 if mark > 0 else mark + 1
-    pixels = np.where(page.pixels == mark, beside, page.pixels)
-    np.copyto(pixels, mark, where=gaps)
+        neighbour = value - 1 if value > 0 else value + 1
+    pixels = np.where(page.pixels == value, neighbour, page.pixels)
+    np.copyto(pixels, value, where=gaps)
     return replace(page, pixels=pixels)

@@ -10,114 +10,142 @@ from sparsecli.errors import SparsecliError, verbatim
 from sparsecli.imaging.axes import PlaneAxes, are_axes, misfit, plane_axes
 from sparsecli.io.arrays import array_of, pages_of
 from sparsecli.io.conversions import to_rgb
-from sparsecli.io.image import AXES, Image, Page, split_alpha
-from sparsecli.io.metadata.dimensions import described_axes, shaped_in
+from sparsecli.io.image import Image, Page, are_alike, split_alpha
+from sparsecli.io.metadata.dimensions import read_axes, read_shape_note
+from sparsecli.io.metadata.record import Kind
+from sparsecli.io.storage import Regrouping
 from sparsecli.runtime.limits import check_size
 
-# Hints that hold only while a page's samples stay together.
-_OF_SAMPLES = (
-    "inks", "premultiplied", "alpha_at", "further_alphas", "alpha_is_mask", "quantisation",
-)  # fmt: skip
 _MOST_SAMPLES = 4
 
 
-def _is_uniform(image: Image) -> bool:
-    return len({(x.pixels.shape, x.pixels.dtype, x.alpha is None) for x in image.outlines}) == 1
+def own_axes(pages: Sequence[Page]) -> PlaneAxes:
+    """Return the axes that the pages' metadata gives. Pages that differ count as channels."""
+    return read_axes(pages[0], len(pages)) if are_alike(pages) else (("C", len(pages)),)
 
 
-def axes_of(image: Image) -> PlaneAxes:
-    """Pages of mixed size or type stand alone, like channels."""
-    if image.axes is not None:
-        return image.axes
-    count = len(image.pages)
-    return described_axes(image.outlines[0], count) if _is_uniform(image) else (("C", count),)
-
-
-def stack_of(image: Image) -> tuple[NDArray, str]:
-    pages = [to_rgb(page).pixels for page in image.pages]
-    if len({(page.shape, page.dtype) for page in pages}) > 1:
-        raise SparsecliError(
-            "the pages differ in size or type, so they are no stack to cut cubes from"
-        )
-    axes = [each for each in axes_of(image) if each[1] > 1] if _is_uniform(image) else []
-    lengths = dict(axes) if axes and len(dict(axes)) == len(axes) else {"Z": len(pages)}
-    return np.stack(pages).reshape(*lengths.values(), *pages[0].shape), "".join(lengths) + "YXS"
-
-
-def with_axes(image: Image, axes: str | None) -> Image:
-    """With a page for each plane of `axes`, which name the axes of the file's array."""
-    first = image.outlines[0]
-    if axes is None:
-        return _with_own_axes(image)
-    if not _is_uniform(image):
-        raise SparsecliError(f"`axes={axes!r}` do not fit pages that differ in size or type")
-    inner = first.pixels.shape[:2]
-    samples = first.pixels.shape[2] + (first.alpha is not None)
-    planar = samples > 1 and first.hints.get("planar", False) and axes[-3:-1] != "YX"
-    if samples > 1 or (axes[-3:-1] == "YX" and shaped_in(first)[1][-3:] == [*inner, 1]):
-        inner = (samples, *inner) if planar else (*inner, samples)
-    shape = (*(length for _, length in axes_of(image)), *inner)
-    sides = axes[-2:] if planar or len(inner) == 2 else axes[-3:-1]
-    if len(axes) != len(shape) or (samples > 1 and sides != "YX"):
-        raise misfit(axes, shape)
-    image = replace(image, axes=plane_axes(axes, shape))
-    own = "SYX" if planar else "YXS"[: len(inner)]
-    if axes.endswith(own) and "S" not in axes.removesuffix(own):
-        return image
-    if "S" in axes and shape[axes.index("S")] > _MOST_SAMPLES:
-        raise misfit(axes, shape)
-    return replace(image, pages=_regrouped(image, axes, shape, own))
-
-
-def _with_own_axes(image: Image) -> Image:
-    """tifffile stores three or four planes as colours, though its description may know better."""
-    first = image.outlines[0]
-    axes, _ = shaped_in(first)
-    if first.pixels.shape[2] > 1 and are_axes(axes) and {axes[-3:][0], axes[-1]} & set("TZ"):
+def make_image(pages: Sequence[Page], format: str, axes: str | None, lossy: bool = False) -> Image:
+    """Return the image of a file's pages, with a page for each plane of `axes` if it is given."""
+    if not are_alike(pages):
+        if axes is not None:
+            raise SparsecliError(f"`axes={axes!r}` do not fit pages that differ in size or type")
+        return Image(pages, format, lossy, own_axes(pages))
+    first = pages[0]
+    image = Image(pages, format, lossy, read_axes(first, len(pages)))
+    if axes is not None:
+        return _apply_axes(image, first, axes)
+    # tifffile stores three or four planes as colours, though its description may know better.
+    noted, _ = read_shape_note(first)
+    if first.pixels.shape[2] > 1 and are_axes(noted) and {noted[-3:][0], noted[-1]} & set("TZ"):
         try:
-            return with_axes(image, axes)
+            return _apply_axes(image, first, noted)
         except SparsecliError as error:
             raise SparsecliError(
-                f"the file's own axes, {verbatim(axes)}, are unusable; give `axes`"
+                f"the file's own axes, {verbatim(noted)}, are unusable; give `axes`"
             ) from error
     return image
 
 
-def _regrouped(image: Image, axes: str, shape: tuple[int, ...], own: str) -> list[Page]:
-    """For planes that are not the file's pages. `own` are the axes of those."""
-    check_size(size=sum(page.pixels.nbytes for page in image.outlines))
-    pages = list(image.pages)
+def _page_layout(page: Page, axes: str) -> tuple[str, tuple[int, ...]]:
+    """Return the axes and the shape that a page has within the file's array of `axes`."""
+    size, samples = page.pixels.shape[:2], page.n_samples
+    samples_last = axes[-3:-1] == "YX"
+    if samples > 1 and page.storage.tiff.planar and not samples_last:
+        return "SYX", (samples, *size)
+    if samples > 1 or (samples_last and read_shape_note(page)[1][-3:] == [*size, 1]):
+        return "YXS", (*size, samples)
+    return "YX", size
+
+
+def _apply_axes(image: Image, first: Page, axes: str) -> Image:
+    """Return the image with a page for each plane of `axes`, which name its array's axes."""
+    page_axes, page_shape = _page_layout(first, axes)
+    shape = (*(length for _, length in image.axes), *page_shape)
+    sides = axes[-3:-1] if page_axes == "YXS" else axes[-2:]
+    if len(axes) != len(shape) or (first.n_samples > 1 and sides != "YX"):
+        raise misfit(axes, shape)
+    if axes.endswith(page_axes) and "S" not in axes.removesuffix(page_axes):
+        return replace(image, axes=plane_axes(axes, shape))
+    if "S" in axes and shape[axes.index("S")] > _MOST_SAMPLES:
+        raise misfit(axes, shape)
+    regrouping = Regrouping(
+        axes,
+        shape,
+        page_axes,
+        has_alpha=first.alpha is not None,
+        inks=first.storage.inks,
+        premultiplied=first.storage.premultiplied,
+        alpha_is_mask=first.storage.alpha_is_mask,
+    )
+    check_size(size=first.pixels.nbytes * len(image.pages))
+    planes = _regroup(list(image.pages), regrouping)
+    return replace(image, pages=planes, axes=plane_axes(axes, shape))
+
+
+def _regroup(pages: list[Page], regrouping: Regrouping) -> list[Page]:
+    """Return the planes that run across a file's pages."""
     array = np.stack([np.atleast_3d(page.samples()) for page in pages])
-    planes = pages_of((np.moveaxis(array, 3, 1) if own == "SYX" else array).reshape(shape), axes)
-    hints = {key: pages[0].hints[key] for key in pages[0].hints.keys() & set(_OF_SAMPLES)}
-    note = {"axes": axes, "shape": shape, "own": own, "alpha": pages[0].alpha is not None}
+    if regrouping.page_axes == "SYX":
+        array = np.moveaxis(array, 3, 1)
+    planes = pages_of(array.reshape(regrouping.shape), regrouping.axes)
 
-    def described(number: int, plane: Page) -> Page:
-        page = pages[number * len(pages) // len(planes)].without(*_OF_SAMPLES)
-        noted = {**page.hints, "regrouped": note | {"hints": hints}}
-        return replace(page, pixels=plane.pixels, alpha=plane.alpha, hints=noted)
+    def describe(number: int, plane: Page) -> Page:
+        page = pages[number * len(pages) // len(planes)]
+        # These hold only while a page's samples stay together.
+        storage = replace(
+            page.storage,
+            inks=None,
+            premultiplied=False,
+            alpha_is_mask=False,
+            further_alphas=(),
+            jpeg=replace(page.storage.jpeg, quantisation=()),
+            regrouping=regrouping,
+        )
+        return replace(page, pixels=plane.pixels, alpha=plane.alpha, storage=storage)
 
-    return [described(*each) for each in enumerate(planes)]
+    return [describe(number, plane) for number, plane in enumerate(planes)]
 
 
-def as_stored(planes: Sequence[Page]) -> Sequence[Page]:
-    """The converse of `with_axes`: the pages of the file that the planes came from."""
-    if not (note := planes[0].hints.get("regrouped")):
+def undo_regrouping(planes: Sequence[Page]) -> Sequence[Page]:
+    """Return the pages of the file that the planes came from."""
+    if (regrouping := planes[0].storage.regrouping) is None:
         return planes
-    array, own = array_of(planes, note["axes"], note["shape"]), note["own"]
-    stored = array.reshape(-1, *array.shape[-len(own) :])
-    stored = np.moveaxis(stored, 1, 3) if own == "SYX" else stored
+    array = array_of(planes, regrouping.axes, regrouping.shape)
+    ndim = len(regrouping.page_axes)
+    stack = array.reshape(-1, *array.shape[-ndim:])
+    if regrouping.page_axes == "SYX":
+        stack = np.moveaxis(stack, 1, 3)
     # A description follows the size of pages, but not their number.
-    stays_true = array.shape[: -len(own)] == tuple(note["shape"][: -len(own)])
+    same_count = array.shape[:-ndim] == regrouping.shape[:-ndim]
+    pages = []
+    for number, samples in enumerate(stack):
+        plane = planes[min(-(-number * len(planes) // len(stack)), len(planes) - 1)]
+        storage = replace(
+            plane.storage,
+            inks=regrouping.inks,
+            premultiplied=regrouping.premultiplied,
+            alpha_is_mask=regrouping.alpha_is_mask,
+            regrouping=None,
+        )
+        if number > 0:
+            plane = replace(plane, metadata=plane.metadata.without(Kind.DESCRIPTION))
+        if number > 0 or not same_count:
+            plane = plane.discard(Kind.DESCRIPTION)
+            storage = replace(storage, tiff=replace(storage.tiff, shape_note=""))
+        pixels, alpha = split_alpha(samples, regrouping.has_alpha)
+        pages.append(replace(plane, pixels=pixels, alpha=alpha, storage=storage))
+    return pages
 
-    def page(number: int, samples: NDArray) -> Page:
-        plane = planes[min(-(-number * len(planes) // len(stored)), len(planes) - 1)]
-        if number or not stays_true:
-            metadata = {key: x for key, x in plane.metadata.items() if key != AXES}
-            lost = [AXES] * (not number and AXES in plane.metadata)
-            plane = replace(plane, metadata=metadata).without("shaped").losing(*lost)
-        pixels, alpha = split_alpha(samples, note["alpha"])
-        hints = {**plane.without("regrouped").hints, **note["hints"]}
-        return replace(plane, pixels=pixels, alpha=alpha, hints=hints)
 
-    return [page(*each) for each in enumerate(stored)]
+def to_array(image: Image) -> tuple[NDArray, str]:
+    """Return the pixels of all pages as one array, with inks as RGB, and that array's axes."""
+    planes = [to_rgb(page).pixels for page in image.pages]
+    if len({(plane.shape, plane.dtype) for plane in planes}) > 1:
+        raise SparsecliError(
+            "the pages differ in size or type, so they are no stack to cut cubes from"
+        )
+    axes = [(axis, length) for axis, length in image.axes if length > 1]
+    lengths = dict(axes)
+    if not (axes and len(lengths) == len(axes) and are_alike(image.pages)):
+        lengths = {"Z": len(planes)}
+    return np.stack(planes).reshape(*lengths.values(), *planes[0].shape), "".join(lengths) + "YXS"

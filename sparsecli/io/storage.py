@@ -1,101 +1,88 @@
-"""Reading whole files, and writing them so that each is whole or absent."""
+"""How a page was stored, so that its output can be stored alike. No warning names any of it."""
 
-import os
-import stat
-import threading
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
-from io import BytesIO
-from pathlib import Path
-from typing import IO
+from dataclasses import dataclass, field
 
-from sparsecli.runtime.limits import check_size
+from sparsecli.io.metadata.tags import Tags
 
-_unfinished: set[Path] = set()
-# Reentrant, because a second signal may interrupt the handling of the first.
-_drafts_lock = threading.RLock()
-# Links to whatever a process has open, which may be a file that it is appending to.
-_DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/")
+# JPEG's quantisation tables, each of 64 steps in row order.
+Tables = tuple[tuple[int, ...], ...]
 
 
-def read_file(path: Path) -> bytes:
-    check_size(size=(size := path.stat().st_size))
-    with path.open("rb") as stream:
-        return stream.read() if size else read_stream(stream)
+@dataclass(frozen=True)
+class Timing:
+    """A frame's part in an animation."""
+
+    duration: float  # in milliseconds
+    loop: int | None = None
 
 
-def read_stream(stream: IO[bytes]) -> bytes:
-    """A pipe does not tell its size beforehand."""
-    buffer = BytesIO()
-    while block := stream.read(2**20):
-        buffer.write(block)
-        check_size(size=buffer.tell())
-    return buffer.getvalue()
+@dataclass(frozen=True)
+class JpegStorage:
+    tables: Tables = ()  # as the file lists them; an output is never coarser
+    quantisation: Tables = ()  # of luma and chroma, in the upright picture
+    block_origin: tuple[int, int] = (0, 0)  # the row and column at which whole blocks start
 
 
-def is_stream(path: Path) -> bool:
-    """A device or a pipe, which is written through and not replaced."""
-    return str(path).startswith(_DESCRIPTORS) or (
-        path.exists() and not (path.is_file() or path.is_dir())
-    )
+@dataclass(frozen=True)
+class PngStorage:
+    pixel_format: bytes = b""  # the header's depth and colour type
+    colour_chunks: bytes = b""  # if they say only what every other format assumes
+    text_chunks: bytes = b""  # `Metadata.text`, in its own bytes
 
 
-@contextmanager
-def _naming(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        error.filename, error.filename2 = str(path), None
-        raise
+@dataclass(frozen=True)
+class TiffStorage:
+    byte_order: str | None = None
+    compression: int | None = None
+    planar: bool = False
+    reduced: bool = False  # an overview of another page
+    is_mask: bool = False
+    not_rgb: bool | None = None  # several grey samples; None leaves it to their number
+    inverted: bool = False  # min-is-white in the file, but not in `pixels`
+    black_bits: bool = False  # one bit a pixel, of which 1 is black
+    palette: bool = False  # a display table that is not applied
+    offset_lab: bool = False  # ICC's Lab, in which a and b are unsigned
+    extra_samples: tuple[int, ...] = ()
+    incidental_tags: Tags = ()  # those about the file and not the picture, such as Software
+    shape_note: str = ""  # tifffile's description, if it is no metadata
+    described_shape: tuple[int, ...] = ()  # the height, width and samples that descriptions mean
 
 
-class Draft:
-    """A hidden file beside `path`, which takes its place when it is committed."""
+@dataclass(frozen=True)
+class NpyStorage:
+    """The array that a page came from. With stated `axes`, its whole shape is needed."""
 
-    def __init__(self, path: Path) -> None:
-        self.path, self._target = path, Path(os.path.realpath(path))
-        self._draft = self._target.with_name(f".sparsecli-{os.urandom(6).hex()}.part")
-        with _naming(path), _drafts_lock:
-            self.stream = self._draft.open("x+b")
-            _unfinished.add(self._draft)
-        with suppress(OSError):  # There may be no file yet, or no modes on this file system.
-            self._draft.chmod(stat.S_IMODE(self._target.stat().st_mode))
-
-    def commit(self) -> None:
-        with _naming(self.path):
-            with self.stream:
-                self.stream.flush()
-                # Else a power cut could leave the name on bytes that never reached the disk.
-                os.fsync(self.stream.fileno())
-            self._draft.replace(self._target)
-        _unfinished.discard(self._draft)
-
-    def close(self) -> None:
-        """Remove it, unless it was committed."""
-        with suppress(OSError):
-            self.stream.close()
-        # A writer whose draft was abandoned stops here, and so never reports it as missing.
-        with _drafts_lock:
-            if self._draft in _unfinished:
-                with suppress(OSError):
-                    self._draft.unlink()
-                _unfinished.discard(self._draft)
+    ndim: int = 0
+    is_stack: bool = False
+    axes: str | None = None
+    shape: tuple[int, ...] = ()
 
 
-def write_file(path: Path, data: bytes) -> None:
-    with _naming(path):
-        if is_stream(path):
-            with path.open("ab") as stream:
-                stream.write(data)
-            return
-        with closing(Draft(path)) as draft:
-            draft.stream.write(data)
-            draft.commit()
+@dataclass(frozen=True)
+class Regrouping:
+    """The way back to a file's pages, from planes that were cut across them."""
+
+    axes: str  # of the file's whole array
+    shape: tuple[int, ...]
+    page_axes: str  # "YX", "YXS" or "SYX"
+    has_alpha: bool = False
+    # These fields of `Storage` are true of the pages, but not of the planes.
+    inks: str | None = None
+    premultiplied: bool = False
+    alpha_is_mask: bool = False
 
 
-def abandon_writes() -> None:
-    """For a process that is about to exit at once: remove the drafts, and allow no more."""
-    _drafts_lock.acquire()
-    for draft in list(_unfinished):
-        with suppress(OSError):
-            draft.unlink()
+@dataclass(frozen=True)
+class Storage:
+    white: int | None = None  # for data of fewer bits than its type has
+    inks: str | None = None  # "cmyk" or "lab"
+    premultiplied: bool = False
+    alpha_is_mask: bool = False  # it came from a TIFF's mask page
+    further_alphas: tuple[int, ...] = ()  # the channels of `pixels` that are alpha too
+    nodata_given: bool = False  # by the user, for a file that has none
+    timing: Timing | None = None
+    regrouping: Regrouping | None = None
+    jpeg: JpegStorage = field(default_factory=JpegStorage)
+    png: PngStorage = field(default_factory=PngStorage)
+    tiff: TiffStorage = field(default_factory=TiffStorage)
+    npy: NpyStorage = field(default_factory=NpyStorage)

@@ -13,15 +13,15 @@ import sparsecli
 from sparsecli.api.classify import as_classifier
 from sparsecli.cli import options
 from sparsecli.cli.batch import Batch
-from sparsecli.cli.console import printable
-from sparsecli.cli.contents import image_in, warn_of_nodata
-from sparsecli.cli.inputs import Input, in_folder, is_folder, visible
-from sparsecli.cli.outputs import ARCHIVED, Target, text_in
+from sparsecli.cli.console import escape_controls
+from sparsecli.cli.contents import input_image, warn_of_nodata
+from sparsecli.cli.inputs import Input, is_folder, list_folder, visible_entries
+from sparsecli.cli.outputs import NPZ_FILE, Target, text_product
 from sparsecli.cli.report import json_line
 from sparsecli.cli.tasks import Request, notes
 from sparsecli.errors import OptionError, SparsecliError, verbatim
 from sparsecli.io.archives import read_data, write_archive
-from sparsecli.io.conversions import flattened, to_rgb
+from sparsecli.io.conversions import flatten_alpha, to_rgb
 from sparsecli.recognition import METHODS, scorer_of, train_on
 from sparsecli.recognition.examples import Example
 
@@ -33,8 +33,10 @@ _model = options.file("-m", "--model", help="A model from classify train.", requ
 @options.choice("method", METHODS, "Default: pooled. residual suits textures.")
 def train(batch: Batch, method: str | None) -> None:
     """Learn from a folder that has a subfolder of images for each class."""
-    folder, inputs = _labelled(batch, least_classes=2)
-    batch.combine(_example, partial(_train, method, batch.settings.seed), ARCHIVED, inputs, folder)
+    folder, inputs = _list_examples(batch, least_classes=2)
+    batch.combine(
+        _read_example, partial(_train, method, batch.settings.seed), NPZ_FILE, inputs, folder
+    )
 
 
 @options.command("sparsecli classify predict photos/ -m model.npz -o labels.csv")
@@ -42,10 +44,8 @@ def train(batch: Batch, method: str | None) -> None:
 @options.as_json
 def predict(batch: Batch, model: str, as_json: bool) -> None:
     """Label images, as CSV: path, label and the label's estimated probability."""
-    task, product = (
-        partial(_predict, batch.load(model, _read_model)),
-        text_in(".json" if as_json else ".csv"),
-    )
+    task = partial(_predict, batch.load(model, _read_model))
+    product = text_product(".json" if as_json else ".csv")
     batch.combine(task, _json_lines if as_json else _csv, product, batch.inputs())
 
 
@@ -54,12 +54,11 @@ def predict(batch: Batch, model: str, as_json: bool) -> None:
 @options.as_json
 def evaluate(batch: Batch, model: str, as_json: bool) -> None:
     """Give the accuracy and the confusion table on a folder like train's."""
-    own, (folder, inputs) = batch.load(model, _read_model), _labelled(batch, least_classes=1)
-    finish, product = (
-        partial(_confusion, own.labels, as_json),
-        text_in(".json" if as_json else ".txt"),
-    )
-    batch.combine(partial(_predict, own), finish, product, inputs, folder)
+    classifier = batch.load(model, _read_model)
+    folder, inputs = _list_examples(batch, least_classes=1)
+    finish = partial(_confusion_table, classifier.labels, as_json)
+    product = text_product(".json" if as_json else ".txt")
+    batch.combine(partial(_predict, classifier), finish, product, inputs, folder)
 
 
 classify = click.Group(
@@ -73,12 +72,12 @@ Example:
 )
 
 
-def _labelled(batch: Batch, least_classes: int) -> tuple[Input, list[Input]]:
-    """The folder, and its images. The class is the first part of each one's relative name."""
+def _list_examples(batch: Batch, least_classes: int) -> tuple[Input, list[Input]]:
+    """Return the folder and its images. The class is the first part of each one's relative name."""
     name, *others = batch.settings.names
     if others or name == "-":
         raise OptionError("name one folder, which has a subfolder for each class")
-    classes = [entry for entry in visible(Path(name)) if is_folder(str(entry))]
+    classes = [entry for entry in visible_entries(Path(name)) if is_folder(str(entry))]
     if len(classes) < least_classes:
         raise SparsecliError(
             f"{verbatim(name)}: found {len(classes)} of at least {least_classes} classes; "
@@ -86,12 +85,12 @@ def _labelled(batch: Batch, least_classes: int) -> tuple[Input, list[Input]]:
         )
     inputs = []
     for folder in classes:
-        if not (found := in_folder(folder, recursive=True)):
+        if not (found := list_folder(folder, recursive=True)):
             raise SparsecliError(
                 f"{verbatim(folder)}: this class has no images; add some, or remove it"
             )
         inputs += [replace(each, relative=f"{folder.name}/{each.relative}") for each in found]
-    if loose := in_folder(name, recursive=False):
+    if loose := list_folder(name, recursive=False):
         batch.console.warn(f"{name}: left out {len(loose)} images that are in no class's subfolder")
     return Input(name, f"{Path(name).resolve().name}.folder"), inputs
 
@@ -100,16 +99,17 @@ def _class_of(source: Input) -> str:
     return source.relative.partition("/")[0]
 
 
-def _pixels(request: Request) -> NDArray:
-    warn_of_nodata(image := image_in(request))
+def _read_pixels(request: Request) -> NDArray:
+    image = input_image(request)
+    warn_of_nodata(image)
     first, *others = image.pages
     if others:
         notes().warn("only the first page was looked at")
-    return flattened(to_rgb(first))
+    return flatten_alpha(to_rgb(first))
 
 
-def _example(request: Request) -> tuple[Example, str]:
-    return Example.of(_pixels(request)), _class_of(request.source)
+def _read_example(request: Request) -> tuple[Example, str]:
+    return Example.of(_read_pixels(request)), _class_of(request.source)
 
 
 def _train(method: str | None, seed: int, files: Iterator[tuple[Example, str]], _: Target) -> bytes:
@@ -118,12 +118,13 @@ def _train(method: str | None, seed: int, files: Iterator[tuple[Example, str]], 
 
 
 def _read_model(data: bytes) -> sparsecli.Classifier:
-    scorer_of(model := as_classifier(read_data(data)))
+    model = as_classifier(read_data(data))
+    scorer_of(model)  # A damaged model is refused once, before any image is read.
     return model
 
 
 def _predict(model: sparsecli.Classifier, request: Request) -> Prediction:
-    label, score = sparsecli.classify(_pixels(request), model)
+    label, score = sparsecli.classify(_read_pixels(request), model)
     notes().found(label=label, score=score)
     return request.source, label, score
 
@@ -136,7 +137,7 @@ def _json_lines(predictions: Iterator[Prediction], _: Target) -> str:
 
 
 def _as_text(cell: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
+    """Return the cell, quoted if it starts like a formula, which a spreadsheet would run."""
     return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
 
 
@@ -149,19 +150,20 @@ def _csv(predictions: Iterator[Prediction], _: Target) -> str:
 
 
 def _csv_line(cells: tuple[str, ...]) -> str:
-    """The writer quotes both kinds of line break only if its own lines end in both."""
-    csv.writer(line := StringIO()).writerow(cells)
+    line = StringIO()
+    # The writer quotes both kinds of line break only if its own lines end in both.
+    csv.writer(line).writerow(cells)
     return line.getvalue().removesuffix("\r\n") + "\n"
 
 
-def _confusion(
+def _confusion_table(
     known: tuple[str, ...], as_json: bool, predictions: Iterator[Prediction], _: Target
 ) -> str:
     pairs = [(_class_of(source), label) for source, label, _ in predictions]
-    strangers = sorted({true for true, _ in pairs} - set(known))
-    if strangers:
-        notes().warn(f"the model has never seen the classes {verbatim(', '.join(strangers))}")
-    labels = [*known, *strangers]
+    unknown = sorted({true for true, _ in pairs} - set(known))
+    if unknown:
+        notes().warn(f"the model has never seen the classes {verbatim(', '.join(unknown))}")
+    labels = [*known, *unknown]
     numbers = {label: number for number, label in enumerate(labels)}
     counts = np.zeros((len(labels), len(labels)), int)
     for true, predicted in pairs:
@@ -170,7 +172,7 @@ def _confusion(
     if as_json:
         facts = {"accuracy": accuracy, "images": len(pairs), "labels": labels, "confusion": counts}
         return json_line(facts)
-    names = list(map(printable, labels))
+    names = list(map(escape_controls, labels))
     rows = [
         ["true \\ predicted", *names],
         *([name, *map(str, row)] for name, row in zip(names, counts, strict=True)),

@@ -8,22 +8,22 @@ import numpy as np
 from sparsecli.api.compare import compare_planes
 from sparsecli.cli import options
 from sparsecli.cli.batch import Batch
-from sparsecli.cli.console import printable
-from sparsecli.cli.contents import image_in, opened, with_nodata
-from sparsecli.cli.inputs import STREAM, Input, Partners, blaming, is_folder
-from sparsecli.cli.outputs import PICTURE, Target, text_in
+from sparsecli.cli.console import escape_controls
+from sparsecli.cli.contents import input_image, load_image, with_nodata
+from sparsecli.cli.inputs import STREAM, Input, Partners, blame_file, is_folder
+from sparsecli.cli.outputs import PICTURE, Target, text_product
 from sparsecli.cli.report import json_line
 from sparsecli.cli.settings import Settings
 from sparsecli.cli.tasks import MAIN, Files, Request, notes
-from sparsecli.cli.writing import Output, takes_stacks
+from sparsecli.cli.writing import Output, can_stream_to
 from sparsecli.errors import MismatchError
 from sparsecli.imaging import pictures
 from sparsecli.imaging.pixels import type_range
 from sparsecli.imaging.quality import Scores, pool_scores
 from sparsecli.imaging.sheets import draw_images
-from sparsecli.io.conversions import to_rgb, white_of
+from sparsecli.io.conversions import to_rgb, white_level
 from sparsecli.io.image import Image, Page
-from sparsecli.io.nodata import has_marks, with_nan
+from sparsecli.io.nodata import has_nodata, nodata_to_nan
 
 Rows = list[dict[str, Any]]
 
@@ -45,7 +45,7 @@ def compare(batch: Batch, reference: str, as_json: bool) -> None:
     if is_folder(reference):
         batch.partners = Partners(reference, "reference", settings.recursive)
     else:
-        original = batch.open(reference, partial(opened, axes=settings.axes))
+        original = batch.open(reference, partial(load_image, axes=settings.axes))
     inputs, picture = batch.inputs(), PICTURE if settings.output or settings.out_dir else None
 
     def keep(source: Input, scores: dict[str, Any]) -> None:
@@ -60,17 +60,17 @@ def compare(batch: Batch, reference: str, as_json: bool) -> None:
         if settings.output == STREAM:
             click.echo(text, err=True, nl=False)
         else:
-            Target.at(STREAM, text_in(".txt"), None).write(text)
+            Target.at(STREAM, text_product(".txt"), None).write(text)
 
 
 def _compare(settings: Settings, original: Image | None, request: Request) -> Files:
     target = request.targets.get(MAIN)
-    image = image_in(
-        request, streamed=target is None or bool(target.format and takes_stacks(target))
-    )
+    # A picture that names no format is a PNG.
+    streamed = target is None or (target.format is not None and can_stream_to(target))
+    image = input_image(request, streamed)
     if request.partner:
-        with blaming(request.partner.source):
-            original = opened(request.partner, settings.axes)
+        with blame_file(request.partner.source):
+            original = load_image(request.partner, settings.axes)
     assert original is not None
     original = with_nodata(original, settings.nodata)
     if len(image.pages) != len(original.pages):
@@ -86,15 +86,15 @@ def _compare(settings: Settings, original: Image | None, request: Request) -> Fi
             picture.add(_side_by_side((old, new), settings))
         notes().progress(len(scores), len(image.pages))
     notes().found(**pool_scores(scores, sizes)._asdict())
-    return {MAIN: picture.finished()} if picture else {}
+    return {MAIN: picture.finish()} if picture else {}
 
 
 def _scores(old: Page, new: Page, settings: Settings) -> Scores:
-    span = settings.data_range or old.hints.get("white")
-    if not (has_marks(old) or has_marks(new)):
+    span = settings.data_range or old.storage.white
+    if not (has_nodata(old) or has_nodata(new)):
         return compare_planes(old.pixels, new.pixels, span)
     # As floats, the two no longer tell their ranges.
-    first, second = with_nan(old), with_nan(new)
+    first, second = nodata_to_nan(old), nodata_to_nan(new)
     ranges = [type_range(x.pixels.dtype) for x in (old, new) if x.pixels.dtype.kind != "f"]
     if ranges:
         second, span = second * ranges[0] / ranges[-1], span or ranges[0]
@@ -102,10 +102,10 @@ def _scores(old: Page, new: Page, settings: Settings) -> Scores:
 
 
 def _side_by_side(pair: tuple[Page, Page], settings: Settings) -> Page:
-    """An image of another depth is drawn on the scale of the first that has one."""
-    whites = [None if page.pixels.dtype.kind == "f" else white_of(page) for page in pair]
+    """Return a picture of both pages, on the scale of the first that has a range."""
+    whites = [None if page.pixels.dtype.kind == "f" else white_level(page) for page in pair]
     white = whites[0] or whites[1]
-    images = [with_nan(page) if has_marks(page) else page.pixels for page in pair]
+    images = [nodata_to_nan(page) if has_nodata(page) else page.pixels for page in pair]
     if white and whites[1] not in (None, white):
         images[1] = images[1] * np.float32(white / (whites[1] or white))
     return Page(pictures.side_by_side(draw_images(images, settings.data_range or white)))
@@ -116,13 +116,13 @@ def _means(rows: Rows) -> dict[str, Any]:
 
 
 def _json(rows: Rows, many: bool) -> str:
-    return json_line(_means(rows) | ({"images": rows} if many else {}))
+    return json_line(_means(rows) | {"images": rows} if many else _means(rows))
 
 
 def _table(rows: Rows, many: bool) -> str:
     rows = [*rows, _means(rows) | {"input": "mean"}] if many else [rows[0] | {"input": ""}]
     lines = (
-        f"PSNR {row['psnr']:.2f} dB  SSIM {row['ssim']:.4f}  {printable(row['input'])}".rstrip()
+        f"PSNR {row['psnr']:.2f} dB  SSIM {row['ssim']:.4f}  {escape_controls(row['input'])}"
         for row in rows
     )
-    return "\n".join(lines) + "\n"
+    return "".join(f"{line.rstrip()}\n" for line in lines)

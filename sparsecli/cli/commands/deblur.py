@@ -6,14 +6,13 @@ from sparsecli.api.deblur import checked_blur, deblurrer_for
 from sparsecli.api.planes import along_depth
 from sparsecli.cli import options
 from sparsecli.cli.batch import Batch
-from sparsecli.cli.blurs import blur_options, with_kernel
+from sparsecli.cli.blurs import blur_options, load_kernel
 from sparsecli.cli.imaging import WAY_TO_FLOATS, Conversion, quantisation_of, range_of
 from sparsecli.cli.outputs import IMAGE
 from sparsecli.cli.settings import Settings
 from sparsecli.cli.tasks import MAIN, Files, Request
 from sparsecli.imaging.blurs import Blur
 from sparsecli.io.image import Page
-from sparsecli.io.stacks import axes_of
 from sparsecli.restoration.deblurring.deblurrer import Deblurrer
 
 
@@ -28,7 +27,7 @@ from sparsecli.restoration.deblurring.deblurrer import Deblurrer
 def deblur(batch: Batch, sigma: str | None, strength: float | None, **ways: Any) -> None:
     """Undo a known blur in photographs and microscope stacks. Lengths are in pixels."""
     strength = 1.0 if strength is None else strength
-    blur = checked_blur(sigma, strength, **with_kernel(batch, ways))
+    blur = checked_blur(sigma, strength, **load_kernel(batch, ways))
     batch.each(partial(_deblur, batch.settings, blur, sigma, strength), IMAGE, batch.inputs())
 
 
@@ -45,7 +44,7 @@ def _deblur(
     conversion = Conversion.of(request, settings)
     if not blur.has_depth:
         return {MAIN: conversion.written(conversion.pairs(alone))}
-    first, along = conversion.image.outlines[0], axes_of(conversion.image)
+    first, along = conversion.image.outlines[0], conversion.image.axes
     planes = along_depth(
         deblurrer(first, range_of(first, settings)).of_stack, conversion.page, along
     )

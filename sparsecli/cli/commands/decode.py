@@ -6,7 +6,7 @@ import sparsecli
 from sparsecli.api.common import float_type
 from sparsecli.cli import options
 from sparsecli.cli.batch import Batch
-from sparsecli.cli.contents import load_dictionary, stored
+from sparsecli.cli.contents import load_dictionary, write_patches
 from sparsecli.cli.imaging import at_depth, encoded
 from sparsecli.cli.inputs import ARCHIVES, Input
 from sparsecli.cli.outputs import NPZ, Product
@@ -15,18 +15,18 @@ from sparsecli.cli.tasks import MAIN, Files, Request
 from sparsecli.imaging.axes import split
 from sparsecli.io.archives import read_data
 from sparsecli.io.names import ARCHIVE, FORMATS
-from sparsecli.io.wrapping import described_in, wrapped
+from sparsecli.io.wrapping import source_format, wrap_pixels
 from sparsecli.patches.cutting import has_depth
 from sparsecli.patches.dictionaries import for_coding
 
 
 def _suffix_for(settings: Settings, source: Input) -> str | None:
-    """That of the image which was coded, unless `--format` says otherwise."""
+    """Return the suffix of the image that was coded, unless `--format` says otherwise."""
     with suppress(Exception):  # It is named as a failure when its turn comes.
         if not settings.format and Path(source.name).is_file():
             codes = read_data(source.read())
             if codes.options.get("from_images"):
-                return FORMATS[described_in(codes.extras)["format"]].suffixes[0]
+                return FORMATS[source_format(codes.extras)].suffixes[0]
     return None if settings.format else ARCHIVE
 
 
@@ -39,9 +39,9 @@ def _suffix_for(settings: Settings, source: Input) -> str | None:
 @options.dtype
 def decode(batch: Batch, dictionary: str, dtype: str | None) -> None:
     """Rebuild the image, or with -o FILE.npz the patches, and undo the preprocessing."""
-    own = load_dictionary(batch, dictionary, partial(for_coding, dtype=float_type(dtype)))
+    atoms = load_dictionary(batch, dictionary, partial(for_coding, dtype=float_type(dtype)))
     product = Product("patches or an image", (*FORMATS, NPZ), partial(_suffix_for, batch.settings))
-    batch.each(partial(_decode, batch.settings, own, dtype), product, batch.inputs((ARCHIVES,)))
+    batch.each(partial(_decode, batch.settings, atoms, dtype), product, batch.inputs((ARCHIVES,)))
 
 
 def _decode(
@@ -54,11 +54,11 @@ def _decode(
     if not isinstance(codes, sparsecli.Codes):
         result = sparsecli.Patches(result)
     if isinstance(result, sparsecli.Patches):
-        return {MAIN: stored(result, target)}
+        return {MAIN: write_patches(result, target)}
     axes, pages = codes.options.get("axes"), result if isinstance(result, list) else [result]
     if axes:
         pages = split(result, axes)
     elif has_depth(codes.patch_shape):
         pages = [plane for stack in pages for plane in stack]
-    image = wrapped(pages, codes.extras)
+    image = wrap_pixels(pages, codes.extras)
     return {MAIN: encoded(at_depth(image, settings), target)}

@@ -7,7 +7,7 @@ import numpy as np
 from sparsecli.api.degrade import blurrer, checked_options, spoilt
 from sparsecli.cli import options
 from sparsecli.cli.batch import Batch
-from sparsecli.cli.blurs import blur_options, with_kernel
+from sparsecli.cli.blurs import blur_options, load_kernel
 from sparsecli.cli.imaging import Conversion, Pairs
 from sparsecli.cli.outputs import IMAGE, PICTURE
 from sparsecli.cli.settings import Settings
@@ -17,7 +17,6 @@ from sparsecli.imaging.blurs import Blur
 from sparsecli.imaging.degrading import missing_pixels
 from sparsecli.io.image import Page
 from sparsecli.io.images import write_image
-from sparsecli.io.stacks import axes_of
 from sparsecli.runtime.options import given
 
 
@@ -44,7 +43,7 @@ def degrade(batch: Batch, save_mask: str | None, **chosen: Any) -> None:
     chosen = given(**chosen)
     if save_mask and "missing" not in chosen:
         raise OptionError("--save-mask has no effect without --missing; leave it out")
-    blur = checked_options(**with_kernel(batch, chosen))
+    blur = checked_options(**load_kernel(batch, chosen))
     sides = {"save_mask": (save_mask, PICTURE)}
     work = partial(_degrade, batch.settings, chosen, blur)
     batch.each(work, IMAGE, batch.inputs(sides=sides), sides)
@@ -72,7 +71,7 @@ def _degrade(
 
     conversion = Conversion.of(request, settings)
     is_deep = bool(blur and blur.has_depth)
-    blurred = blurrer(blur, conversion.page, axes_of(conversion.image))
+    blurred = blurrer(blur, conversion.page, conversion.image.axes)
     pairs = conversion.pairs(process, "resamples" if factor > 1 else "filters", in_turn=is_deep)
     files: Files = {MAIN: conversion.written(with_holes(pairs) if "missing" in chosen else pairs)}
     if target := request.targets.get("save_mask"):

@@ -8,10 +8,10 @@ import sparsecli
 from sparsecli.api.denoise import denoised_planes, denoiser_for, spans_planes
 from sparsecli.cli import options
 from sparsecli.cli.batch import Batch
-from sparsecli.cli.contents import blank_for, image_in, load_dictionary
+from sparsecli.cli.contents import blank_image, input_image, load_dictionary
 from sparsecli.cli.imaging import WAY_TO_FLOATS, Conversion, Pairs, quantisation_of, range_of
 from sparsecli.cli.inputs import is_folder
-from sparsecli.cli.outputs import ARCHIVED, FORMAT_OF_SUFFIX, IMAGE, PICTURE, Target
+from sparsecli.cli.outputs import FORMAT_OF_SUFFIX, IMAGE, NPZ_FILE, PICTURE, Target
 from sparsecli.cli.settings import Settings
 from sparsecli.cli.tasks import MAIN, Files, Notes, Request, notes
 from sparsecli.cli.writing import Output
@@ -20,10 +20,11 @@ from sparsecli.imaging.axes import PlaneAxes
 from sparsecli.imaging.pixels import data_range_of
 from sparsecli.io.archives import write_archive
 from sparsecli.io.conversions import to_depth, to_rgb
-from sparsecli.io.image import AXES, RESOLUTION, Image, Page
-from sparsecli.io.images import format_named, write_image
+from sparsecli.io.formats.base import get_format
+from sparsecli.io.image import Image, Page
+from sparsecli.io.images import write_image
+from sparsecli.io.metadata.record import Kind
 from sparsecli.io.names import suffix_of
-from sparsecli.io.stacks import axes_of
 from sparsecli.restoration.denoising import METHODS
 from sparsecli.restoration.denoising.denoiser import Denoiser
 from sparsecli.restoration.denoising.preview import (
@@ -65,10 +66,10 @@ def denoise(
     if not preview:
         refuse(given(region=region), "without --preview")
     chosen["dictionary"] = load_dictionary(
-        batch, dictionary, lambda own: sparsecli.denoise(blank_for(own), dictionary=own, **chosen)
+        batch, dictionary, lambda own: sparsecli.denoise(blank_image(own), dictionary=own, **chosen)
     )
     work = _Work(settings, chosen, None if region is None else parse_region(region))
-    sides = {"save_dictionary": (save_dictionary, ARCHIVED), "residual": (residual, IMAGE)}
+    sides = {"save_dictionary": (save_dictionary, NPZ_FILE), "residual": (residual, IMAGE)}
     outputs = (settings.output, settings.out_dir, settings.in_place, save_dictionary, residual)
     sides["preview"] = (preview, PICTURE)
     inputs = batch.inputs(sides=sides)
@@ -104,10 +105,10 @@ class _Work:
         return write_image([Page(sheet)], target.format or "png")
 
     def preview_alone(self, request: Request) -> Files:
-        return {MAIN: self._preview(image_in(request, streamed=True), request.targets[MAIN])}
+        return {MAIN: self._preview(input_image(request, streamed=True), request.targets[MAIN])}
 
     def _pairs(self, conversion: Conversion) -> Pairs:
-        image, along = conversion.image, axes_of(conversion.image)
+        image, along = conversion.image, conversion.image.axes
         first = image.outlines[0]
 
         def alone(page: Page, _: int, white: float | None) -> Page:
@@ -144,18 +145,19 @@ def _with_residual(pairs: Pairs, conversion: Conversion, files: Files) -> Pairs:
     for old, new in pairs:
         output.add(_residual(old, new, name, conversion.settings))
         yield old, new
-    files["residual"] = output.finished()
+    files["residual"] = output.finish()
 
 
 def _residual(old: Page, new: Page, format: str, settings: Settings) -> Page:
     """Signed floats where the format has them, else the same steps from mid-grey."""
-    types, exact = format_named(format).types, np.promote_types(old.pixels.dtype, np.float32)
-    kept = {key: old.metadata[key] for key in (AXES, RESOLUTION) if key in old.metadata}
-    hints = old.without("white", "inks", "inverted").hints
+    types, exact = get_format(format).types, np.promote_types(old.pixels.dtype, np.float32)
+    kept = old.metadata.only(Kind.DESCRIPTION, Kind.RESOLUTION)
+    tiff = replace(old.storage.tiff, inverted=False)
+    storage = replace(old.storage, white=None, inks=None, tiff=tiff)
     taken = np.subtract(old.pixels, new.pixels, dtype=exact)
     if types is None:
-        return Page(taken, metadata=kept, hints=hints)
+        return Page(taken, metadata=kept, storage=storage)
     white = range_of(old, settings) or data_range_of(taken, None, "this --residual")
     depth = "16" if "uint16" in types and old.pixels.itemsize > 1 else "8"
     middle = white / 2 / (1 - 2.0 ** -int(depth))  # 128, or 32768
-    return to_depth(Page(taken + middle, hints=hints), depth, white)
+    return to_depth(Page(taken + middle, storage=storage), depth, white)

@@ -7,15 +7,15 @@ import numpy as np
 import sparsecli
 from sparsecli.cli import options
 from sparsecli.cli.batch import Batch
-from sparsecli.cli.contents import load_dictionary, patches_or_image, with_arrays
+from sparsecli.cli.contents import load_arrays, load_dictionary, patches_or_image
 from sparsecli.cli.inputs import ARCHIVES, IMAGES
-from sparsecli.cli.outputs import ARCHIVED
+from sparsecli.cli.outputs import NPZ_FILE
 from sparsecli.cli.tasks import MAIN, Files, Request, notes
 from sparsecli.io.archives import write_archive
 from sparsecli.io.conversions import to_rgb
 from sparsecli.io.image import Image
-from sparsecli.io.stacks import stack_of
-from sparsecli.io.wrapping import wrapping_of
+from sparsecli.io.stacks import to_array
+from sparsecli.io.wrapping import pack_wrapping
 from sparsecli.patches.cutting import has_depth
 from sparsecli.runtime.options import given
 from sparsecli.solvers import SOLVERS
@@ -37,27 +37,30 @@ from sparsecli.solvers import SOLVERS
 def encode(batch: Batch, dictionary: str, stride: int | None, **chosen: Any) -> None:
     """Find sparse codes for patches or images. With no options, as the dictionary was learned."""
 
-    def rehearse(own: Any) -> None:
+    def dry_run(loaded: Any) -> None:
         # What has a row for each patch is tried on those.
         tried = dict(chosen)
         if "mask" in chosen:
-            tried["mask"] = np.zeros(own.atoms.shape[1])
+            tried["mask"] = np.zeros(loaded.atoms.shape[1])
         if np.ndim(chosen.get("weights", 0)) == 2:
             tried["weights"] = chosen["weights"][:1]
-        sparsecli.encode(np.empty((0, own.atoms.shape[1])), own, **tried)
+        sparsecli.encode(np.empty((0, loaded.atoms.shape[1])), loaded, **tried)
 
-    chosen = with_arrays(batch, given(**chosen))
-    chosen |= given(dictionary=load_dictionary(batch, dictionary, rehearse), stride=stride)
-    batch.each(partial(_encode, chosen), ARCHIVED, batch.inputs((IMAGES, ARCHIVES)))
+    chosen = load_arrays(batch, given(**chosen))
+    chosen |= given(dictionary=load_dictionary(batch, dictionary, dry_run), stride=stride)
+    batch.each(partial(_encode, chosen), NPZ_FILE, batch.inputs((IMAGES, ARCHIVES)))
 
 
 def _encode(chosen: dict[str, Any], request: Request) -> Files:
-    if isinstance(item := patches_or_image(request, chosen.get("mask")), Image):
+    item = patches_or_image(request, chosen.get("mask"))
+    if isinstance(item, Image):
         image = replace(item, pages=list(map(to_rgb, item.pages)))
-        cubes = has_depth(chosen["dictionary"].patch_shape)
-        pixels, axes = stack_of(image) if cubes else ([page.pixels for page in image.pages], None)
-        codes = sparsecli.encode(pixels, **chosen, axes=axes)
-        codes = replace(codes, extras=wrapping_of(image))
+        if has_depth(chosen["dictionary"].patch_shape):
+            array, axes = to_array(image)
+            codes = sparsecli.encode(array, **chosen, axes=axes)
+        else:
+            codes = sparsecli.encode([page.pixels for page in image.pages], **chosen)
+        codes = replace(codes, extras=pack_wrapping(image))
     else:
         codes = sparsecli.encode(item, **chosen)
     nonzeros = codes.matrix.nnz / max(codes.matrix.shape[0], 1)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 import sparsecli
 from sparsecli.cli import options
 from sparsecli.cli.batch import Batch
-from sparsecli.cli.contents import image_in, patch_sources, source_axes, stored
+from sparsecli.cli.contents import input_image, patch_sources, source_axes, write_patches
 from sparsecli.cli.outputs import PATCHES, Target
 from sparsecli.cli.tasks import Request
 from sparsecli.runtime.options import given
@@ -25,13 +25,15 @@ def extract(batch: Batch, **chosen: Any) -> None:
     A --patch-size with a depth, such as 4x8x8, cuts cubes from files of several pages.
     """
     chosen = given(**chosen, seed=batch.settings.seed)
-    batch.combine(partial(_pages, chosen), partial(_extract, chosen), PATCHES, batch.inputs())
+    batch.combine(
+        partial(_read_sources, chosen), partial(_extract, chosen), PATCHES, batch.inputs()
+    )
 
 
-def _pages(chosen: dict[str, Any], request: Request) -> Sequence[NDArray]:
-    return patch_sources(image_in(request, streamed=not source_axes(chosen)), chosen)
+def _read_sources(chosen: dict[str, Any], request: Request) -> Sequence[NDArray]:
+    return patch_sources(input_image(request, streamed=not source_axes(chosen)), chosen)
 
 
 def _extract(chosen: dict[str, Any], files: Iterator[Sequence[NDArray]], target: Target) -> bytes:
     sources = chain.from_iterable(files)
-    return stored(sparsecli.extract(sources, **chosen, axes=source_axes(chosen)), target)
+    return write_patches(sparsecli.extract(sources, **chosen, axes=source_axes(chosen)), target)

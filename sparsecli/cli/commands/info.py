@@ -5,17 +5,15 @@ import numpy as np
 
 from sparsecli.cli import options
 from sparsecli.cli.batch import Batch
-from sparsecli.cli.console import printable, worded
-from sparsecli.cli.contents import image_in
+from sparsecli.cli.console import escape_controls, format_value
+from sparsecli.cli.contents import input_image
 from sparsecli.cli.inputs import ARCHIVES, IMAGES
-from sparsecli.cli.outputs import Target, text_in
+from sparsecli.cli.outputs import Target, text_product
 from sparsecli.cli.report import json_line
 from sparsecli.cli.tasks import Request
 from sparsecli.imaging.pixels import finite_bounds
 from sparsecli.io.archives import read_archive
-from sparsecli.io.image import RESOLUTION, Image
-from sparsecli.io.names import format_in
-from sparsecli.io.stacks import axes_of
+from sparsecli.io.image import Image
 from sparsecli.records.summaries import Facts, summary
 
 _BARS, _CURVE_WIDTH = "▁▂▃▄▅▆▇█", 40
@@ -30,38 +28,38 @@ def info(batch: Batch, as_json: bool) -> None:
     A dictionary's coherence is the largest correlation of two atoms. An atom's usage is the share
     of patches that used it at the end of learning. --json writes a line for each input.
     """
-    product = text_in(".json" if as_json else ".txt")
-    batch.combine(_facts, partial(_text, as_json), product, batch.inputs((IMAGES | ARCHIVES,)))
+    product = text_product(".json" if as_json else ".txt")
+    batch.combine(_describe, partial(_text, as_json), product, batch.inputs((IMAGES | ARCHIVES,)))
 
 
-def _facts(request: Request) -> Facts:
-    ours = format_in(request.held or b"") == "npz"
-    facts = (
-        summary(read_archive(request.data)) if ours else _of_image(image_in(request, streamed=True))
-    )
+def _describe(request: Request) -> Facts:
+    if request.format == "npz":
+        facts = summary(read_archive(request.data))
+    else:
+        facts = _describe_image(input_image(request, streamed=True))
     return {"input": request.source.name} | facts
 
 
-def _of_image(image: Image) -> Facts:
+def _describe_image(image: Image) -> Facts:
     first = image.outlines[0]
     height, width, channels = first.pixels.shape
     bounds = np.concatenate([finite_bounds(page.pixels) for page in image.pages])
     facts = {"kind": "image", "format": image.format, "width": width, "height": height}
     facts |= {"channels": channels, "alpha": first.alpha is not None, "pages": len(image.pages)}
     if len(image.pages) > 1:
-        facts["axes"] = " ".join(f"{axis}={length}" for axis, length in axes_of(image))
+        facts["axes"] = " ".join(f"{axis}={length}" for axis, length in image.axes)
     facts |= {"dtype": first.pixels.dtype.name}
-    low, high = (
-        each if first.pixels.dtype.kind == "f" else int(each)
-        for each in (bounds.min(), bounds.max())
-    )
-    facts |= {"min": low, "max": high, "metadata": sorted(first.metadata)}
-    return facts | (
-        {RESOLUTION: first.metadata[RESOLUTION]} if RESOLUTION in first.metadata else {}
-    )
+    low, high = bounds.min(), bounds.max()
+    if first.pixels.dtype.kind != "f":
+        low, high = int(low), int(high)
+    facts |= {"min": low, "max": high, "metadata": sorted(map(str, first.metadata.kinds()))}
+    if first.metadata.resolution:
+        facts["resolution"] = first.metadata.resolution
+    return facts
 
 
-def _curve(objective: list[float], unit: str) -> str:
+def _sparkline(objective: list[float], unit: str) -> str:
+    """Return a learning curve as a line of bars between its first and last values."""
     parts = np.array_split(objective, min(len(objective), _CURVE_WIDTH))
     means = np.array([part.mean() for part in parts])
     heights = (means - means.min()) / (np.ptp(means) or 1) * (len(_BARS) - 1)
@@ -70,10 +68,11 @@ def _curve(objective: list[float], unit: str) -> str:
 
 
 def _paragraph(facts: Facts) -> str:
-    lines = [printable(facts.pop("input"))]
+    lines = [escape_controls(facts.pop("input"))]
     for key, value in facts.items():
-        text = _curve(value, _CURVES[key]) if key in _CURVES else worded(value)
-        text = text.replace(", ", "x") if key == "patch_shape" else text
+        text = _sparkline(value, _CURVES[key]) if key in _CURVES else format_value(value)
+        if key == "patch_shape":
+            text = text.replace(", ", "x")
         lines.append(f"  {key.removeprefix('n_').replace('_', ' '):<19}{text}")
     return "\n".join(lines) + "\n"
 

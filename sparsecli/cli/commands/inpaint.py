@@ -8,16 +8,16 @@ import sparsecli
 from sparsecli.api.inpaint import repaired
 from sparsecli.cli import options
 from sparsecli.cli.batch import Batch
-from sparsecli.cli.contents import blank_for, load_dictionary
+from sparsecli.cli.contents import blank_image, load_dictionary
 from sparsecli.cli.imaging import Conversion, format_for
-from sparsecli.cli.inputs import Partners, blaming, is_folder
+from sparsecli.cli.inputs import Partners, blame_file, is_folder
 from sparsecli.cli.masks import MaskFile
 from sparsecli.cli.outputs import IMAGE
 from sparsecli.cli.settings import Settings
 from sparsecli.cli.tasks import MAIN, Files, Request, notes
 from sparsecli.errors import OptionError, verbatim
-from sparsecli.io.image import NODATA, Image, Page
-from sparsecli.io.images import format_named
+from sparsecli.io.formats.base import get_format
+from sparsecli.io.image import Image, Page
 from sparsecli.restoration.inpainting import METHODS
 from sparsecli.restoration.masks import parse_color
 from sparsecli.runtime.options import given
@@ -58,7 +58,7 @@ def inpaint(batch: Batch, mask: str | None, dictionary: str | None, **chosen: An
     def rehearse(own: sparsecli.Dictionary | None) -> None:
         whole = None if mask is None else np.full((1, 1), "invert_mask" in chosen)
         tried = {key: chosen[key] for key in chosen.keys() & {"method", "dilate", "invert_mask"}}
-        sparsecli.inpaint(blank_for(own), whole, dictionary=own, **tried)
+        sparsecli.inpaint(blank_image(own), whole, dictionary=own, **tried)
 
     chosen["dictionary"], drawn = load_dictionary(batch, dictionary, rehearse), None
     if mask is not None and is_folder(mask):
@@ -74,7 +74,7 @@ def _inpaint(
     conversion = Conversion.of(request, settings)
     image = conversion.image
     if request.partner:
-        with blaming(request.partner.source):
+        with blame_file(request.partner.source):
             drawn = MaskFile.read(request.partner, request.axes)
     selects = drawn is not None or bool(chosen.keys() & _SELECTIONS)
     if not selects:
@@ -102,11 +102,11 @@ def _inpaint(
         and not (chosen.get("method") or chosen["dictionary"])
     ):
         notes().warn("a wide hole was filled smoothly; --method texture invents detail for it")
-    if format_named(format_for(image, request.targets[MAIN])).lossy and data is not request.data:
+    if get_format(format_for(image, request.targets[MAIN])).lossy and data is not request.data:
         notes().warn("JPEG is lossy, so the known pixels change a little; write PNG to keep them")
     return {MAIN: data}
 
 
 def _require_gaps(image: Image) -> None:
-    if not any(x.pixels.dtype.kind == "f" or NODATA in x.metadata for x in image.outlines):
+    if not any(x.pixels.dtype.kind == "f" or x.metadata.nodata is not None for x in image.outlines):
         raise OptionError("say what to repair: --mask, --mask-color, --mask-alpha or --hot-pixels")

@@ -13,14 +13,14 @@ from sparsecli.api.learn import method_of
 from sparsecli.cli import options
 from sparsecli.cli.batch import Batch
 from sparsecli.cli.contents import (
+    load_arrays,
     load_dictionary,
     patch_sources,
     patches_or_image,
     source_axes,
-    with_arrays,
 )
 from sparsecli.cli.inputs import ARCHIVES, IMAGES
-from sparsecli.cli.outputs import ARCHIVED, Target
+from sparsecli.cli.outputs import NPZ_FILE, Target
 from sparsecli.cli.tasks import Request, notes
 from sparsecli.errors import SparsecliError
 from sparsecli.io.archives import write_archive
@@ -63,11 +63,11 @@ def learn(batch: Batch, init: str | None, **chosen: Any) -> None:
     nmf does not centre, and by default has no penalty.
     """
     start = init if init in ("patches", "dct") else load_dictionary(batch, init, lambda _: None)
-    chosen = with_arrays(batch, given(**chosen, init=start, seed=batch.settings.seed))
+    chosen = load_arrays(batch, given(**chosen, init=start, seed=batch.settings.seed))
     if checkpoint := _usual_checkpoint(batch.settings.output, chosen):
         chosen["checkpoint"] = checkpoint
     inputs = batch.inputs((IMAGES, ARCHIVES))
-    batch.combine(partial(_data, chosen), partial(_learn, chosen), ARCHIVED, inputs)
+    batch.combine(partial(_data, chosen), partial(_learn, chosen), NPZ_FILE, inputs)
     if checkpoint and batch.failures < batch.total:
         checkpoint.unlink(missing_ok=True)
 
@@ -75,7 +75,7 @@ def learn(batch: Batch, init: str | None, **chosen: Any) -> None:
 def _usual_checkpoint(output: str | None, chosen: dict[str, Any]) -> Path | None:
     if not output or "checkpoint" in chosen or method_of(chosen) != "unrolled":
         return None
-    return None if Target.at(output, ARCHIVED, None).piped else Path(f"{output}.checkpoint")
+    return None if Target.at(output, NPZ_FILE, None).piped else Path(f"{output}.checkpoint")
 
 
 def _data(chosen: dict[str, Any], request: Request) -> Data:

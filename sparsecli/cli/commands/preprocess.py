@@ -10,27 +10,28 @@ import sparsecli
 from sparsecli.api.preprocess import as_example
 from sparsecli.cli import options
 from sparsecli.cli.batch import Batch
-from sparsecli.cli.contents import patches_or_image, stored
+from sparsecli.cli.contents import patches_or_image, write_patches
 from sparsecli.cli.imaging import each_page
 from sparsecli.cli.inputs import ARCHIVES, IMAGES, Input
 from sparsecli.cli.outputs import NPZ, Product, Target
 from sparsecli.cli.settings import Settings
 from sparsecli.cli.tasks import MAIN, Files, Request
-from sparsecli.cli.writing import Output, takes_stacks
+from sparsecli.cli.writing import Output, can_stream_to
 from sparsecli.errors import SparsecliError
 from sparsecli.imaging import pictures
 from sparsecli.imaging.color import canonical, directions_to_rgb
 from sparsecli.io.archives import read_data
 from sparsecli.io.conversions import to_depth, to_rgb
+from sparsecli.io.disk import Draft
+from sparsecli.io.formats.base import get_format
 from sparsecli.io.image import Image, Page
-from sparsecli.io.images import format_named
-from sparsecli.io.metadata.changes import without_units
+from sparsecli.io.metadata.changes import remove_units
 from sparsecli.io.names import ARCHIVE, FORMATS, suffix_of
-from sparsecli.io.storage import Draft
 from sparsecli.runtime.options import given
 
 
 def _suffix_for(settings: Settings, source: Input) -> str | None:
+    """Return the suffix of an archive if the input holds patches, and None for an image."""
     if suffix_of(source.name) == ".npy" and not settings.axes:
         with suppress(Exception):  # It is named as a failure when its turn comes.
             return ARCHIVE if np.load(Path(source.name), mmap_mode="r").ndim == 2 else None
@@ -56,14 +57,13 @@ def preprocess(batch: Batch, like: str | None, **chosen: Any) -> None:
     On an image every patch is processed, and they are averaged where they overlap. TIFF, NPY and
     standard output get the values as floats, and other formats a picture around mid-grey.
     """
-    chosen = given(**chosen, like=like and batch.load(like, _fitted))
+    chosen = given(**chosen, like=like and batch.load(like, _read_example))
     product = Product("patches or an image", (*FORMATS, NPZ), partial(_suffix_for, batch.settings))
-    batch.each(
-        partial(_preprocess, batch.settings, chosen), product, batch.inputs((IMAGES, ARCHIVES))
-    )
+    inputs = batch.inputs((IMAGES, ARCHIVES))
+    batch.each(partial(_preprocess, batch.settings, chosen), product, inputs)
 
 
-def _fitted(data: bytes) -> sparsecli.Patches | sparsecli.Dictionary:
+def _read_example(data: bytes) -> sparsecli.Patches | sparsecli.Dictionary:
     like = as_example(read_data(data))
     if isinstance(like, sparsecli.Patches):  # Only the fit has to reach a cluster's workers.
         like = replace(like, patches=like.patches[:0], positions=None, means=None, norms=None)
@@ -72,21 +72,21 @@ def _fitted(data: bytes) -> sparsecli.Patches | sparsecli.Dictionary:
 
 def _preprocess(settings: Settings, chosen: dict[str, Any], request: Request) -> Files:
     target = request.targets[MAIN]
-    item = patches_or_image(request, streamed=takes_stacks(target))
+    item = patches_or_image(request, streamed=can_stream_to(target))
     if isinstance(item, Image):
         if target.format == NPZ:
             raise SparsecliError("an image gives an image; for patches, pipe it through extract")
-        return {MAIN: _of_image(item, settings, chosen, target)}
+        return {MAIN: _preprocess_image(item, settings, chosen, target)}
     if target.format not in (None, NPZ, "npy"):
         raise SparsecliError("patches give patches; write an .npz file, and draw that with show")
-    return {MAIN: stored(sparsecli.preprocess(item, **chosen), target)}
+    return {MAIN: write_patches(sparsecli.preprocess(item, **chosen), target)}
 
 
-def _of_image(
+def _preprocess_image(
     image: Image, settings: Settings, chosen: dict[str, Any], target: Target
 ) -> bytes | Draft:
     name = target.format or ("tiff" if target.piped else image.format)
-    depth = settings.depth or ("float" if format_named(name).types is None else "8")
+    depth = settings.depth or ("float" if get_format(name).types is None else "8")
     space = canonical(
         chosen.get("color_space") or getattr(chosen.get("like"), "color_space", "rgb")
     )
@@ -95,11 +95,11 @@ def _of_image(
         page = to_rgb(page)
         values = sparsecli.preprocess(page.pixels, **chosen)
         # A corner's depth is changed just for the alpha's sake.
-        page = to_depth(without_units(replace(page, pixels=page.pixels[:1, :1])), "float")
+        page = to_depth(remove_units(replace(page, pixels=page.pixels[:1, :1])), "float")
         if depth == "float":
             return replace(page, pixels=values)
         if values.shape[2] == 3 and space != "gray":
             values = values @ directions_to_rgb(space).T.astype(np.float32)
         return to_depth(replace(page, pixels=pictures.around_mid_grey(values)), depth, 1)
 
-    return Output(target, name, image).finished(new for _, new in each_page(image, process))
+    return Output(target, name, image).finish(new for _, new in each_page(image, process))

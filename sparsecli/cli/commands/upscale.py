@@ -7,7 +7,7 @@ import sparsecli
 from sparsecli.api.upscale import enlarged
 from sparsecli.cli import options
 from sparsecli.cli.batch import Batch
-from sparsecli.cli.contents import blank_for, load_dictionary
+from sparsecli.cli.contents import blank_image, load_dictionary
 from sparsecli.cli.imaging import Conversion
 from sparsecli.cli.outputs import IMAGE
 from sparsecli.cli.settings import Settings
@@ -35,7 +35,7 @@ def upscale(batch: Batch, dictionary: str | None, **chosen: Any) -> None:
     def rehearse(own: sparsecli.Dictionary | None) -> None:
         if own is not None:
             tried = {"method": chosen["method"], "dictionary": own}
-            sparsecli.upscale(blank_for(own), chosen["scale"], **tried)
+            sparsecli.upscale(blank_image(own), chosen["scale"], **tried)
 
     chosen = given(**chosen, dictionary=load_dictionary(batch, dictionary, rehearse))
     batch.each(partial(_upscale, batch.settings, chosen), IMAGE, batch.inputs())

@@ -1,1 +1,1 @@
-"""A file per family of image formats. `io.names` lists them."""
+"""A module for each image format that `io.names` lists. `base.py` says what one provides."""

@@ -1,28 +1,18 @@
 """What can happen to a page's pixels, and what each kind of its metadata then needs."""
 
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container
 from dataclasses import replace
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sparsecli.imaging.resampling import nearest
-from sparsecli.io.image import (
-    AXES,
-    CHUNKS,
-    EXIF,
-    ICC,
-    NODATA,
-    PHOTOSHOP,
-    RESOLUTION,
-    TAGS,
-    XMP,
-    Page,
-)
+from sparsecli.io.image import Page
 from sparsecli.io.metadata import exif, geo, imagej, ome, photoshop, xmp
 from sparsecli.io.metadata.move import Move
-from sparsecli.io.metadata.tags import Tag, name_of
+from sparsecli.io.metadata.record import Blocks, Kind, Metadata, Resolution
+from sparsecli.io.metadata.tags import Tag, Tags, name_of
 
 # For each orientation: whether to transpose, and then the steps along rows and columns.
 TURNS = {
@@ -36,140 +26,189 @@ _LEAST_VALUES, _MOST_VALUES = (280, 340), (281, 341)
 # The grey response curve and the transfer function have an entry for each value.
 _TAGS_IN_VALUES = (*_LEAST_VALUES, *_MOST_VALUES, 291, 301, 336, 342)
 
-# Takes a kind's value and the list of what is lost, and gives the new value.
-Update = Callable[[Any, list[str]], Any]
+Value = TypeVar("Value", bytes, str, Tags, Blocks)
 
 
-def _updated(page: Page, updates: Mapping[str, Update]) -> Page:
-    metadata, lost = dict(page.metadata), list(page.lost)
-    for kind in metadata.keys() & updates.keys():
-        try:
-            with np.errstate(all="raise", under="ignore"):
-                metadata[kind] = updates[kind](metadata[kind], lost)
-        except Exception:  # Whatever is wrong with it, the pixels matter more.
-            metadata[kind] = None
-            lost.append(f"damaged {kind}")
-        if not metadata[kind]:
-            del metadata[kind]
-    return replace(page, metadata=metadata, lost=tuple(sorted(set(lost))))
+def _update(kind: Kind, value: Value, change: Callable[[Value], Value], lost: list[str]) -> Value:
+    """Return the value after a change. It is empty if it was, or if it proves to be damaged."""
+    if not value:
+        return value
+    try:
+        with np.errstate(all="raise", under="ignore"):
+            return change(value)
+    except Exception:  # Whatever is wrong with it, the pixels matter more.
+        lost.append(f"damaged {kind}")
+        return value[:0]
 
 
-def _without(tags: list[Tag], codes: Container[int], lost: list[str]) -> list[Tag]:
+def _with_metadata(page: Page, metadata: Metadata, lost: list[str]) -> Page:
+    return replace(page, metadata=metadata, lost=tuple(sorted({*page.lost, *lost})))
+
+
+def _remove_tags(tags: Tags, codes: Container[int], lost: list[str]) -> Tags:
     lost += [name_of(tag.code) for tag in tags if tag.code in codes]
-    return [tag for tag in tags if tag.code not in codes]
+    return tuple(tag for tag in tags if tag.code not in codes)
 
 
-def _moved(page: Page, move: Move) -> Page:
-    def resolution(old: tuple, _: list[str]) -> tuple:
-        return *move.pair(old[0] * move.factors[0], old[1] * move.factors[1]), old[2]
-
-    def axes(text: str, lost: list[str]) -> str:
-        return ome.moved(text, move, lost) if ome.describes(text) else imagej.moved(text, move)
-
-    def tags(old: list[Tag], lost: list[str]) -> list[Tag]:
-        old = imagej.without(_without(old, _TAGS_IN_PIXELS, lost), imagej.SELECTIONS, lost)
-        return geo.moved(old, move, lost)
-
-    def chunks(old: list[tuple[str, bytes]], lost: list[str]) -> list[tuple[str, bytes]]:
-        lost += [f"PNG chunk {name}" for name, _ in old if name in _CHUNKS_IN_PIXELS]
-        kept = (each for each in old if each[0] not in _CHUNKS_IN_PIXELS)
-        return [(name, pixel_size(body) if name == "sCAL" else body) for name, body in kept]
-
-    def pixel_size(body: bytes) -> bytes:
-        width, height = map(float, body[1:].split(b"\0"))
-        return body[:1] + b"%r\0%r" % move.pair(width / move.factors[0], height / move.factors[1])
-
-    return _updated(page, {
-        RESOLUTION: resolution, AXES: axes, TAGS: tags, CHUNKS: chunks,
-        EXIF: lambda block, lost: exif.moved(block, move, lost),
-        XMP: lambda packet, lost: xmp.moved(packet, move, lost),
-        PHOTOSHOP: lambda block, lost: photoshop.moved(block, move, lost),
-    })  # fmt: skip
+def _remove_value_ranges(tags: Tags, lost: list[str]) -> Tags:
+    return imagej.remove_items(_remove_tags(tags, _TAGS_IN_VALUES, lost), imagej.RANGES, lost)
 
 
-def upright(page: Page, orientation: int | None = None) -> Page:
-    """The page as a viewer shows it."""
-    orientation = orientation or exif.orientation(page.metadata.get(EXIF, b""))
+def _move_chunks(chunks: Blocks, move: Move, lost: list[str]) -> Blocks:
+    kept = []
+    for name, body in chunks:
+        if name in _CHUNKS_IN_PIXELS:
+            lost.append(f"PNG chunk {name}")
+        elif name == "sCAL":  # A unit, and then the width and height of a pixel.
+            width, height = map(float, body[1:].split(b"\0"))
+            size = move.pair(width / move.factors[0], height / move.factors[1])
+            kept.append((name, body[:1] + b"%r\0%r" % size))
+        else:
+            kept.append((name, body))
+    return tuple(kept)
+
+
+def _move_resolution(old: Resolution, move: Move) -> Resolution:
+    x, y = move.pair(old.x * move.factors[0], old.y * move.factors[1])
+    return Resolution(x, y, old.unit)
+
+
+def _move_metadata(page: Page, move: Move) -> Page:
+    """Return the page, whose pixels have been moved, with metadata that is true of them."""
+    old, lost = page.metadata, list[str]()
+
+    def move_description(text: str) -> str:
+        if ome.describes(text):
+            return ome.apply_move(text, move, lost)
+        return imagej.apply_move(text, move)
+
+    def move_tags(tags: Tags) -> Tags:
+        tags = _remove_tags(tags, _TAGS_IN_PIXELS, lost)
+        return geo.apply_move(imagej.remove_items(tags, imagej.SELECTIONS, lost), move, lost)
+
+    new = replace(
+        old,
+        resolution=old.resolution and _move_resolution(old.resolution, move),
+        description=_update(Kind.DESCRIPTION, old.description, move_description, lost),
+        tiff_tags=_update(Kind.TIFF_TAGS, old.tiff_tags, move_tags, lost),
+        png_chunks=_update(
+            Kind.PNG_CHUNKS, old.png_chunks, lambda chunks: _move_chunks(chunks, move, lost), lost
+        ),
+        exif=_update(Kind.EXIF, old.exif, lambda block: exif.apply_move(block, move, lost), lost),
+        xmp=_update(Kind.XMP, old.xmp, lambda packet: xmp.apply_move(packet, move, lost), lost),
+        photoshop=_update(
+            Kind.PHOTOSHOP, old.photoshop, lambda x: photoshop.apply_move(x, move, lost), lost
+        ),
+    )
+    return _with_metadata(page, new, lost)
+
+
+def apply_orientation(page: Page, orientation: int | None = None) -> Page:
+    """Return the page as a viewer shows it. The orientation is by default that of its EXIF."""
+    orientation = orientation or exif.orientation(page.metadata.exif)
     if orientation not in TURNS:
         return page
     transpose, down, across = TURNS[orientation]
 
-    def turned(array: NDArray) -> NDArray:
+    def turn(array: NDArray) -> NDArray:
         array = array.swapaxes(0, 1) if transpose else array
         return np.ascontiguousarray(array[::down, ::across])
 
-    pixels, alpha = turned(page.pixels), None if page.alpha is None else turned(page.alpha)
+    pixels, alpha = turn(page.pixels), None if page.alpha is None else turn(page.alpha)
     move = Move(page.pixels.shape[:2], pixels.shape[:2], (1, 1), transpose, down, across)
-    return _moved(replace(page, pixels=pixels, alpha=alpha), move)
+    return _move_metadata(replace(page, pixels=pixels, alpha=alpha), move)
 
 
-def resampled(
-    page: Page, resize: Callable[[NDArray], NDArray], factor: float | None = None
-) -> Page:
-    """`resize` gives the same scene in other pixels. If it crops, they are `factor` as dense."""
+def resample(page: Page, resize: Callable[[NDArray], NDArray], factor: float | None = None) -> Page:
+    """Return the page with resized pixels and alpha, and with metadata that is true of them.
+
+    `resize` gives the same scene in other pixels. If it also crops, `factor` is their density.
+    """
     pixels, alpha = resize(page.pixels), page.alpha
-    if alpha is not None and page.hints.get("alpha_is_mask"):
+    if alpha is not None and page.storage.alpha_is_mask:
         alpha = nearest(alpha, pixels.shape[:2], factor)
     elif alpha is not None:
         alpha = resize(alpha[..., None])[..., 0]
     before, after = page.pixels.shape[:2], pixels.shape[:2]
     move = Move(before, after, (factor or after[1] / before[1], factor or after[0] / before[0]))
-    page = replace(page, pixels=pixels, alpha=alpha).without("quantisation", "block_origin")
-    return _moved(page, move)
+    storage = replace(page.storage, jpeg=replace(page.storage.jpeg, quantisation=()))
+    return _move_metadata(replace(page, pixels=pixels, alpha=alpha, storage=storage), move)
 
 
-def revalued(page: Page, black: float, gain: float) -> Page:
-    """For a page whose values are now (old − `black`) · `gain`."""
+def rescale_metadata(page: Page, black: float, gain: float) -> Page:
+    """Return the page, whose values are now (old − `black`) · `gain`, with metadata to match."""
+    old, lost = page.metadata, list[str]()
 
-    def tags(old: list[Tag], lost: list[str]) -> list[Tag]:
-        old = imagej.without(_without(old, _TAGS_IN_VALUES, lost), imagej.RANGES, lost)
-        return geo.revalued(old, black, gain, lost)
+    def rescale_tags(tags: Tags) -> Tags:
+        return geo.rescale(_remove_value_ranges(tags, lost), black, gain, lost)
 
-    def axes(text: str, lost: list[str]) -> str:
-        return imagej.revalued(text, black, gain, lost) if imagej.describes(text) else text
+    def rescale_description(text: str) -> str:
+        return imagej.rescale(text, black, gain, lost) if imagej.describes(text) else text
 
-    return _updated(page, {TAGS: tags, AXES: axes})
-
-
-def without_units(page: Page) -> Page:
-    """For a page whose values will no longer be colours or measurements."""
-
-    def tags(old: list[Tag], lost: list[str]) -> list[Tag]:
-        old = imagej.without(_without(old, _TAGS_IN_VALUES, lost), imagej.RANGES, lost)
-        return geo.uncalibrated(old, lost)
-
-    def axes(text: str, lost: list[str]) -> str:
-        return imagej.without_units(text, lost) if imagej.describes(text) else text
-
-    false = page.metadata.keys() & {ICC, NODATA}
-    metadata = {key: value for key, value in page.metadata.items() if key not in false}
-    named = false - {NODATA} if "nodata_given" in page.hints else false
-    return _updated(replace(page, metadata=metadata).losing(*named), {TAGS: tags, AXES: axes})
+    new = replace(
+        old,
+        tiff_tags=_update(Kind.TIFF_TAGS, old.tiff_tags, rescale_tags, lost),
+        description=_update(Kind.DESCRIPTION, old.description, rescale_description, lost),
+    )
+    return _with_metadata(page, new, lost)
 
 
-def refreshed(
+def remove_units(page: Page) -> Page:
+    """Return the page without the metadata that takes its values for colours or measurements."""
+    if page.storage.nodata_given:  # The file had none, and so loses none.
+        page = replace(page, metadata=page.metadata.without(Kind.NODATA))
+    page = page.discard(Kind.ICC_PROFILE).discard(Kind.NODATA)
+    old, lost = page.metadata, list[str]()
+
+    def clean_tags(tags: Tags) -> Tags:
+        return geo.remove_calibration(_remove_value_ranges(tags, lost), lost)
+
+    def clean_description(text: str) -> str:
+        return imagej.remove_units(text, lost) if imagej.describes(text) else text
+
+    new = replace(
+        old,
+        tiff_tags=_update(Kind.TIFF_TAGS, old.tiff_tags, clean_tags, lost),
+        description=_update(Kind.DESCRIPTION, old.description, clean_description, lost),
+    )
+    return _with_metadata(page, new, lost)
+
+
+def _is_stale(tag: Tag, pixels: NDArray) -> bool:
+    """Return whether the tag states a bound that the pixels pass, or holds a picture."""
+    if tag.code in _LEAST_VALUES and np.fmin.reduce(pixels, axis=None) < tag.numbers.min():
+        return True
+    if tag.code in _MOST_VALUES and np.fmax.reduce(pixels, axis=None) > tag.numbers.max():
+        return True
+    return exif.JPEG_START.search(tag.value) is not None
+
+
+def remove_stale_metadata(
     page: Page, thumbnail: exif.Thumbnail | None, dtypes: set[str], same_name: bool
 ) -> Page:
-    """For a page that is about to be written: nothing tells of the old file or its pixels.
+    """Return the page with nothing that tells of the old file or its pixels, ready to be written.
 
     `dtypes` are those of all pages, and `same_name` is whether the file is named as its input was.
     """
+    old, lost = page.metadata, list[str]()
 
-    def is_exceeded(tag: Tag) -> bool:
-        if tag.code in _LEAST_VALUES:
-            return np.fmin.reduce(page.pixels, axis=None) < tag.numbers.min()
-        return tag.code in _MOST_VALUES and np.fmax.reduce(page.pixels, None) > tag.numbers.max()
+    def clean_tags(tags: Tags) -> Tags:
+        stale = {tag.code for tag in tags if _is_stale(tag, page.pixels)}
+        return geo.remove_statistics(_remove_tags(tags, stale, lost), lost)
 
-    def tags(old: list[Tag], lost: list[str]) -> list[Tag]:
-        false = {tag.code for tag in old if is_exceeded(tag) or exif.JPEG_START.search(tag.value)}
-        return geo.refreshed(_without(old, false, lost), lost)
-
-    def axes(text: str, lost: list[str]) -> str:
+    def clean_description(text: str) -> str:
         if ome.describes(text):
-            return ome.refreshed(ome.retyped(text, dtypes), same_name, lost)
+            return ome.remove_stale(ome.set_types(text, dtypes), same_name, lost)
         return text
 
-    return _updated(page, {
-        TAGS: tags, AXES: axes, XMP: xmp.refreshed, PHOTOSHOP: photoshop.refreshed,
-        EXIF: lambda block, lost: exif.refreshed(block, thumbnail, lost),
-    })  # fmt: skip
+    new = replace(
+        old,
+        tiff_tags=_update(Kind.TIFF_TAGS, old.tiff_tags, clean_tags, lost),
+        description=_update(Kind.DESCRIPTION, old.description, clean_description, lost),
+        exif=_update(Kind.EXIF, old.exif, lambda x: exif.renew_previews(x, thumbnail, lost), lost),
+        xmp=_update(Kind.XMP, old.xmp, lambda packet: xmp.remove_stale(packet, lost), lost),
+        photoshop=_update(
+            Kind.PHOTOSHOP, old.photoshop, lambda x: photoshop.remove_thumbnails(x, lost), lost
+        ),
+    )
+    return _with_metadata(page, new, lost)

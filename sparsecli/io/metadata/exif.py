@@ -32,38 +32,42 @@ _SELF_CONTAINED = (b"Nikon\0\2", b"FUJIFILM", b"Apple iOS\0")
 Thumbnail = Callable[[int], bytes]
 
 
-def opened(block: bytes) -> Structure:
+def open_block(block: bytes) -> Structure:
     return Structure(BytesIO(block.removeprefix(HEADER)))
 
 
-def block_of(file: Structure) -> bytes:
+def to_block(file: Structure) -> bytes:
     return HEADER + file.get(0, file.size)
 
 
-def _inner(file: Structure, offset: int) -> Directory | None:
-    """Damaged pointers are common, and no reason to lose the rest."""
+def _try_read(file: Structure, offset: int) -> Directory | None:
+    """Return the directory at an offset, or None. Damaged pointers are common."""
     with suppress(ValueError):
         return file.read(offset)
     return None
 
 
 def orientation(block: bytes) -> int:
-    """Damaged EXIF says nothing. It is named when the image is written."""
+    """Return the orientation, or 0. Damaged EXIF is named later, when the image is written."""
     with suppress(KeyError, ValueError):
-        file = opened(block)
+        file = open_block(block)
         return file.read(file.first).number(Base.Orientation)
     return 0
 
 
-def _moved_tags(directory: Directory, move: Move) -> Iterable[Tag]:
+def _move_tags(directory: Directory, move: Move) -> Iterable[Tag]:
+    # For each density: the tag that has its old value, and the factor for that.
     sources: dict[int, tuple[int, float]] = {}
-    for pair in _DENSITIES:
-        sources |= dict(zip(pair, zip(move.pair(*pair), move.factors, strict=True), strict=True))
+    for x, y in _DENSITIES:
+        old_x, old_y = move.pair(x, y)
+        sources[x], sources[y] = (old_x, move.factors[0]), (old_y, move.factors[1])
     for tag in directory.tags:
         if tag.code == Base.Orientation and move.turns:
             yield Tag.of(tag.code, SHORT, 1)
-        elif tag.code in _WIDTHS + _HEIGHTS:
-            yield Tag.of(tag.code, LONG, move.after[tag.code in _WIDTHS])
+        elif tag.code in _HEIGHTS:
+            yield Tag.of(tag.code, LONG, move.after[0])
+        elif tag.code in _WIDTHS:
+            yield Tag.of(tag.code, LONG, move.after[1])
         elif tag.code in sources:
             code, factor = sources[tag.code]
             source = directory.get(code) or tag
@@ -71,29 +75,31 @@ def _moved_tags(directory: Directory, move: Move) -> Iterable[Tag]:
         elif tag.code in _SUBJECTS and 2 <= len(numbers := tag.numbers.tolist()) <= 4:
             # A centre, and then a diameter, or a width and a height.
             extent = np.multiply(numbers[2:], move.factors[: len(numbers) - 2])
-            extent = extent[:: -1 if move.transpose else 1]
+            if move.transpose:
+                extent = extent[::-1]
             yield Tag.of(tag.code, SHORT, np.clip([*move.point(*numbers[:2]), *extent], 0, 65535))
         else:
             yield tag
 
 
-def moved(block: bytes, move: Move, lost: list[str]) -> bytes:
-    file = opened(block)
+def apply_move(block: bytes, move: Move, lost: list[str]) -> bytes:
+    """Return the block with the new orientation, sizes, resolutions and subject's area."""
+    file = open_block(block)
     main = file.read(file.first)
-    for directory in filter(None, [main, _inner(file, main.number(IFD.Exif))]):
-        if (tags := list(_moved_tags(directory, move))) != directory.tags:
+    for directory in filter(None, [main, _try_read(file, main.number(IFD.Exif))]):
+        if (tags := list(_move_tags(directory, move))) != directory.tags:
             file.amend(directory, tags, directory.following)
             lost += [f"damaged EXIF {name_of(code)}" for code in directory.damaged]
-    return block_of(file)
+    return to_block(file)
 
 
-def _blank(file: Structure, start: int, size: int) -> None:
+def _erase(file: Structure, start: int, size: int) -> None:
     if 0 < start < file.size and size > 0:
         file.put(start, bytes(min(size, file.size - start)))
 
 
-def _renew(file: Structure, small: Directory, thumbnail: Thumbnail) -> bool:
-    """In the old one's place if it fits there, and else at the end."""
+def _replace_thumbnail(file: Structure, small: Directory, thumbnail: Thumbnail) -> bool:
+    """Put a new thumbnail in the old one's place, or else at the end. Return whether it fitted."""
     place, room = small.number(Base.JpegIFOffset), small.number(Base.JpegIFByteCount)
     if min(place, room) <= 0 or place + room > file.size:
         return False
@@ -114,37 +120,42 @@ def _renew(file: Structure, small: Directory, thumbnail: Thumbnail) -> bool:
     return False
 
 
-def refreshed(block: bytes, thumbnail: Thumbnail | None, lost: list[str]) -> bytes:
-    """With no trace of the old pixels."""
-    file = opened(block)
+def renew_previews(block: bytes, thumbnail: Thumbnail | None, lost: list[str]) -> bytes:
+    """Return the block with no trace of the old pixels, and a new thumbnail if it had one."""
+    file = open_block(block)
     main = file.read(file.first)
-    if small := _inner(file, main.following):
-        _blank(file, small.number(Base.JpegIFOffset), small.number(Base.JpegIFByteCount))
+    if small := _try_read(file, main.following):
+        _erase(file, small.number(Base.JpegIFOffset), small.number(Base.JpegIFByteCount))
         strips, sizes = small.get(Base.StripOffsets), small.get(Base.StripByteCounts)
         if strips and sizes:
-            _blank(file, int(strips.numbers.min()), int(sizes.numbers.sum()))
+            _erase(file, int(strips.numbers.min()), int(sizes.numbers.sum()))
     for found in _JPEG.finditer(file.get(0, file.size)):
         if found["end"]:
-            _blank(file, found.start(), len(found[0]))
+            _erase(file, found.start(), len(found[0]))
             lost.append("preview in the EXIF")
-    if small and not (thumbnail and _renew(file, small, thumbnail)):
+    if small and not (thumbnail and _replace_thumbnail(file, small, thumbnail)):
         file.amend(main, main.tags, following=0)
         lost.append("EXIF thumbnail")
-    return block_of(file)
+    return to_block(file)
 
 
-def copied(
-    source: Structure, parent: Directory, target: Structure, lost: list[str],
+def copy_directories(
+    source: Structure,
+    parent: Directory,
+    target: Structure,
+    lost: list[str],
     codes: Iterable[int] = SUBDIRECTORIES,
-) -> list[Tag]:  # fmt: skip
-    """Copy the directories that `parent` points to, and give the pointers to the copies."""
+) -> list[Tag]:
+    """Copy the directories that `parent` points to, and return the pointers to the copies."""
     pointers = []
     for code in filter(parent.get, codes):
-        if (directory := _inner(source, parent.number(code))) is None:
+        if (directory := _try_read(source, parent.number(code))) is None:
             lost.append(f"damaged {name_of(code)}")
             continue
         lost += [f"damaged EXIF {name_of(each)}" for each in directory.damaged]
-        tags = copied(source, directory, target, lost, [IFD.Interop] if code == IFD.Exif else [])
+        tags = copy_directories(
+            source, directory, target, lost, [IFD.Interop] if code == IFD.Exif else []
+        )
         for tag in directory.tags:
             if tag.code == Base.MakerNote and not tag.value.startswith(_SELF_CONTAINED):
                 lost.append("MakerNote")

@@ -3,8 +3,8 @@
 import re
 
 
-def without(text: str, names: str, meaning: str = "", lost: list[str] | None = None) -> str:
-    """Less the elements and attributes whose names match. If any do, `lost` gets `meaning`."""
+def remove_nodes(text: str, names: str, meaning: str = "", lost: list[str] | None = None) -> str:
+    """Return the text without the elements and attributes that match. `lost` gets `meaning`."""
     # An element that is never closed takes the rest with it, so no text is searched twice.
     element = rf"<(?P<name>{names})(?=[\s/>])(?:[^<>]*/>|.*?(?:</(?P=name)\s*>|\Z))"
     attribute = rf"""\s(?:{names})=(?:"[^"<]*"|'[^'<]*')"""
@@ -14,6 +14,6 @@ def without(text: str, names: str, meaning: str = "", lost: list[str] | None = N
     return text
 
 
-def transposed(text: str, names: str) -> str:
-    """With X and Y exchanged in the names that match."""
+def swap_xy(text: str, names: str) -> str:
+    """Return the text with X and Y exchanged in the names that match."""
     return re.sub(names, lambda found: found[0].translate(str.maketrans("XY", "YX")), text)

@@ -6,7 +6,7 @@ T = TypeVar("T")
 
 
 class Move(NamedTuple):
-    """Transpose, step along rows and columns by `down` and `across`, and enlarge by `factors`."""
+    """Pixels are transposed, flipped where `down` or `across` is −1, and enlarged by `factors`."""
 
     before: tuple[int, ...]  # height and width
     after: tuple[int, ...]
@@ -20,20 +20,21 @@ class Move(NamedTuple):
         return self.transpose or self.down < 0 or self.across < 0
 
     def pair(self, x: T, y: T) -> tuple[T, T]:
-        """What was said of the old x and y, for the new x and y."""
+        """Return two values for the old x and y in the order of the new x and y."""
         return (y, x) if self.transpose else (x, y)
 
     def point(self, x: float, y: float) -> tuple[float, float]:
+        """Return where a pixel has gone."""
         x, y = self.pair(x * self.factors[0], y * self.factors[1])
         height, width = self.after
         return x if self.across > 0 else width - 1 - x, y if self.down > 0 else height - 1 - y
 
     def factor(self, axis: str) -> float:
-        """Along the axis X or Y, in either case."""
+        """Return the enlargement along the axis X or Y, in upper or lower case."""
         return self.factors["xy".index(axis.lower())]
 
     def length(self, old: int, axis: str) -> int:
-        """Of a side of this page, or of another that is treated alike."""
+        """Return the new length of a side of this page, or of another that is moved alike."""
         at = "yx".index(axis.lower())
         if old == self.before[at]:
             return self.pair(*self.after)[at]

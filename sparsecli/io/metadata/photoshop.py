@@ -13,7 +13,7 @@ _IN_PIXELS, _PATHS = (1005, 1032, 1050), (1025, *range(2000, 3000))
 
 
 def _resources(block: bytes) -> Iterator[tuple[int, bytes, bytes]]:
-    """Each one's number, its contents, and the whole of it. Names and contents are padded."""
+    """Yield each resource's number, its contents, and the whole of it with its padding."""
     start, filled = 0, len(block.rstrip(b"\0"))
     while start < filled:
         number, name_size = struct.unpack_from(">HB", block, start + len(_SIGNATURE))
@@ -27,29 +27,32 @@ def _resources(block: bytes) -> Iterator[tuple[int, bytes, bytes]]:
 
 
 def split_iptc(block: bytes) -> tuple[bytes, bytes]:
-    """The IPTC, and the other resources."""
+    """Return the IPTC, and the other resources."""
     resources = list(_resources(block))
     iptc = b"".join(contents for number, contents, _ in resources if number == _IPTC)
     return iptc, b"".join(whole for number, _, whole in resources if number != _IPTC)
 
 
-def with_iptc(block: bytes, iptc: bytes) -> bytes:
+def join_iptc(block: bytes, iptc: bytes) -> bytes:
+    """Return the resources with the IPTC, if there is any, as the first of them."""
     header = _SIGNATURE + struct.pack(">HHI", _IPTC, 0, len(iptc))
     return header + iptc + bytes(len(iptc) % 2) + block if iptc else block
 
 
-def _without(block: bytes, numbers: Container[int], meaning: str, lost: list[str]) -> bytes:
+def _remove(block: bytes, numbers: Container[int], meaning: str, lost: list[str]) -> bytes:
     resources = list(_resources(block))
     kept = [whole for number, _, whole in resources if number not in numbers]
-    lost += [meaning] * (len(kept) < len(resources))
+    if len(kept) < len(resources):
+        lost.append(meaning)
     return b"".join(kept)
 
 
-def moved(block: bytes, move: Move, lost: list[str]) -> bytes:
-    block = _without(block, _IN_PIXELS, "Photoshop resolution and guides", lost)
-    return _without(block, _PATHS, "Photoshop paths", lost) if move.turns else block
+def apply_move(block: bytes, move: Move, lost: list[str]) -> bytes:
+    """Return the resources without those that would lie in the wrong place."""
+    block = _remove(block, _IN_PIXELS, "Photoshop resolution and guides", lost)
+    return _remove(block, _PATHS, "Photoshop paths", lost) if move.turns else block
 
 
-def refreshed(block: bytes, lost: list[str]) -> bytes:
+def remove_thumbnails(block: bytes, lost: list[str]) -> bytes:
     pictures = {number for number, contents, _ in _resources(block) if JPEG_START.search(contents)}
-    return _without(block, {*pictures, *_THUMBNAILS}, "Photoshop thumbnail", lost)
+    return _remove(block, {*pictures, *_THUMBNAILS}, "Photoshop thumbnail", lost)

@@ -63,14 +63,18 @@ class Tag(NamedTuple):
             return terms[::2] / np.where(terms[1::2], terms[1::2], np.inf)
         return terms
 
-    def packed(self, order: str) -> bytes:
+    def pack(self, order: str) -> bytes:
+        """Return the value in this byte order."""
         if order == self.order:
             return self.value
         return np.frombuffer(self.value, _TYPES[self.kind]).byteswap().tobytes()
 
 
-def _classic(tag: Tag) -> Tag:
-    """In a type that a classic TIFF file has."""
+Tags = tuple[Tag, ...]
+
+
+def _to_classic(tag: Tag) -> Tag:
+    """Return the tag in a type that a classic TIFF file has."""
     if tag.kind in _WIDE:
         fits = all(0 <= number < 2**32 for number in tag.numbers)
         return Tag.of(tag.code, LONG if fits else DOUBLE, tag.numbers)
@@ -88,7 +92,7 @@ class Directory(NamedTuple):
         return next((tag for tag in self.tags if tag.code == code), None)
 
     def number(self, code: int) -> int:
-        """The tag's first number, or 0."""
+        """Return the tag's first number, or 0."""
         tag = self.get(code)
         return int(np.nan_to_num(tag.numbers[0], posinf=0, neginf=0)) if tag and tag.value else 0
 
@@ -124,7 +128,7 @@ class Structure:
         self.size = max(self.size, place + self.stream.write(content))
 
     def append(self, content: bytes) -> int:
-        """At an even offset, which is given."""
+        """Append the content at an even offset, and return that offset."""
         padding = bytes(self.size % 2)
         self.put(end := self.size, padding + content)
         return end + len(padding)
@@ -138,6 +142,7 @@ class Structure:
         self.put(self._start, self._offset.pack(offset))
 
     def _value(self, place: int, size: int) -> bytes | None:
+        """Return the bytes of a tag's value, or None if they cannot be read."""
         if (place, size) not in self._values:
             if place + size > self.size or size > self._allowance:
                 return None
@@ -166,10 +171,11 @@ class Structure:
         [following] = self._offset.unpack(self.get(end, self._offset.size)) if linked else [0]
         return Directory(offset, tags, places, damaged, following)
 
-    def _packed(self, tags: Iterable[Tag], places: dict[int, int], following: int) -> bytes:
+    def _pack(self, tags: Iterable[Tag], places: dict[int, int], following: int) -> bytes:
+        """Return a directory's bytes. Long values are written at their `places`, or at the end."""
         entries = []
         for tag in sorted(tags, key=lambda tag: tag.code):
-            field = value = tag.packed(self.order)
+            field = value = tag.pack(self.order)
             if len(value) > self._offset.size:
                 if place := places.get(tag.code):
                     self.put(place, value)
@@ -181,14 +187,14 @@ class Structure:
         return b"".join([self._count.pack(len(entries)), *entries, self._offset.pack(following)])
 
     def add(self, tags: Iterable[Tag], following: int = 0) -> int:
-        """Append a directory, and give its offset."""
+        """Append a directory, and return its offset."""
         if self.pointer_kind == LONG:
-            tags = map(_classic, tags)
-        return self.append(self._packed(tags, {}, following))
+            tags = map(_to_classic, tags)
+        return self.append(self._pack(tags, {}, following))
 
     def amend(self, old: Directory, tags: list[Tag], following: int) -> None:
         """Overwrite a directory with no more tags than it had. No value moves unless it grows."""
         sizes = {tag.code: len(tag.value) for tag in old.tags}
         unique = {tag.code: tag for tag in tags}.values()
         places = {x.code: old.places[x.code] for x in unique if len(x.value) <= sizes[x.code]}
-        self.put(old.offset, self._packed(unique, places, following))
+        self.put(old.offset, self._pack(unique, places, following))

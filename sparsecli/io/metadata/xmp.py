@@ -3,7 +3,7 @@
 import re
 from fractions import Fraction
 
-from sparsecli.io.metadata.markup import transposed, without
+from sparsecli.io.metadata.markup import remove_nodes, swap_xy
 from sparsecli.io.metadata.move import Move
 
 # Pictures of the old pixels, and pointers to what followed the image in its file.
@@ -20,11 +20,13 @@ _DENSITIES = r"(?:tiff:|exif:FocalPlane)[XY]Resolution"
 _PANORAMA = r"GPano:(?:FullPano|CroppedArea)\w{0,20}Pixels"
 
 
-def _values(names: str) -> str:
+def _property_pattern(names: str) -> str:
     return rf"""(?P<name>{names})(?P<gap>=["']|>)(?P<value>\d[\d./]*)"""
 
 
-def moved(packet: bytes, move: Move, lost: list[str]) -> bytes:
+def apply_move(packet: bytes, move: Move, lost: list[str]) -> bytes:
+    """Return the packet with the new sizes and resolutions, and without misplaced regions."""
+
     def density(found: re.Match[str]) -> str:
         factor = move.factor("Y" if "YResolution" in found["name"] else "X")
         value = (Fraction(found["value"]) * Fraction(factor)).limit_denominator()
@@ -35,17 +37,23 @@ def moved(packet: bytes, move: Move, lost: list[str]) -> bytes:
         return f"{found['name']}{found['gap']}{move.length(int(float(found['value'])), axis)}"
 
     regions = f"{_IN_PIXELS}|{_IN_SHARES}" if move.turns else _IN_PIXELS
-    text = without(packet.decode("latin-1"), regions, "XMP regions", lost)
+    text = remove_nodes(packet.decode("latin-1"), regions, "XMP regions", lost)
     fixed = {_HEIGHTS: move.after[0], _WIDTHS: move.after[1]}
-    for names, value in (fixed | ({"tiff:Orientation": 1} if move.turns else {})).items():
-        text = re.sub(_values(names), rf"\g<name>\g<gap>{value}", text)
-    text = re.sub(_values(_PANORAMA), extent, re.sub(_values(_DENSITIES), density, text))
-    text = transposed(text, _DENSITIES) if move.transpose else text
+    if move.turns:
+        fixed["tiff:Orientation"] = 1
+    for names, value in fixed.items():
+        text = re.sub(_property_pattern(names), rf"\g<name>\g<gap>{value}", text)
+    text = re.sub(
+        _property_pattern(_PANORAMA), extent, re.sub(_property_pattern(_DENSITIES), density, text)
+    )
+    if move.transpose:
+        text = swap_xy(text, _DENSITIES)
     return text.encode("latin-1")
 
 
-def refreshed(packet: bytes, lost: list[str]) -> bytes:
+def remove_stale(packet: bytes, lost: list[str]) -> bytes:
+    """Return the packet without pictures, and without pointers into the old file."""
     text = packet.decode("latin-1")
     for meaning, names in _STALE.items():
-        text = without(text, names, meaning, lost)
+        text = remove_nodes(text, names, meaning, lost)
     return text.encode("latin-1")

@@ -1,0 +1,113 @@
+"""Fitting pages to what a format can hold, so that nothing is lost unannounced."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from sparsecli.errors import SparsecliError, verbatim
+from sparsecli.io.conversions import straight_alpha, thumbnail, to_rgb
+from sparsecli.io.formats.base import get_format
+from sparsecli.io.image import Image, Page
+from sparsecli.io.metadata.changes import remove_stale_metadata
+from sparsecli.io.metadata.record import Kind
+from sparsecli.io.stacks import undo_regrouping
+from sparsecli.runtime.feedback import listener
+
+_PROFILE_SPACES = {"cmyk": b"CMYK", "lab": b"Lab "}
+
+
+def _obstacle(pages: Sequence[Page], format: str) -> str | None:
+    """Return what of the pixels the format cannot hold, with the way out, or None."""
+    target, pages = get_format(format), undo_regrouping(pages)
+    is_animation = target.animation and all(page.storage.timing for page in pages)
+    if len(pages) > 1 and not (target.pages or is_animation):
+        return f"{len(pages)} pages; write TIFF"
+    for page in pages:
+        channels = page.pixels.shape[2]
+        if page.storage.inks == "cmyk":  # Four inks can become three colours.
+            channels -= 1
+        if target.channels and channels not in target.channels:
+            return f"{channels} channels; write TIFF"
+        if page.alpha is not None and not target.alpha:
+            return "alpha; write PNG or TIFF"
+        if target.types and page.pixels.dtype.name not in target.types:
+            depths = " or ".join(each.removeprefix("uint") for each in target.types)
+            return f"{page.pixels.dtype} pixels; write TIFF, or give `depth` {depths}"
+    return None
+
+
+def check_fits(pages: Sequence[Page], format: str) -> None:
+    """Refuse a format that would lose pages, channels, alpha or depth."""
+    if obstacle := _obstacle(pages, format):
+        raise SparsecliError(f"{format.upper()} cannot hold {obstacle}")
+
+
+def lossless_format(image: Image) -> str:
+    """Return the image's own format if that loses nothing, else PNG if that does, else TIFF."""
+    if any(page.storage.inks for page in image.pages):
+        return "tiff"
+    choices = ["png"] if image.lossy else [image.format, "png"]
+    return next((format for format in choices if not _obstacle(image.pages, format)), "tiff")
+
+
+def _fit_pixels(page: Page, format: str) -> Page:
+    """Return the page within its range, and with alpha and colours as the format has them."""
+    if page.storage.white is not None:
+        page = replace(page, pixels=np.minimum(page.pixels, page.storage.white))
+    if format != "tiff":
+        page = straight_alpha(page)
+    if page.storage.inks not in get_format(format).inks:
+        page = to_rgb(page)
+    return page
+
+
+def _fit_profile(page: Page, format: str) -> Page:
+    """Return the page without its ICC profile, if that is for other colours than are written."""
+    metadata, storage = page.metadata, page.storage
+    if storage.inks:
+        space = _PROFILE_SPACES[storage.inks]
+    elif format != "webp" and (page.pixels.shape[2] < 3 or storage.tiff.not_rgb):
+        space = b"GRAY"
+    else:
+        space = b"RGB "
+    if metadata.profile_space in (None, space) or metadata.photometric is not None:
+        return page
+    page = replace(page, metadata=metadata.without(Kind.ICC_PROFILE))
+    return page.with_lost(f"{Kind.ICC_PROFILE}, which is for other colours")
+
+
+class Fitter:
+    """Makes pages ready for a format, and names in one warning all that they lose on the way."""
+
+    def __init__(self, format: str, same_name: bool) -> None:
+        self._format, self._same_name = format, same_name
+        self._unsupported: set[str] = set()
+        self.lost: list[str] = []
+
+    def fit(self, page: Page, dtypes: set[str]) -> Page:
+        """Return the page as it is to be written. `dtypes` are those of all the file's pages."""
+        page = _fit_profile(self._fit_metadata(_fit_pixels(page, self._format)), self._format)
+        draw_thumbnail = None if self._format == "tiff" else partial(thumbnail, page)
+        page = remove_stale_metadata(page, draw_thumbnail, dtypes, self._same_name)
+        self.lost += page.lost
+        return page
+
+    def _fit_metadata(self, page: Page) -> Page:
+        supported = get_format(self._format).metadata
+        others = page.metadata.without(*supported)
+        if page.storage.nodata_given:
+            others = others.without(Kind.NODATA)
+        self._unsupported.update(others.names())
+        return replace(page, metadata=page.metadata.only(*supported))
+
+    def warn(self) -> None:
+        parts = []
+        if self._unsupported:
+            names = ", ".join(sorted(self._unsupported))
+            parts.append(f"{self._format.upper()} has no place for the {names}")
+        if self.lost:
+            parts.append(f"left out the {', '.join(sorted(set(self.lost)))}")
+        if parts:
+            listener().warn(verbatim("; ".join(parts)))

@@ -1,0 +1,100 @@
+"""What a file says about a page, apart from its pixels."""
+
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import NamedTuple
+
+from sparsecli.io.metadata.tags import Tags, name_of
+
+# Keys with their text.
+Text = tuple[tuple[str, str], ...]
+# PNG chunks or JPEG segments: names with their bytes.
+Blocks = tuple[tuple[str, bytes], ...]
+
+
+class Resolution(NamedTuple):
+    x: float
+    y: float
+    unit: str  # "inch", "cm" or "none"
+
+
+class Kind(StrEnum):
+    """There is a kind for each field of `Metadata`. Its value is its name in messages."""
+
+    ICC_PROFILE = "ICC profile"
+    EXIF = "EXIF"
+    XMP = "XMP"
+    IPTC = "IPTC"
+    PHOTOSHOP = "Photoshop resources"
+    RESOLUTION = "resolution"
+    TEXT = "text"
+    DESCRIPTION = "axes"
+    GAMMA = "gamma"
+    NODATA = "no-data value"
+    PHOTOMETRIC = "photometric interpretation"
+    TIFF_TAGS = "TIFF tags"
+    PNG_CHUNKS = "PNG chunks"
+    JPEG_SEGMENTS = "JPEG segments"
+
+    @property
+    def field(self) -> str:
+        return self.name.lower()
+
+
+@dataclass(frozen=True)
+class Metadata:
+    """Whatever is worth a warning when it is lost. A field at its default is absent."""
+
+    icc_profile: bytes = b""
+    exif: bytes = b""
+    xmp: bytes = b""
+    iptc: bytes = b""
+    photoshop: bytes = b""
+    resolution: Resolution | None = None
+    text: Text = ()
+    description: str = ""  # of the axes, by ImageJ, OME or tifffile
+    gamma: bytes = b""  # PNG's colour chunks
+    nodata: float | None = None
+    photometric: int | None = None  # TIFF's interpretation, where it is not applied to the pixels
+    tiff_tags: Tags = ()
+    png_chunks: Blocks = ()
+    jpeg_segments: Blocks = ()
+
+    def kinds(self) -> set[Kind]:
+        """Return the kinds that are present."""
+        return {kind for kind in Kind if getattr(self, kind.field) != getattr(_EMPTY, kind.field)}
+
+    def only(self, *kinds: Kind) -> "Metadata":
+        """Return a copy that holds these kinds and no others."""
+        return Metadata(**{kind.field: getattr(self, kind.field) for kind in kinds})
+
+    def without(self, *kinds: Kind) -> "Metadata":
+        """Return a copy that lacks these kinds."""
+        return replace(self, **{kind.field: getattr(_EMPTY, kind.field) for kind in kinds})
+
+    def names(self) -> list[str]:
+        """Return what a warning calls the contents. Tags, chunks and segments are named singly."""
+        return [
+            *map(str, self.kinds() - {Kind.TIFF_TAGS, Kind.PNG_CHUNKS, Kind.JPEG_SEGMENTS}),
+            *(name_of(tag.code) for tag in self.tiff_tags),
+            *(f"PNG chunk {name}" for name, _ in self.png_chunks),
+            *(f"JPEG segment {name}" for name, _ in self.jpeg_segments),
+        ]
+
+    @property
+    def comment(self) -> str:
+        """All the text is joined here, for the formats that hold just one comment."""
+        return "\n".join(text if key == "Comment" else f"{key}: {text}" for key, text in self.text)
+
+    @property
+    def profile_space(self) -> bytes | None:
+        """This is the colour space that the ICC profile is for, such as b"GRAY"."""
+        return self.icc_profile[16:20] if self.icc_profile[36:40] == b"acsp" else None
+
+
+_EMPTY = Metadata()
+
+
+def comment_text(comment: str) -> Text:
+    """Return the `text` of a file that has only this comment."""
+    return (("Comment", comment),) if comment else ()
