@@ -7,16 +7,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import DTypeLike
 
-from sparsecli.kernels.vectors import (
-    Vector,
-    add_rows,
-    at,
-    lanes,
-    load,
-    load_rows,
-    splat,
-    store,
-)
+from sparsecli.kernels.vectors import Vector, add_rows, at, lanes, load, load_rows, splat, store
 from sparsecli.runtime.compiling import inlined
 
 Array = np.ndarray
@@ -30,25 +21,26 @@ _CACHE_LINE = 64
 
 
 def round_up(length: int) -> int:
-    """The next length that a row given to a kernel may have."""
+    """Return the next length that a row given to a kernel may have."""
     return -(-length // ROW_MULTIPLE) * ROW_MULTIPLE
 
 
 def empty(*shape: int, dtype: DTypeLike = np.float32) -> Array:
-    """An array that starts on a cache line; vectors that straddle two load at half speed."""
+    """Return an array that starts on a cache line. Vectors that straddle two load slowly."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     spare = np.empty(size + _CACHE_LINE, np.uint8)
     return np.ndarray(shape, dtype, spare, -spare.__array_interface__["data"][0] % _CACHE_LINE)
 
 
 def zeros(*shape: int, dtype: DTypeLike = np.float32) -> Array:
+    """Return an array of zeros that starts on a cache line."""
     array = empty(*shape, dtype=dtype)
     array.fill(0)
     return array
 
 
 def padded(array: Array, *shape: int, dtype: DTypeLike = np.float32) -> Array:
-    """An aligned copy, grown to `shape` with zeros."""
+    """Return an aligned copy, grown to `shape` with zeros."""
     result = zeros(*(shape or array.shape), dtype=dtype)
     result[tuple(map(slice, array.shape))] = array
     return result
@@ -56,24 +48,33 @@ def padded(array: Array, *shape: int, dtype: DTypeLike = np.float32) -> Array:
 
 @njit(nogil=True, fastmath=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
 def multiply(a: Array, b: Array, out: Array, rows: int, transpose_a: bool, add: bool) -> None:
-    """`out (+)= a[:rows] @ b`, or `a[:rows].T @ b[:rows]`. Four rows of `out` at a time.
+    """Set `out` to `a[:rows] @ b`, or to `a[:rows].T @ b[:rows]`; or `add` that to it.
 
-    On blocks that fit the first-level cache this is about twice as fast as BLAS, which repacks.
+    It writes four rows of `out` at a time. On blocks that fit the first-level cache this is about
+    twice as fast as BLAS, which repacks.
     """
     width = b.shape[1]
     if transpose_a:
-        height, depth, down, across = a.shape[1], rows, 1, a.shape[1]
+        height = a.shape[1]
+        depth = rows
+        down = 1
+        across = a.shape[1]
     else:
-        height, depth, down, across = rows, b.shape[0], a.shape[1], 1
+        height = rows
+        depth = b.shape[0]
+        down = a.shape[1]
+        across = 1
     for column in range(0, width, lanes(out)):
         for row in range(0, height, 4):
             corner = row * width + column
             sum0 = sum1 = sum2 = sum3 = splat(out, 0)
             if add:
                 sum0, sum1 = load(out, corner), load(out, corner + width)
-                sum2, sum3 = load(out, corner + 2 * width), load(out, corner + 3 * width)
+                sum2 = load(out, corner + 2 * width)
+                sum3 = load(out, corner + 3 * width)
             for k in range(depth):
-                right, left = load(b, k * width + column), row * down + k * across
+                right = load(b, k * width + column)
+                left = row * down + k * across
                 sum0 += right * at(a, left)
                 sum1 += right * at(a, left + down)
                 sum2 += right * at(a, left + 2 * down)

@@ -1,16 +1,14 @@
 """What the solver kernels share.
 
 Each takes `patches` of unit length, so that no square overflows and one tolerance suits all units;
-`columns`, the transposed atoms; and `gram`, atoms @ atoms.T. The last two have their rows padded
-by zero atoms. `ahead` and `scratch` are working space. A kernel appends each patch's code to the
-CSR arrays `counts`, `indices` and `weights`, and notes in `verdicts` where it has fallen short.
+`columns`, the transposed atoms; and `gram`, atoms @ atoms.T. The last two have their rows padded by
+zero atoms. `block` and `scratch` are working space. A kernel appends each patch's code to the CSR
+arrays `counts`, `indices` and `weights`, and notes in `status` where it has fallen short.
 """
 
 import numpy as np
 
-from sparsecli.kernels.blocks import (
-    Array,
-)
+from sparsecli.kernels.blocks import Array
 from sparsecli.kernels.vectors import (
     Vector,
     at,
@@ -25,10 +23,10 @@ from sparsecli.kernels.vectors import (
 )
 from sparsecli.runtime.compiling import inlined, kernel
 
-# A patch's verdict: it ran out of iterations, rounding may have spoilt it, or its steps blew up.
-SOLVED, UNFINISHED, DOUBTFUL, DIVERGED = range(4)
+# The status of a code. An unreliable one may have been spoilt by rounding.
+CONVERGED, NOT_CONVERGED, UNRELIABLE, DIVERGED = range(4)
 # So many patches have their correlations made together. They stay in the first-level cache.
-AHEAD = 8
+BLOCK_ROWS = 8
 # Between these, no square of a row's values has overflowed, and none that counts has vanished.
 _LEAST_ENERGY, _MOST_ENERGY = 1e-280, 1e280
 _LEAST_NORM = np.finfo(np.float64).tiny
@@ -36,8 +34,9 @@ _LEAST_NORM = np.finfo(np.float64).tiny
 
 @inlined
 def _norm(rows: Array, first: int, end: int) -> float:
-    """Of some rows of a C-contiguous array, taken together."""
-    places, energy = range(first * rows.shape[1], end * rows.shape[1]), 0.0
+    """Return the Euclidean norm of some rows of a C-contiguous array, taken together."""
+    places = range(first * rows.shape[1], end * rows.shape[1])
+    energy = 0.0
     for place in places:
         energy += np.float64(at(rows, place)) ** 2
     if rows.itemsize < 8 or _LEAST_ENERGY < energy < _MOST_ENERGY or np.isnan(energy):
@@ -50,21 +49,24 @@ def _norm(rows: Array, first: int, end: int) -> float:
 
 @kernel
 def row_norms(rows: Array) -> Array:
-    """Euclidean norms in float64, at any scale."""
-    norms, in_order = np.empty(len(rows)), np.ascontiguousarray(rows)
+    """Return each row's Euclidean norm in float64, at any scale."""
+    norms = np.empty(len(rows))
+    in_order = np.ascontiguousarray(rows)
     for row in range(len(rows)):
         norms[row] = _norm(in_order, row, row + 1)
     return norms
 
 
 @kernel
-def to_unit_length(rows: Array, run: int, out: Array, norms: Array) -> bool:
-    """Divide each `run` of rows by its norm, or a blank one by 1. Says whether all are finite."""
+def normalize_rows(rows: Array, run: int, out: Array, norms: Array) -> bool:
+    """Divide each `run` of rows by its norm, or by 1 if blank. Return whether all are finite."""
     for first in range(0, len(rows), run):
         norm = _norm(rows, first, min(first + run, len(rows)))
         if not np.isfinite(norm):
             return False
-        inverse = 1 / (norm := norm if norm > _LEAST_NORM else 1.0)
+        if norm <= _LEAST_NORM:
+            norm = 1.0
+        inverse = 1 / norm
         for row in range(first, min(first + run, len(rows))):
             norms[row] = norm
             for feature in range(rows.shape[1]):
@@ -74,36 +76,46 @@ def to_unit_length(rows: Array, run: int, out: Array, norms: Array) -> bool:
 
 @kernel
 def restore_units(
-    starts: Array, indices: Array, weights: Array, norms: Array, scales: Array,
-    trusted: float, widest: float, verdicts: Array,
-) -> None:  # fmt: skip
-    """Turn the codes of unit patches and scaled atoms into true ones, and doubt some.
+    indptr: Array,
+    indices: Array,
+    weights: Array,
+    norms: Array,
+    scales: Array,
+    trusted_norm: float,
+    max_scale: float,
+    status: Array,
+) -> None:
+    """Turn the codes of unit patches and scaled atoms into true ones, and mark the unreliable.
 
-    A code longer than `trusted` has atoms that nearly cancel, which magnifies their rounding.
-    One that is scaled by more than `widest`, up or down, may not fit its type.
+    A code longer than `trusted_norm` has atoms that nearly cancel, which magnifies their rounding.
+    One that is scaled by more than `max_scale`, up or down, may not fit its type.
     """
     for patch in range(len(norms)):
         energy, fits = 0.0, True
-        for entry in range(starts[patch], starts[patch + 1]):
+        for entry in range(indptr[patch], indptr[patch + 1]):
             scale = scales[np.uint32(indices[entry])] * norms[patch]
             energy += np.float64(weights[entry]) ** 2
-            fits &= (1 / widest <= scale) & (scale <= widest)
+            if not 1 / max_scale <= scale <= max_scale:
+                fits = False
             weights[entry] *= scale
-        if not (fits and energy <= trusted**2):
-            verdicts[patch] = DOUBTFUL
+        if not (fits and energy <= trusted_norm**2):
+            status[patch] = UNRELIABLE
 
 
 @inlined
 def correlate(patches: Array, first: int, count: int, columns: Array, out: Array) -> None:
-    """`out = patches[first : first + count] @ columns`, with `count` rounded up to fours.
+    """Set `out` to `patches[first : first + count] @ columns`, with `count` rounded up to fours.
 
     BLAS is slower on so few rows, and more rows would push the Gram matrix out of the cache.
     """
-    (depth, width), last = columns.shape, len(patches) - 1
+    depth, width = columns.shape
+    last = len(patches) - 1
     for start in range(0, width, lanes(columns)):
         for row in range(0, count, 4):
-            a, b = min(first + row, last) * depth, min(first + row + 1, last) * depth
-            c, d = min(first + row + 2, last) * depth, min(first + row + 3, last) * depth
+            a = min(first + row, last) * depth
+            b = min(first + row + 1, last) * depth
+            c = min(first + row + 2, last) * depth
+            d = min(first + row + 3, last) * depth
             sum_a = sum_b = sum_c = sum_d = splat(columns, 0)
             for feature in range(depth):
                 column = load(columns, feature * width + start)
@@ -118,20 +130,21 @@ def correlate(patches: Array, first: int, count: int, columns: Array, out: Array
 
 
 @inlined
-def correlated(patches: Array, patch: int, columns: Array, ahead: Array) -> int:
-    """The row of `ahead` that holds a patch's product with every atom. Patches come in turn."""
-    if patch % AHEAD == 0:
-        correlate(patches, patch, AHEAD, columns, ahead)
-    return patch % AHEAD
+def correlation_row(patches: Array, patch: int, columns: Array, block: Array) -> int:
+    """Return the row of `block` that holds a patch's correlations. Patches must come in turn."""
+    if patch % BLOCK_ROWS == 0:
+        correlate(patches, patch, BLOCK_ROWS, columns, block)
+    return patch % BLOCK_ROWS
 
 
 @inlined
 def masked_gram_row(columns: Array, known: Array, features: Array, atom: int, out: Array) -> None:
-    """An atom's product with every other, on the `known` features alone."""
-    width, count = len(out), 0
+    """Set `out` to an atom's product with every other, on the `known` features alone."""
+    width = len(out)
+    count = 0
     for feature in range(len(known)):
         features[count] = feature
-        count += known[feature]
+        count += known[feature]  # A branch on a random mask costs masked coding 15%.
     for start in range(0, width, lanes(out)):
         products = splat(out, 0)
         for slot in range(count):
@@ -141,10 +154,8 @@ def masked_gram_row(columns: Array, known: Array, features: Array, atom: int, ou
 
 
 @inlined
-def orthogonalised(
-    rest: Vector, rows: Array, first: int, end: int, atom: int, start: int
-) -> Vector:
-    """A part of an atom's Gram row, without what the directions `rows.flat[first:end]` explain."""
+def orthogonalise(rest: Vector, rows: Array, first: int, end: int, atom: int, start: int) -> Vector:
+    """Return a part of an atom's Gram row, less what the basis `rows.flat[first:end]` explains."""
     while first < end:  # LLVM would unroll a range, which costs more than it saves here.
         rest -= load(rows, first + start) * at(rows, first + atom)
         first += rows.shape[1]
@@ -159,19 +170,20 @@ def fill(row: Array, value: float) -> None:
 
 @inlined
 def copy_row(rows: Array, row: int, out: Array) -> None:
-    """A single row serves every patch."""
+    """Copy `rows[row]` to `out`. If there is only one row, it serves every patch."""
     for start in range(0, len(out), lanes(out)):
         store(out, start, load(rows, min(row, len(rows) - 1) * len(out) + start))
 
 
 @inlined
 def subtract_row(rows: Array, row: int, scale: float, out: Array) -> None:
+    """Subtract `scale · rows[row]` from `out`."""
     for start in range(0, len(out), lanes(out)):
         store(out, start, load(out, start) - load(rows, row * len(out) + start) * scale)
 
 
 @inlined
-def largest_magnitude(row: Array) -> float:
+def max_abs(row: Array) -> float:
     best = splat(row, 0)
     for start in range(0, len(row), lanes(row)):
         best = maximum(best, abs(load(row, start)))
@@ -180,7 +192,7 @@ def largest_magnitude(row: Array) -> float:
 
 @inlined
 def find_above(row: Array, bound: float, found: Array) -> int:
-    """List the places where `abs(row) > bound`, in order, and count them."""
+    """List in `found` the places where `abs(row) > bound`, in order, and return their number."""
     count = 0
     for start in range(0, len(row), lanes(row)):
         bits = greater_bits(abs(load(row, start)), bound)
@@ -193,7 +205,7 @@ def find_above(row: Array, bound: float, found: Array) -> int:
 
 @inlined
 def times_gram(code: Array, gram: Array, support: Array, out: Array) -> int:
-    """`out = code @ gram`, reading only the rows of nonzeros. Lists and counts those."""
+    """Set `out` to `code @ gram`, list the nonzeros in `support`, and return their number."""
     size = find_above(code, 0, support)
     for start in range(0, len(out), lanes(out)):
         product = splat(out, 0)
@@ -205,7 +217,7 @@ def times_gram(code: Array, gram: Array, support: Array, out: Array) -> int:
 
 @inlined
 def append_code(code: Array, indices: Array, weights: Array, end: int) -> int:
-    """Move the nonzeros of a dense code to the CSR arrays at `end`, leaving zeros. Counts them."""
+    """Move a dense code's nonzeros to the CSR arrays at `end`, and return their number."""
     count = find_above(code, 0, indices[end:])
     for entry in range(end, end + count):
         weights[entry] = code[indices[entry]]

@@ -12,12 +12,19 @@ PLANES_AT_ONCE = 4
 
 @kernel
 def correlate(
-    planes: Array, taps: Array, filters: Array, start: int, stop: int, add: bool, floor: float,
+    planes: Array,
+    taps: Array,
+    filters: Array,
+    start: int,
+    stop: int,
+    add: bool,
+    floor: float,
     out: Array,
-) -> None:  # fmt: skip
-    """`out[n, p] = max(floor, Σₖ filters[n, k] · planes.flat[p + taps[k]] + add · out[n, p])`.
+) -> None:
+    """Set `out[n, p]` to `max(floor, Σₖ filters[n, k] · planes.flat[p + taps[k]])`.
 
-    `filters` is grouped as (n // 4, k, n % 4). Up to a vector beyond `stop` is written too.
+    With `add`, the sum starts from what `out` holds. `filters` is grouped as (n // 4, k, n % 4). Up
+    to a vector beyond `stop` is written too.
     """
     pitch = out.shape[1]
     for place in range(start, stop, lanes(planes)):
@@ -28,7 +35,8 @@ def correlate(
                 sum0, sum1 = load(out, first), load(out, first + pitch)
                 sum2, sum3 = load(out, first + 2 * pitch), load(out, first + 3 * pitch)
             for k in range(len(taps)):
-                pixels, tap = load(planes, place + at(taps, k)), group * len(taps) + k
+                pixels = load(planes, place + at(taps, k))
+                tap = group * len(taps) + k
                 sum0 += pixels * at(filters, tap * PLANES_AT_ONCE)
                 sum1 += pixels * at(filters, tap * PLANES_AT_ONCE + 1)
                 sum2 += pixels * at(filters, tap * PLANES_AT_ONCE + 2)

@@ -2,10 +2,8 @@
 
 import numpy as np
 
-from sparsecli.kernels.blocks import (
-    Array,
-)
-from sparsecli.kernels.ridge import ROW, bound_for, regress_group
+from sparsecli.kernels.blocks import Array
+from sparsecli.kernels.ridge import ROW, find_bound, regress_group
 from sparsecli.kernels.vectors import (
     MAX_INDICES,
     at,
@@ -28,10 +26,13 @@ _FAR_OFF = np.float32(1e15)
 
 @inlined
 def _copy_box(volume: Array, front: int, top: int, left: int, box: Array) -> None:
+    """Copy the search box out of the volume, with far-off values where it reaches outside."""
     depth, height, width = volume.shape
     for plane in range(BOX):
         for row in range(BOX):
-            start, z, y = (plane * BOX + row) * BOX, front + plane, top + row
+            start = (plane * BOX + row) * BOX
+            z = front + plane
+            y = top + row
             inside = 0 <= z < depth and 0 <= y < height
             first = (z * height + y) * width + left
             if inside and 0 <= left <= width - BOX:
@@ -44,8 +45,8 @@ def _copy_box(volume: Array, front: int, top: int, left: int, box: Array) -> Non
 
 
 @inlined
-def _measure(box: Array, penalties: Array, distances: Array) -> None:
-    """`distances` is (SPAN, SPAN, BOX). `penalties` rule out cubes that wrap around a row."""
+def _measure_distances(box: Array, penalties: Array, distances: Array) -> None:
+    """Fill the (SPAN, SPAN, BOX) `distances`. `penalties` rule out cubes that wrap around a row."""
     reference = (MIDDLE * BOX + MIDDLE) * BOX + MIDDLE
     for plane in range(SPAN):
         for lane in range(0, SPAN * BOX, lanes(box)):
@@ -75,24 +76,38 @@ def _add_cube(flat: Array, corner: int, lines: Array, rows: Array, row: int) -> 
 
 @kernel
 def restore_cubes(
-    noisy: Array, guide: Array, references: Array, size: int, ridge: float, window: Array,
-    penalties: Array, box: Array, distances: Array, work: Array, sums: Array, weights: Array,
-) -> None:  # fmt: skip
-    """As `restore_groups`, on (channels, depth, height, width). Cubes are matched on the first.
+    noisy: Array,
+    guide: Array,
+    references: Array,
+    size: int,
+    ridge: float,
+    window: Array,
+    penalties: Array,
+    box: Array,
+    distances: Array,
+    work: Array,
+    sums: Array,
+    weights: Array,
+) -> None:
+    """Do as `restore_groups` does, on (channels, depth, height, width) volumes.
 
-    `references` has a row for each: the plane, the row and the column of its corner.
+    Cubes are matched on the first channel. `references` has a row for each group: the plane, the
+    row and the column of its reference's corner.
     """
     guides, rows, columns, gram = work[0], work[1], work[2], work[3]
     channels, depth, height, width = noisy.shape
     lines = np.array([(z * height + y) * width for z in range(SIDE) for y in range(SIDE)])
-    corners, bound = np.empty(ROW, np.int64), np.float32(1)
+    corners = np.empty(ROW, np.int64)
+    bound = np.float32(1)
     flat_sums, flat_weights = sums.reshape(-1), weights.reshape(-1)
     for number in range(len(references)):
-        front, top = references[number, 0] - MIDDLE, references[number, 1] - MIDDLE
-        left, count = references[number, 2] - MIDDLE, 0
+        front = references[number, 0] - MIDDLE
+        top = references[number, 1] - MIDDLE
+        left = references[number, 2] - MIDDLE
+        count = 0
         _copy_box(guide[0], front, top, left, box)
-        _measure(box, penalties, distances)
-        bound = bound_for(distances, size, bound)
+        _measure_distances(box, penalties, distances)
+        bound = find_bound(distances, size, bound)
         for place in range(0, distances.size, lanes(distances)):
             bits = greater_bits(min(bound, _FAR_OFF), load(distances, place))
             while bits:
@@ -100,8 +115,11 @@ def restore_cubes(
                 corners[count] = (
                     ((front + line // SPAN) * height + top + line % SPAN) * width + left + x
                 )
-                count, bits = count + 1, bits & (bits - 1)
-        for channel in range(channels if count else 0):
+                count += 1
+                bits &= bits - 1
+        if not count:
+            continue
+        for channel in range(channels):
             start = channel * depth * height * width
             for row in range(count):
                 _read_cube(guide, start + corners[row], lines, guides, row)

@@ -1,25 +1,23 @@
 """Matching pursuit: plain, orthogonal and joint. All take unit atoms, and stay in atom space.
 
-`pull` holds the residual's correlation with each atom, and `remaining` each atom's squared norm
-outside the span of the chosen ones. Row k of `basis` holds every atom's coordinate along the k-th
-orthonormalised chosen atom. `allowed` is the squared residual at which each patch may stop.
+`correlations` holds the residual's product with each atom, and `remaining` each atom's squared norm
+outside the span of the support. Row k of `basis` holds every atom's coordinate along the k-th
+orthonormalised atom of the support. `max_errors` has the squared residual at which each patch may
+stop.
 """
 
 import numpy as np
 
-from sparsecli.kernels.blocks import (
-    Array,
-    Real,
-)
+from sparsecli.kernels.blocks import Array, Real
 from sparsecli.kernels.codes import (
-    DOUBTFUL,
-    UNFINISHED,
+    NOT_CONVERGED,
+    UNRELIABLE,
     append_code,
     copy_row,
     correlate,
-    correlated,
+    correlation_row,
     masked_gram_row,
-    orthogonalised,
+    orthogonalise,
     subtract_row,
 )
 from sparsecli.kernels.vectors import (
@@ -36,268 +34,397 @@ from sparsecli.kernels.vectors import (
 )
 from sparsecli.runtime.compiling import inlined, kernel
 
-# No atom is passed over for its weights while the code is under this share of `heaviest`.
-LIGHT = 0.01
-# An atom that is within this factor of being dependent makes a first try doubtful.
-_SHAKY = 100
-# So many patches are pursued together, each with these rows of `scratch` to itself.
-IN_STEP = 2
-_REMAINING, _ALONG, _INVERSES, _FOUND, _MASKED_ROW, BASIS = range(6)
+# No atom is passed over for its weights while the code is under this share of `max_norm`.
+SAFE_SHARE = 0.01
+# An atom that is within this factor of being dependent makes a first try unreliable.
+_NEARLY_DEPENDENT = 100
+# So many patches are pursued in turns, each with these rows of `scratch` to itself.
+INTERLEAVED = 2
+_REMAINING, _COORDINATES, _INVERSES, _SOLUTION, _MASKED_ROW, BASIS = range(6)
 
 
 @inlined
-def _gains(pull: Vector, remaining: Vector, floors: Array, start: int, positive: bool) -> Vector:
-    """How much each atom would lower the squared residual, with its index in the low bits."""
-    squares = pull * (abs(pull) if positive else pull)
-    return tag_indices(
-        fast_divide(squares, fast_maximum(remaining, load(floors, start))), start, len(floors)
-    )
+def _gains(
+    correlations: Vector, remaining: Vector, floors: Array, start: int, positive: bool
+) -> Vector:
+    """Return how much each atom would lower the squared residual, tagged with its index."""
+    squares = correlations * (abs(correlations) if positive else correlations)
+    gains = fast_divide(squares, fast_maximum(remaining, load(floors, start)))
+    return tag_indices(gains, start, len(floors))
 
 
 @inlined
-def _best_atom(pull: Array, remaining: Array, floors: Array, positive: bool) -> int:
-    best = splat(pull, 0)
-    for start in range(0, len(pull), lanes(pull)):
-        gains = _gains(load(pull, start), load(remaining, start), floors, start, positive)
+def _best_atom(correlations: Array, remaining: Array, floors: Array, positive: bool) -> int:
+    best = splat(correlations, 0)
+    for start in range(0, len(correlations), lanes(correlations)):
+        gains = _gains(load(correlations, start), load(remaining, start), floors, start, positive)
         best = fast_maximum(best, gains)
-    return reduce_argmax(best, len(pull))
+    return reduce_argmax(best, len(correlations))
 
 
 @inlined
 def _back_substitute(
-    basis: Array, chosen: Array, inverses: Array, along: Array, size: int, found: Array
+    basis: Array, support: Array, inverses: Array, coordinates: Array, size: int, solution: Array
 ) -> tuple[Real, Real]:
-    """Turn coordinates along the basis into weights. Gives the least and their sum of squares."""
-    least, energy, width = np.inf, 0.0, basis.shape[1]
+    """Turn coordinates along the basis into weights. Return the least, and the sum of squares."""
+    least = np.inf
+    energy = 0.0
+    width = basis.shape[1]
     for step in range(size - 1, -1, -1):
-        weight, later = along[step], size - 1
+        weight = coordinates[step]
+        later = size - 1
         while later > step:
-            weight -= at(basis, step * width + at(chosen, later)) * at(found, later)
+            weight -= at(basis, step * width + at(support, later)) * at(solution, later)
             later -= 1
-        found[step] = weight = weight * inverses[step]
-        least, energy = min(least, weight), energy + weight * weight
+        solution[step] = weight = weight * inverses[step]
+        least = min(least, weight)
+        energy += weight * weight
     return least, energy
 
 
 @inlined
-def _pays(gain: float, before: float, after: float, heaviest: float) -> bool:
-    """Whether a drop in the squared residual is worth a rise in the code's squared length."""
-    return after < (LIGHT * heaviest) ** 2 or after - before < gain * heaviest**2
+def _is_worthwhile(gain: float, before: float, after: float, max_norm: float) -> bool:
+    """Return whether a drop in the squared residual is worth a rise in the code's squared norm."""
+    return after < (SAFE_SHARE * max_norm) ** 2 or after - before < gain * max_norm**2
 
 
 @inlined
 def _append_sorted(
-    chosen: Array, found: Array, size: int, indices: Array, weights: Array, end: int
+    support: Array, solution: Array, size: int, indices: Array, weights: Array, end: int
 ) -> None:
-    """Counting ranks has no branch for the processor to guess wrong."""
+    """Write a code to the CSR arrays in the order of its atoms.
+
+    Counting ranks, unlike sorting, compiles to no branch for the processor to guess wrong.
+    """
     for step in range(size):
         place = end
         for other in range(size):
-            place += chosen[other] < chosen[step]
-        indices[place], weights[place] = chosen[step], found[step]
+            if support[other] < support[step]:
+                place += 1
+        indices[place], weights[place] = support[step], solution[step]
 
 
 @inlined
-def _weigh(own: Array, chosen: Array, size: int) -> tuple[Real, Real]:
-    return _back_substitute(own[BASIS:], chosen, own[_INVERSES], own[_ALONG], size, own[_FOUND])
+def _solve_weights(own: Array, support: Array, size: int) -> tuple[Real, Real]:
+    """Call `_back_substitute` on one patch's rows of `scratch`, and return what it does."""
+    return _back_substitute(
+        own[BASIS:], support, own[_INVERSES], own[_COORDINATES], size, own[_SOLUTION]
+    )
 
 
 @inlined
-def _pursue_in_step(
-    pulls: Array, columns: Array, gram: Array, scratch: Array, verdicts: Array,
-    chosen: Array, sizes: Array, spare: Array, hefts: Array,
-    positive: bool, floors: Array, independence: float, least_gain: float, heaviest: float,
-    known: Array, features: Array,
-) -> None:  # fmt: skip
-    """Choose atoms for a few patches, until each has used up its `spare` squared residual.
+def _pursue_interleaved(
+    correlations: Array,
+    columns: Array,
+    gram: Array,
+    scratch: Array,
+    status: Array,
+    support: Array,
+    sizes: Array,
+    excess: Array,
+    code_energies: Array,
+    positive: bool,
+    floors: Array,
+    independence: float,
+    min_gain: float,
+    max_norm: float,
+    known: Array,
+    features: Array,
+) -> None:
+    """Choose atoms for a few patches, until each has removed its `excess` squared residual.
 
     A step must wait for the last one's arg-max. The patches take turns, so that the processor has
-    another's step to work on meanwhile. Past a patch's chosen atoms lies its next candidate.
+    another's step to work on meanwhile. Past the end of a patch's support lies its next candidate.
     """
-    width, height, most = scratch.shape[1], len(scratch) // IN_STEP, chosen.shape[1]
-    masked, first_try, busy, turn = len(known) > 0, heaviest == np.inf, 0, np.uint32(0)
-    for each in range(len(pulls)):
+    width = scratch.shape[1]
+    height = len(scratch) // INTERLEAVED
+    masked = len(known) > 0
+    first_try = max_norm == np.inf
+    n_active = 0
+    for each in range(len(correlations)):
         lengths = scratch[each * height + _REMAINING]
-        chosen[each, 0] = _best_atom(pulls[each], lengths, floors, positive)
-        sizes[each], hefts[each], busy = 0, 0, busy + (spare[each] > 0)
-    while busy:
-        member = turn = np.uint32((turn + 1) % IN_STEP)
-        if not spare[member] > 0:
+        support[each, 0] = _best_atom(correlations[each], lengths, floors, positive)
+        sizes[each] = code_energies[each] = 0
+        if excess[each] > 0:
+            n_active += 1
+    turn = np.uint32(0)
+    while n_active:
+        member = turn = np.uint32((turn + 1) % INTERLEAVED)
+        if not excess[member] > 0:
             continue
-        size, top = sizes[member], member * height
-        atom, pull, remaining = chosen[member, size], member * width, (top + _REMAINING) * width
-        correlation, rest = at(pulls, pull + atom), at(scratch, remaining + atom)
+        size = sizes[member]
+        atom = support[member, size]
+        top = member * height
+        correlations_at = member * width
+        remaining_at = (top + _REMAINING) * width
+        correlation = at(correlations, correlations_at + atom)
+        rest = at(scratch, remaining_at + atom)
         energy = correlation * (abs(correlation) if positive else correlation)
-        if not energy > least_gain * max(rest, independence):
-            spare[member], busy = 0, busy - 1
+        if not energy > min_gain * max(rest, independence):
+            excess[member] = 0
+            n_active -= 1
             continue
-        scratch[np.uint32(top + _INVERSES), size] = inverse = pulls.dtype.type(1) / np.sqrt(rest)
-        scratch[np.uint32(top + _ALONG), size] = step = correlation * inverse
-        if positive or not first_try or not rest > _SHAKY * independence:
+        inverse = correlations.dtype.type(1) / np.sqrt(rest)
+        step = correlation * inverse
+        scratch[np.uint32(top + _INVERSES), size] = inverse
+        scratch[np.uint32(top + _COORDINATES), size] = step
+        # Only in these cases may the atom be refused, for which the weights must be known.
+        if positive or not first_try or not rest > _NEARLY_DEPENDENT * independence:
             own = scratch[top : top + height]
-            least, heft = _weigh(own, chosen[member], size + 1)
-            if first_try and not rest > _SHAKY * independence:
-                verdicts[member] = DOUBTFUL
-            pays = _pays(step * step, hefts[member], heft, heaviest)
-            if not (rest > independence and pays and (least > 0 or not positive)):
+            least, code_energy = _solve_weights(own, support[member], size + 1)
+            if first_try and not rest > _NEARLY_DEPENDENT * independence:
+                status[member] = UNRELIABLE
+            worthwhile = _is_worthwhile(step * step, code_energies[member], code_energy, max_norm)
+            if not (rest > independence and worthwhile and (least > 0 or not positive)):
                 own[_REMAINING, atom] = np.inf
-                chosen[member, size] = _best_atom(pulls[member], own[_REMAINING], floors, positive)
+                support[member, size] = _best_atom(
+                    correlations[member], own[_REMAINING], floors, positive
+                )
                 continue
-            hefts[member] = heft
-        sizes[member], spare[member] = size + 1, spare[member] - step * step
-        if size + 1 == most or not spare[member] > 0:
-            spare[member], busy = 0, busy - 1
+            code_energies[member] = code_energy
+        sizes[member] = size + 1
+        excess[member] -= step * step
+        if size + 1 == support.shape[1] or not excess[member] > 0:
+            excess[member] = 0
+            n_active -= 1
             continue
-        rows, row = gram, atom * width
+        rows = gram
+        row = atom * width
         if masked:
             masked_gram_row(columns, known[member], features, atom, scratch[top + _MASKED_ROW])
-            rows, row = scratch, (top + _MASKED_ROW) * width
+            rows = scratch
+            row = (top + _MASKED_ROW) * width
             scratch[top + _REMAINING, atom] = np.inf
-        best, basis, new = splat(pulls, 0), (top + BASIS) * width, (top + BASIS + size) * width
-        for start in range(0, width, lanes(pulls)):
-            direction = orthogonalised(load(rows, row + start), scratch, basis, new, atom, start)
+        # One pass makes the new direction, updates the correlations, and finds the next atom.
+        best = splat(correlations, 0)
+        basis = (top + BASIS) * width
+        new = (top + BASIS + size) * width
+        for start in range(0, width, lanes(correlations)):
+            direction = orthogonalise(load(rows, row + start), scratch, basis, new, atom, start)
             direction *= inverse
-            values = load(pulls, pull + start) - direction * step
-            left = load(scratch, remaining + start) - direction * direction
+            values = load(correlations, correlations_at + start) - direction * step
+            left = load(scratch, remaining_at + start) - direction * direction
             store(scratch, new + start, direction)
-            store(pulls, pull + start, values)
-            store(scratch, remaining + start, left)
+            store(correlations, correlations_at + start, values)
+            store(scratch, remaining_at + start, left)
             best = fast_maximum(best, _gains(values, left, floors, start, positive))
-        chosen[member, sizes[member]] = reduce_argmax(best, width)
+        support[member, sizes[member]] = reduce_argmax(best, width)
 
 
 @kernel
 def orthogonal_pursuit(
-    patches: Array, columns: Array, gram: Array, ahead: Array, scratch: Array,
-    counts: Array, indices: Array, weights: Array, verdicts: Array,
-    allowed: Array, most: int, positive: bool, lengths: Array, floors: Array,
-    independence: float, least_gain: float, heaviest: float, known: Array,
-) -> None:  # fmt: skip
-    """Order-recursive OMP. `lengths` are the atoms' squared norms, on `known` features if any.
+    patches: Array,
+    columns: Array,
+    gram: Array,
+    block: Array,
+    scratch: Array,
+    counts: Array,
+    indices: Array,
+    weights: Array,
+    status: Array,
+    max_errors: Array,
+    max_nonzeros: int,
+    positive: bool,
+    lengths: Array,
+    floors: Array,
+    independence: float,
+    min_gain: float,
+    max_norm: float,
+    known: Array,
+) -> None:
+    """Code by order-recursive OMP. `lengths` are the atoms' squared norms, on `known` features.
 
-    An atom is judged as if at least its entry of `floors` remained of it. It is passed over if
+    An atom is ranked as if at least its entry of `floors` remained of it. It is passed over if
     under `independence` remains, or if it gains too little for the weights that it takes: only
-    explaining the whole patch is worth a code as long as `heaviest`.
+    explaining the whole patch is worth a code whose norm is `max_norm`.
     """
-    chosen, sizes = np.empty((IN_STEP, most), np.uint32), np.empty(IN_STEP, np.uint32)
-    spare, hefts, features = np.zeros(IN_STEP), np.zeros(IN_STEP), np.empty(len(columns), np.int64)
-    height, end = len(scratch) // IN_STEP, 0
-    for first in range(0, len(patches), IN_STEP):
-        row, count = correlated(patches, first, columns, ahead), min(IN_STEP, len(patches) - first)
+    support = np.empty((INTERLEAVED, max_nonzeros), np.uint32)
+    sizes = np.empty(INTERLEAVED, np.uint32)
+    excess = np.zeros(INTERLEAVED)
+    code_energies = np.zeros(INTERLEAVED)
+    features = np.empty(len(columns), np.int64)
+    height = len(scratch) // INTERLEAVED
+    end = 0
+    for first in range(0, len(patches), INTERLEAVED):
+        row = correlation_row(patches, first, columns, block)
+        count = min(INTERLEAVED, len(patches) - first)
         for member in range(count):
             copy_row(lengths, first + member, scratch[member * height + _REMAINING])
-            spare[member] = max(1 - allowed[first + member], 0)
-        _pursue_in_step(
-            ahead[row : row + count], columns, gram, scratch, verdicts[first:], chosen, sizes,
-            spare, hefts, positive, floors, independence, least_gain, heaviest, known[first:],
+            excess[member] = max(1 - max_errors[first + member], 0)
+        _pursue_interleaved(
+            block[row : row + count],
+            columns,
+            gram,
+            scratch,
+            status[first:],
+            support,
+            sizes,
+            excess,
+            code_energies,
+            positive,
+            floors,
+            independence,
+            min_gain,
+            max_norm,
+            known[first:],
             features,
-        )  # fmt: skip
+        )
         for member in range(count):
             own, size = scratch[member * height :], sizes[member]
-            _weigh(own, chosen[member], size)
-            _append_sorted(chosen[member], own[_FOUND], size, indices, weights, end)
-            counts[first + member], end = size, end + size
+            _solve_weights(own, support[member], size)
+            _append_sorted(support[member], own[_SOLUTION], size, indices, weights, end)
+            counts[first + member] = size
+            end += size
 
 
 @inlined
-def _best_shared_atom(pulls: Array, run: int, remaining: Array, floor: float) -> int:
-    best, width = splat(pulls, 0), len(remaining)
-    for start in range(0, width, lanes(pulls)):
-        energy = splat(pulls, 0)
+def _best_shared_atom(correlations: Array, run: int, remaining: Array, floor: float) -> int:
+    best = splat(correlations, 0)
+    width = len(remaining)
+    for start in range(0, width, lanes(correlations)):
+        energy = splat(correlations, 0)
         for member in range(run):
-            values = load(pulls, member * width + start)
+            values = load(correlations, member * width + start)
             energy += values * values
-        best = fast_maximum(
-            best, tag_indices(energy / fast_maximum(load(remaining, start), floor), start, width)
-        )
+        gains = energy / fast_maximum(load(remaining, start), floor)
+        best = fast_maximum(best, tag_indices(gains, start, width))
     return reduce_argmax(best, width)
 
 
 @kernel
 def joint_pursuit(
-    patches: Array, columns: Array, gram: Array, pulls: Array, scratch: Array,
-    counts: Array, indices: Array, weights: Array, verdicts: Array,
-    allowed: Array, most: int, most_in_run: int, lengths: Array, floor: float,
-    independence: float, least_gain: float, heaviest: float,
-) -> None:  # fmt: skip
-    """`orthogonal_pursuit` with one support for each run of patches, which is of unit length."""
-    remaining, inverses, found = scratch[0], scratch[1], scratch[2]
-    along, basis = scratch[3 : 3 + most_in_run], scratch[3 + most_in_run :]
-    chosen, width, end = np.empty(most, np.uint32), len(remaining), 0
-    for first in range(0, len(patches), most_in_run):
-        run = min(most_in_run, len(patches) - first)
-        correlate(patches, first, run, columns, pulls)
+    patches: Array,
+    columns: Array,
+    gram: Array,
+    correlations: Array,
+    scratch: Array,
+    counts: Array,
+    indices: Array,
+    weights: Array,
+    status: Array,
+    max_errors: Array,
+    max_nonzeros: int,
+    run_length: int,
+    lengths: Array,
+    floor: float,
+    independence: float,
+    min_gain: float,
+    max_norm: float,
+) -> None:
+    """Code by simultaneous OMP, with one support for each run of patches.
+
+    Each run is of unit length as a whole. The limits are those of `orthogonal_pursuit`.
+    """
+    remaining, inverses, solution = scratch[0], scratch[1], scratch[2]
+    coordinates, basis = scratch[3 : 3 + run_length], scratch[3 + run_length :]
+    support = np.empty(max_nonzeros, np.uint32)
+    width = len(remaining)
+    end = 0
+    for first in range(0, len(patches), run_length):
+        run = min(run_length, len(patches) - first)
+        correlate(patches, first, run, columns, correlations)
         copy_row(lengths, 0, remaining)
-        size, error, heft, atom = 0, 1.0, 0.0, _best_shared_atom(pulls, run, remaining, floor)
-        while error > run * allowed[first]:
-            inverse, energy, after = scratch.dtype.type(1) / np.sqrt(remaining[atom]), 0.0, 0.0
-            chosen[size], inverses[size] = atom, inverse
+        size = 0
+        error = 1.0
+        code_energy = 0.0
+        atom = _best_shared_atom(correlations, run, remaining, floor)
+        while error > run * max_errors[first]:
+            inverse = scratch.dtype.type(1) / np.sqrt(remaining[atom])
+            energy = 0.0
+            after = 0.0
+            support[size], inverses[size] = atom, inverse
             for member in range(run):
-                along[member, size] = pulls[member, atom] * inverse
-                energy += pulls[member, atom] ** 2
-            if not energy > least_gain * max(remaining[atom], independence):
+                coordinates[member, size] = correlations[member, atom] * inverse
+                energy += correlations[member, atom] ** 2
+            if not energy > min_gain * max(remaining[atom], independence):
                 break
-            for member in range(run if heaviest < np.inf else 0):
-                own = along[member]
-                after += _back_substitute(basis, chosen, inverses, own, size + 1, found)[1]
+            if max_norm < np.inf:
+                for member in range(run):
+                    own = coordinates[member]
+                    after += _back_substitute(basis, support, inverses, own, size + 1, solution)[1]
             gain = energy * inverse**2
-            if remaining[atom] < _SHAKY * independence and heaviest == np.inf:
-                verdicts[first] = DOUBTFUL
-            if not (remaining[atom] > independence and _pays(gain, heft, after, heaviest)):
+            if remaining[atom] < _NEARLY_DEPENDENT * independence and max_norm == np.inf:
+                status[first] = UNRELIABLE
+            worthwhile = _is_worthwhile(gain, code_energy, after, max_norm)
+            if not (remaining[atom] > independence and worthwhile):
                 remaining[atom] = np.inf
-                atom = _best_shared_atom(pulls, run, remaining, floor)
+                atom = _best_shared_atom(correlations, run, remaining, floor)
                 continue
-            size, error, heft = size + 1, error - gain, after
-            if size == most:
+            size += 1
+            error -= gain
+            code_energy = after
+            if size == max_nonzeros:
                 break
-            best = splat(pulls, 0)
-            for start in range(0, width, lanes(pulls)):
+            best = splat(correlations, 0)
+            for start in range(0, width, lanes(correlations)):
                 row = load(gram, atom * width + start)
-                direction = orthogonalised(row, basis, 0, (size - 1) * width, atom, start) * inverse
-                left, squares = load(remaining, start) - direction * direction, splat(pulls, 0)
+                direction = orthogonalise(row, basis, 0, (size - 1) * width, atom, start) * inverse
+                left = load(remaining, start) - direction * direction
+                squares = splat(correlations, 0)
                 store(basis, (size - 1) * width + start, direction)
                 store(remaining, start, left)
                 for member in range(run):
-                    step = at(along, member * width + size - 1)
-                    values = load(pulls, member * width + start) - direction * step
-                    store(pulls, member * width + start, values)
+                    step = at(coordinates, member * width + size - 1)
+                    values = load(correlations, member * width + start) - direction * step
+                    store(correlations, member * width + start, values)
                     squares += values * values
-                best = fast_maximum(
-                    best, tag_indices(squares / fast_maximum(left, floor), start, width)
-                )
+                gains = squares / fast_maximum(left, floor)
+                best = fast_maximum(best, tag_indices(gains, start, width))
             atom = reduce_argmax(best, width)
         for member in range(run):
-            _back_substitute(basis, chosen, inverses, along[member], size, found)
-            _append_sorted(chosen, found, size, indices, weights, end)
-            counts[first + member], end = size, end + size
+            _back_substitute(basis, support, inverses, coordinates[member], size, solution)
+            _append_sorted(support, solution, size, indices, weights, end)
+            counts[first + member] = size
+            end += size
 
 
 @kernel
 def matching_pursuit(
-    patches: Array, columns: Array, gram: Array, ahead: Array, scratch: Array,
-    counts: Array, indices: Array, weights: Array, verdicts: Array,
-    allowed: Array, most: int, positive: bool, least_gain: float, iterations: int,
-) -> None:  # fmt: skip
-    code, width, end = scratch[0], len(gram), 0
+    patches: Array,
+    columns: Array,
+    gram: Array,
+    block: Array,
+    scratch: Array,
+    counts: Array,
+    indices: Array,
+    weights: Array,
+    status: Array,
+    max_errors: Array,
+    max_nonzeros: int,
+    positive: bool,
+    min_gain: float,
+    iterations: int,
+) -> None:
+    """Code by matching pursuit, which changes only the weight of the atom that it picks."""
+    code = scratch[0]
+    width = len(gram)
+    end = 0
     for patch in range(len(patches)):
-        pull, size, error = ahead[correlated(patches, patch, columns, ahead)], 0, 1.0
-        for _ in range(iterations if allowed[patch] < 1 else 0):
-            best = splat(pull, 0)
-            for start in range(0, len(pull), lanes(pull)):
-                values = load(pull, start)
+        correlations = block[correlation_row(patches, patch, columns, block)]
+        size = 0
+        error = 1.0
+        if max_errors[patch] >= 1:
+            counts[patch] = 0
+            continue
+        for _ in range(iterations):
+            best = splat(correlations, 0)
+            for start in range(0, len(correlations), lanes(correlations)):
+                values = load(correlations, start)
                 gains = values * (abs(values) if positive else values)
                 best = fast_maximum(best, tag_indices(gains, start, width))
             atom = reduce_argmax(best, width)
-            gain = pull[atom] * (abs(pull[atom]) if positive else pull[atom])
-            if gain <= least_gain:
+            correlation = correlations[atom]
+            gain = correlation * (abs(correlation) if positive else correlation)
+            if gain <= min_gain:
                 break
-            size += code[atom] == 0
-            code[atom] += pull[atom]
+            if code[atom] == 0:
+                size += 1
+            code[atom] += correlation
             error -= gain
-            if size == most or error <= allowed[patch]:
+            if size == max_nonzeros or error <= max_errors[patch]:
                 break
-            subtract_row(gram, atom, pull[atom], pull)
+            subtract_row(gram, atom, correlation, correlations)
         else:
-            verdicts[patch] = UNFINISHED * (allowed[patch] < 1)
+            status[patch] = NOT_CONVERGED
         counts[patch] = append_code(code, indices, weights, end)
         end += counts[patch]

@@ -2,13 +2,8 @@
 
 import numpy as np
 
-from sparsecli.kernels.blocks import (
-    PATCH_SIDE,
-    Array,
-    add_patch,
-    read_patch,
-)
-from sparsecli.kernels.ridge import ROW, bound_for, regress_group
+from sparsecli.kernels.blocks import PATCH_SIDE, Array, add_patch, read_patch
+from sparsecli.kernels.ridge import ROW, find_bound, regress_group
 from sparsecli.kernels.vectors import (
     MAX_INDICES,
     at,
@@ -31,13 +26,15 @@ _NEARNESS = np.float32(1e-5)
 
 
 @inlined
-def _advance(plane: Array, top: int, left: int, halves: Array, distances: Array) -> None:
-    """Distances to the window's patches, from those of its left half and of these new columns."""
-    pitch, radius = plane.shape[1], len(halves) // 2
+def _update_distances(plane: Array, top: int, left: int, halves: Array, distances: Array) -> None:
+    """Set the `distances` to the window's patches, from their left `halves` and new columns."""
+    pitch = plane.shape[1]
+    radius = len(halves) // 2
     centre = (top + radius) * pitch + left + WINDOW_WIDTH // 2
     for down in range(len(halves)):
         for lane in range(0, WINDOW_WIDTH, lanes(plane)):
-            other, half = (top + down) * pitch + left + lane, splat(plane, 0)
+            other = (top + down) * pitch + left + lane
+            half = splat(plane, 0)
             for row in range(PATCH_SIDE):
                 for column in range(row * pitch, row * pitch + STRIDE):
                     difference = load(plane, other + column) - at(plane, centre + column)
@@ -52,10 +49,20 @@ def _advance(plane: Array, top: int, left: int, halves: Array, distances: Array)
 
 @kernel
 def restore_groups(
-    noisy: Array, guide: Array, bordered: Array, tops: Array, variances: Array, size: int,
-    ridges: Array, gains: Array, window: Array, search: Array, work: Array,
-    sums: Array, weights: Array,
-) -> None:  # fmt: skip
+    noisy: Array,
+    guide: Array,
+    bordered: Array,
+    tops: Array,
+    variances: Array,
+    size: int,
+    ridges: Array,
+    gains: Array,
+    window: Array,
+    search: Array,
+    work: Array,
+    sums: Array,
+    weights: Array,
+) -> None:
     """For references in the rows `tops`, add `Y − gain · (XXᵀ + ridge·I)⁻¹ Y` to `sums`.
 
     X and Y are the centred group in `guide` and in `noisy`. Patches are matched on `bordered`,
@@ -67,21 +74,28 @@ def restore_groups(
     channels, height, width = noisy.shape
     corners = np.empty(ROW, np.int64)
     for top in tops:
-        bound, reached = np.float32(1), -1
+        bound = np.float32(1)
+        reached = -1
         for left in range(0, width - PATCH_SIDE + 1, STRIDE):
             variance = variances[top // STRIDE, left // STRIDE]
             if not variance:
                 continue
-            for edge in range(left + STRIDE * (reached == left), left + PATCH_SIDE, STRIDE):
-                _advance(bordered, top, edge, halves, distances)
-            bound, reached, count = bound_for(distances, size, bound), left + STRIDE, 0
+            # The reference before may have measured this one's left half.
+            first_edge = left + STRIDE if reached == left else left
+            for edge in range(first_edge, left + PATCH_SIDE, STRIDE):
+                _update_distances(bordered, top, edge, halves, distances)
+            bound = find_bound(distances, size, bound)
+            reached = left + STRIDE
+            count = 0
             for place in range(0, distances.size, lanes(distances)):
                 bits = greater_bits(bound, load(distances, place))
                 while bits:
                     down, across = divmod(place + trailing_zeros(bits), WINDOW_WIDTH)
-                    down, across = down - len(halves) // 2, across - WINDOW_WIDTH // 2
+                    down = down - len(halves) // 2
+                    across = across - WINDOW_WIDTH // 2
                     corners[count] = (top + down) * width + left + across
-                    count, bits = count + 1, bits & (bits - 1)
+                    count += 1
+                    bits &= bits - 1
             for channel in range(channels):
                 start = channel * height * width
                 for row in range(count):

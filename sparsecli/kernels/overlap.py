@@ -1,4 +1,4 @@
-"""Putting patches back."""
+"""Adding overlapping patches back into an image."""
 
 from sparsecli.kernels.blocks import Array
 from sparsecli.runtime.compiling import kernel
@@ -8,7 +8,7 @@ from sparsecli.runtime.compiling import kernel
 def add_patches(
     patches: Array, weights: Array, rows: Array, columns: Array, sums: Array, totals: Array
 ) -> None:
-    """Add weighted (n, channels, height, width) patches to the planes `sums`."""
+    """Add weighted (n, channels, height, width) patches to `sums`, and the weights to `totals`."""
     count, channels, height, width = patches.shape
     for index in range(count):
         weight, left = weights[index], columns[index]

@@ -8,34 +8,45 @@ from sparsecli.runtime.compiling import kernel
 
 @kernel
 def momentum_step(
-    start: Array, current: Array, previous: Array, inertia: float, anchor: float
+    start: Array, current: Array, previous: Array, momentum: float, anchor: float
 ) -> None:
-    """Overwrite `previous` with where `current` would go by momentum and the pull to `start`."""
-    start, current, previous = start.reshape(-1), current.reshape(-1), previous.reshape(-1)
+    """Overwrite `previous` with `current`, moved on by momentum and drawn towards `start`."""
+    start = start.reshape(-1)
+    current = current.reshape(-1)
+    previous = previous.reshape(-1)
     for place in range(len(start)):
         here = current[place]
-        previous[place] = here + inertia * (here - previous[place]) + anchor * (start[place] - here)
+        previous[place] = (
+            here + momentum * (here - previous[place]) + anchor * (start[place] - here)
+        )
 
 
 @kernel
 def move_holes(
-    places: Array, start: Array, previous: Array, planes: Array, changes: Array, inertia: float,
+    places: Array,
+    start: Array,
+    previous: Array,
+    planes: Array,
+    changes: Array,
+    momentum: float,
     anchor: float,
-) -> None:  # fmt: skip
+) -> None:
     """Take a `momentum_step` at some flat `places` alone. Add their `changes`, and zero those."""
     planes, changes = planes.reshape(-1), changes.reshape(-1)
-    for at, place in enumerate(places):
+    for index, place in enumerate(places):
         here = planes[place]
         planes[place] += (
-            changes[place] + inertia * (here - previous[at]) + anchor * (start[at] - here)
+            changes[place] + momentum * (here - previous[index]) + anchor * (start[index] - here)
         )
-        previous[at], changes[place] = here, 0
+        previous[index] = here
+        changes[place] = 0
 
 
 @kernel
 def reduce(planes: Array, divisor: int, out: Array) -> None:
-    """The means of squares of 2 or 4 pixels a side."""
-    line, share = np.empty(planes.shape[2], np.float32), np.float32(1 / divisor**2)
+    """Fill `out` with the means of squares of `divisor` pixels a side, which is 2 or 4."""
+    line = np.empty(planes.shape[2], np.float32)
+    share = np.float32(1 / divisor**2)
     for plane in range(len(out)):
         for row in range(out.shape[1]):
             line.fill(0)

@@ -22,12 +22,16 @@ BLOCK = 16
 def choose_atoms(
     plane: Array, corners: Array, feature_maps: Array, atoms: Array, space: Array, out: Array
 ) -> None:
-    """For each 8×8 patch, the atom with the largest correlation of either sign.
+    """Write to `out` the atom with the largest correlation, of either sign, with each 8×8 patch.
 
     Features and atoms come as an even and an odd part, so one product scores an atom and its half
     turn. `atoms` is (groups, 2, features, 64), and `out` indexes (groups, turned, 64).
     """
-    even, odd, even_scores, odd_scores, best = space[0], space[1], space[2], space[3], space[4]
+    even = space[0]
+    odd = space[1]
+    even_scores = space[2]
+    odd_scores = space[3]
+    best = space[4]
     for first in range(0, len(corners), BLOCK):
         count = min(BLOCK, len(corners) - first)
         for row in range(count):
@@ -39,28 +43,40 @@ def choose_atoms(
             multiply(even, atoms[group, 0], even_scores, count, False, False)
             multiply(odd, atoms[group, 1], odd_scores, count, False, False)
             for row in range(count):
-                leading = load(best, row * lanes(best))
+                best_scores = load(best, row * lanes(best))
                 for lane in range(0, ROW_MULTIPLE, lanes(plane)):
-                    place, index = row * ROW_MULTIPLE + lane, 2 * group * ROW_MULTIPLE + lane
+                    place = row * ROW_MULTIPLE + lane
+                    index = 2 * group * ROW_MULTIPLE + lane
                     same, opposite = load(even_scores, place), load(odd_scores, place)
-                    leading = maximum(
-                        leading, tag_indices(abs(same + opposite), index, MAX_INDICES)
+                    best_scores = maximum(
+                        best_scores, tag_indices(abs(same + opposite), index, MAX_INDICES)
                     )
-                    leading = maximum(
-                        leading,
+                    best_scores = maximum(
+                        best_scores,
                         tag_indices(abs(same - opposite), index + ROW_MULTIPLE, MAX_INDICES),
                     )
-                store(best, row * lanes(best), leading)
+                store(best, row * lanes(best), best_scores)
         for row in range(count):
             out[first + row] = reduce_argmax(load(best, row * lanes(best)), MAX_INDICES)
 
 
 @kernel
 def add_details(
-    plane: Array, corners: Array, sources: Array, choices: Array, regressions: Array,
-    out: Array, out_corners: Array, places: Array, block: Array,
-) -> None:  # fmt: skip
-    """A choice is of a regression and a turn. `sources` and `places` are offsets, by turn."""
+    plane: Array,
+    corners: Array,
+    sources: Array,
+    choices: Array,
+    regressions: Array,
+    out: Array,
+    out_corners: Array,
+    places: Array,
+    block: Array,
+) -> None:
+    """Add to `out` the detail that each patch's regression predicts.
+
+    Each of `choices` names a regression and a turn. For each turn, `sources` has the offsets of a
+    patch's pixels, and `places` those of its detail.
+    """
     _, depth, width = regressions.shape
     for patch, corner in enumerate(corners):
         atom, turn = divmod(choices[patch], len(sources))

@@ -5,21 +5,8 @@ A group is the first `count` of `rows`, and its mean is kept in the last.
 
 import numpy as np
 
-from sparsecli.kernels.blocks import (
-    PATCH_AREA,
-    Array,
-    Real,
-    multiply,
-)
-from sparsecli.kernels.vectors import (
-    at,
-    if_greater,
-    lanes,
-    load,
-    reduce_sum,
-    splat,
-    store,
-)
+from sparsecli.kernels.blocks import PATCH_AREA, Array, Real, multiply
+from sparsecli.kernels.vectors import at, if_greater, lanes, load, reduce_sum, splat, store
 from sparsecli.runtime.compiling import inlined
 
 # Groups, and so the rows of their Gram matrix, are no longer than a patch.
@@ -28,9 +15,9 @@ _ROUNDING = np.float32(4e-6)
 
 
 @inlined
-def bound_for(distances: Array, size: int, bound: Real) -> Real:
-    """A distance below which lie `size` patches, or slightly fewer. Starts from a guess."""
-    low, high, leap = np.float32(0), np.float32(np.inf), np.float32(1.25)
+def find_bound(distances: Array, size: int, bound: Real) -> Real:
+    """Return a distance below which lie `size` patches, or slightly fewer. `bound` is a guess."""
+    low, high, factor = np.float32(0), np.float32(np.inf), np.float32(1.25)
     for _ in range(64):
         counts = splat(distances, 0)
         for place in range(0, distances.size, lanes(distances)):
@@ -45,8 +32,8 @@ def bound_for(distances: Array, size: int, bound: Real) -> Real:
         if low > 0 and high < np.inf:
             bound = np.sqrt(low) * np.sqrt(high)
         else:
-            bound = bound / leap if count > size else bound * leap
-            leap = min(leap * leap, np.float32(16))
+            bound = bound / factor if count > size else bound * factor
+            factor = min(factor * factor, np.float32(16))
     return low
 
 
@@ -63,15 +50,16 @@ def _centre(rows: Array, count: int) -> None:
 
 
 @inlined
-def _solve(gram: Array, count: int, ridge: float, rows: Array, out: Array) -> Real:
-    """`out = (gram + ridge·I)⁻¹ rows` by Cholesky. Returns about the fit's degrees of freedom."""
-    freedom = np.float32(0)
+def _cholesky_solve(gram: Array, count: int, ridge: float, rows: Array, out: Array) -> Real:
+    """Set `out` to `(gram + ridge·I)⁻¹ rows`. Return roughly the fit's degrees of freedom."""
+    degrees_of_freedom = np.float32(0)
     for row in range(count):
         inverse = np.float32(0)
         # The vector that holds the pivot goes first.
         for turn in range(0, ROW, lanes(rows)):
             lane = (row // lanes(rows) * lanes(rows) + turn) % ROW
-            upper, right = load(gram, row * ROW + lane), load(rows, row * ROW + lane)
+            upper = load(gram, row * ROW + lane)
+            right = load(rows, row * ROW + lane)
             for earlier in range(row):
                 weight = at(gram, earlier * ROW + row)
                 upper -= load(gram, earlier * ROW + lane) * weight
@@ -80,7 +68,7 @@ def _solve(gram: Array, count: int, ridge: float, rows: Array, out: Array) -> Re
                 store(gram, row * ROW + lane, upper)
                 pivot = max(gram[row, row], np.float32(0)) + ridge
                 inverse = np.float32(1) / np.sqrt(pivot)
-                freedom += np.float32(1) - ridge / pivot
+                degrees_of_freedom += np.float32(1) - ridge / pivot
             store(gram, row * ROW + lane, upper * inverse)
             store(out, row * ROW + lane, right * inverse)
         gram[row, row] = inverse
@@ -90,14 +78,20 @@ def _solve(gram: Array, count: int, ridge: float, rows: Array, out: Array) -> Re
             for later in range(count - 1, row, -1):
                 right -= load(out, later * ROW + lane) * at(gram, row * ROW + later)
             store(out, row * ROW + lane, right * gram[row, row])
-    return freedom
+    return degrees_of_freedom
 
 
 @inlined
 def regress_group(
-    guides: Array, rows: Array, count: int, ridge: float, gain: float, window: Array,
-    columns: Array, gram: Array,
-) -> None:  # fmt: skip
+    guides: Array,
+    rows: Array,
+    count: int,
+    ridge: float,
+    gain: float,
+    window: Array,
+    columns: Array,
+    gram: Array,
+) -> None:
     """Turn the noisy `rows` Y into `Y − gain · (XXᵀ + ridge·I)⁻¹ Y`, where X is `guides`.
 
     Both are centred first. The result is tapered by `window` and weighted, and the last of
@@ -109,12 +103,16 @@ def regress_group(
         for pixel in range(ROW):
             columns[pixel, row] = at(guides, row * ROW + pixel)
     multiply(guides, columns[:ROW], gram, count, False, False)
-    energy, solved = np.float32(0), guides
+    energy = np.float32(0)
+    solved = guides
     for row in range(count):
         energy += gram[row, row]
-    weight = np.float32(1) / (1 + _solve(gram, count, ridge + _ROUNDING * energy, rows, solved))
+    weight = np.float32(1) / (
+        1 + _cholesky_solve(gram, count, ridge + _ROUNDING * energy, rows, solved)
+    )
     for lane in range(0, ROW, lanes(rows)):
-        taper, mean = load(window, lane) * weight, load(rows, ROW * ROW + lane)
+        taper = load(window, lane) * weight
+        mean = load(rows, ROW * ROW + lane)
         store(columns, ROW * ROW + lane, taper)
         for place in range(lane, count * ROW, ROW):
             store(rows, place, (load(rows, place) - load(solved, place) * gain + mean) * taper)

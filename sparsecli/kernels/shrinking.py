@@ -7,35 +7,40 @@ from sparsecli.runtime.compiling import inlined, kernel
 
 
 @inlined
-def _shrink_group(codes: Array, members: Array, levels: Array, taken: Array, kept: Array) -> None:
-    count, zero = len(levels), codes.dtype.type(0)
+def _shrink_group(
+    codes: Array, members: Array, levels: Array, duals: Array, factors: Array
+) -> None:
+    count = len(levels)
+    zero = codes.dtype.type(0)
     for patch in range(count):
-        kept[patch] = 0
+        factors[patch] = 0
     for entry in range(len(members)):
         row = codes[members[entry]]
-        for patch in range(count if len(taken) else 0):
-            row[patch] += taken[entry, patch]
+        if len(duals):
+            for patch in range(count):
+                row[patch] += duals[entry, patch]
         for patch in range(count):
-            kept[patch] += row[patch] * row[patch]
+            factors[patch] += row[patch] * row[patch]
     for patch in range(count):
-        norm = np.sqrt(kept[patch])
-        kept[patch] = (norm - levels[patch]) / norm if norm > levels[patch] else zero
+        norm = np.sqrt(factors[patch])
+        factors[patch] = (norm - levels[patch]) / norm if norm > levels[patch] else zero
     for entry in range(len(members)):
         row = codes[members[entry]]
-        for patch in range(count if len(taken) else 0):
-            taken[entry, patch] = row[patch] - row[patch] * kept[patch]
+        if len(duals):
+            for patch in range(count):
+                duals[entry, patch] = row[patch] - row[patch] * factors[patch]
         for patch in range(count):
-            row[patch] *= kept[patch]
+            row[patch] *= factors[patch]
 
 
 @inlined
 def _shrink_each(
-    codes: Array, starts: Array, members: Array, levels: Array, taken: Array, kept: Array
+    codes: Array, indptr: Array, members: Array, levels: Array, duals: Array, factors: Array
 ) -> None:
-    for group in range(len(starts) - 1):
-        own = slice(starts[group], starts[group + 1])
-        if own.stop - own.start > 1 or len(taken):
-            _shrink_group(codes, members[own], levels, taken[own], kept)
+    for group in range(len(indptr) - 1):
+        own = slice(indptr[group], indptr[group + 1])
+        if own.stop - own.start > 1 or len(duals):
+            _shrink_group(codes, members[own], levels, duals[own], factors)
             continue
         # Most of a tree's groups are leaves, and one weight's norm needs no root.
         row = codes[members[own.start]]
@@ -44,22 +49,22 @@ def _shrink_each(
 
 
 @kernel
-def shrink_groups(codes: Array, starts: Array, members: Array, levels: Array, taken: Array) -> None:
-    """Shorten each group in turn by `levels`, in place. `codes` has a column for each patch.
+def shrink_groups(codes: Array, indptr: Array, members: Array, levels: Array, duals: Array) -> None:
+    """Soft-threshold each group in turn by `levels`, in place. Each patch is a column.
 
-    If `taken` has rows, it holds what each member lost the last time, which is given back first.
+    If `duals` has rows, it holds what each member lost the last time, which is given back first.
     """
-    _shrink_each(codes, starts, members, levels, taken, np.empty_like(levels))
+    _shrink_each(codes, indptr, members, levels, duals, np.empty_like(levels))
 
 
 @kernel
-def group_norms(codes: Array, starts: Array, members: Array) -> Array:
-    """A row for each group, and a column for each column of `codes`."""
+def group_norms(codes: Array, indptr: Array, members: Array) -> Array:
+    """Return the (n_groups, n_patches) norms of codes that have a column for each patch."""
     count = codes.shape[1]
-    norms = np.zeros((len(starts) - 1, count), codes.dtype)
+    norms = np.zeros((len(indptr) - 1, count), codes.dtype)
     for group in range(len(norms)):
         energy = norms[group]
-        for entry in range(starts[group], starts[group + 1]):
+        for entry in range(indptr[group], indptr[group + 1]):
             row = codes[members[entry]]
             for patch in range(count):
                 energy[patch] += row[patch] * row[patch]

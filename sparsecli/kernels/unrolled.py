@@ -31,8 +31,8 @@ FLAT_PATCH = 1e-12
 
 
 @inlined
-def _plane_at(planes: Array, feature: int, n_features: int) -> int:
-    """Where the plane starts that holds this feature of a patch."""
+def _plane_offset(planes: Array, feature: int, n_features: int) -> int:
+    """Return the flat offset of the plane that holds this feature of a patch."""
     plane = len(planes) - 1 if feature + PATCH_AREA == n_features else feature // PATCH_AREA
     return plane * planes.shape[1] * planes.shape[2]
 
@@ -41,7 +41,7 @@ def _plane_at(planes: Array, feature: int, n_features: int) -> int:
 def _read_patches(planes: Array, corners: Array, patches: Array) -> None:
     for row in range(len(corners)):
         for start in range(0, patches.shape[1], PATCH_AREA):
-            corner = _plane_at(planes, start, patches.shape[1]) + corners[row]
+            corner = _plane_offset(planes, start, patches.shape[1]) + corners[row]
             read_patch(planes, corner, patches, row * patches.shape[1] + start)
 
 
@@ -49,12 +49,13 @@ def _read_patches(planes: Array, corners: Array, patches: Array) -> None:
 def _add_patches(planes: Array, corners: Array, patches: Array) -> None:
     for row in range(len(corners)):
         for start in range(0, patches.shape[1], PATCH_AREA):
-            corner = _plane_at(planes, start, patches.shape[1]) + corners[row]
+            corner = _plane_offset(planes, start, patches.shape[1]) + corners[row]
             add_patch(planes, corner, patches, row * patches.shape[1] + start)
 
 
 @inlined
 def _rectify(rows: Array, biases: Array, which: int, count: int) -> None:
+    """Add row `which` of `biases` to the first `count` rows, and apply the ReLU in place."""
     width = rows.shape[1]
     for start in range(0, width, lanes(rows)):
         bias = load(biases, which * width + start)
@@ -66,10 +67,12 @@ def _rectify(rows: Array, biases: Array, which: int, count: int) -> None:
 def _shrink(
     planes: Array, mask: Array, corners: Array, levels: Array, weights: tuple, work: tuple
 ) -> None:
-    """Everything before the synthesis."""
+    """Fill `work` with everything that comes before the synthesis."""
     analysis, inner, outer, biases, _ = weights
     patches, sizes, codes, hidden, activity, removed, scales = work
-    count, width, pitch = len(corners), codes.shape[1], sizes.shape[1]
+    count = len(corners)
+    width = codes.shape[1]
+    pitch = sizes.shape[1]
     _read_patches(planes, corners, patches)
     multiply(patches, analysis, codes, count, False, False)
     for row in range(count):
@@ -97,9 +100,15 @@ def _shrink(
 
 @kernel
 def forward(
-    planes: Array, mask: Array, corners: Array, levels: Array, weights: tuple, work: tuple,
+    planes: Array,
+    mask: Array,
+    corners: Array,
+    levels: Array,
+    weights: tuple,
+    work: tuple,
     out: Array,
-) -> None:  # fmt: skip
+) -> None:
+    """Add the step's output for the patches at `corners` to `out`."""
     patches, removed, synthesis = work[0], work[5], weights[4]
     for first in range(0, len(corners), BLOCK):
         block = corners[first : first + BLOCK]
@@ -109,14 +118,16 @@ def forward(
 
 
 @inlined
-def _signed(values: Vector, signs: Vector) -> Vector:
+def _apply_sign(values: Vector, signs: Vector) -> Vector:
+    """Return `values`, negated where `signs` is not positive."""
     return if_greater(signs, 0, values, 0 - values)
 
 
 @inlined
-def _through_rectifier(
+def _rectify_backward(
     gradients: Array, outputs: Array, d_biases: Array, which: int, count: int
 ) -> None:
+    """Take `gradients` back through `_rectify` in place, and add to those of the biases."""
     width = outputs.shape[1]
     for start in range(0, width, lanes(outputs)):
         d_bias = load(d_biases, which * width + start)
@@ -129,9 +140,18 @@ def _through_rectifier(
 
 @kernel
 def backward(
-    planes: Array, mask: Array, corners: Array, levels: Array, weights: tuple, transposed: tuple,
-    work: tuple, d_work: tuple, d_out: Array, d_weights: tuple, d_planes: Array,
-) -> None:  # fmt: skip
+    planes: Array,
+    mask: Array,
+    corners: Array,
+    levels: Array,
+    weights: tuple,
+    transposed: tuple,
+    work: tuple,
+    d_work: tuple,
+    d_out: Array,
+    d_weights: tuple,
+    d_planes: Array,
+) -> None:
     """Add the gradients to `d_weights` and `d_planes`. Recomputing beats fetching from memory."""
     patches, sizes, codes, hidden, activity, removed, scales = work
     d_patches, d_sizes, d_codes, d_hidden, d_activity, d_removed, _ = d_work
@@ -148,25 +168,30 @@ def backward(
             damped = load(d_removed, start) / (1 + load(activity, start))
             store(d_activity, start, 0 - damped * load(removed, start))
             store(d_codes, start, if_greater(abs(load(codes, start)), 1, 0, damped))
-        _through_rectifier(d_activity, activity, d_biases, 1, count)
+        _rectify_backward(d_activity, activity, d_biases, 1, count)
         multiply(hidden, d_activity, d_outer, count, True, True)
         multiply(d_activity, transposed[2], d_hidden, count, False, False)
-        _through_rectifier(d_hidden, hidden, d_biases, 0, count)
+        _rectify_backward(d_hidden, hidden, d_biases, 0, count)
         multiply(sizes, d_hidden, d_inner, count, True, True)
         multiply(d_hidden, transposed[1], d_sizes, count, False, False)
         for row in range(count):
-            inverse, d_scale = 1 / scales[row], splat(codes, 0)
+            inverse = 1 / scales[row]
+            d_scale = splat(codes, 0)
             for start in range(0, width, lanes(codes)):
                 place = row * width + start
                 d_size = load(d_sizes, row * pitch + start) * inverse
-                d_code = load(d_codes, place) + _signed(d_size, load(codes, place))
+                d_code = load(d_codes, place) + _apply_sign(d_size, load(codes, place))
                 store(d_codes, place, d_code)
                 d_scale += load(d_removed, place) * load(removed, place) * inverse
                 d_scale -= d_code * load(codes, place)
             if len(mask):
                 share = splat(codes, reduce_sum(d_scale) / width)
                 for place in range(row * width, (row + 1) * width, lanes(codes)):
-                    store(d_codes, place, load(d_codes, place) + _signed(share, load(codes, place)))
+                    store(
+                        d_codes,
+                        place,
+                        load(d_codes, place) + _apply_sign(share, load(codes, place)),
+                    )
         multiply(patches, d_codes, d_analysis, count, True, True)
         multiply(d_codes, transposed[0], d_patches, count, False, False)
         _add_patches(d_planes, block, d_patches)

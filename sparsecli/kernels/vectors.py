@@ -133,7 +133,8 @@ def _vector_address(context: Any, builder: Any, signature: Any, values: Any) -> 
 
 def _row_addresses(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
     """Return a pointer to each row that `load_rows` reads."""
-    vector, width = _vector_type(signature.args), signature.args[3].literal_value
+    vector = _vector_type(signature.args)
+    width = signature.args[3].literal_value
     row_type = ir.VectorType(context.get_value_type(vector.dtype), width)
     first = _address(context, builder, signature, values)
     pitch = context.cast(builder, values[2], signature.args[2], types.intp)
@@ -270,7 +271,8 @@ def fast_divide(_: Any, a: Any, b: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         if not _HAS_AVX512 or a.dtype != types.float32:
             return builder.fdiv(*values)
-        register, all_lanes = ir.VectorType(ir.FloatType(), 16), ir.IntType(16)(-1)
+        register = ir.VectorType(ir.FloatType(), 16)
+        all_lanes = ir.IntType(16)(-1)
         reciprocal = cgutils.get_or_insert_function(
             builder.module,
             ir.FunctionType(register, [register, register, all_lanes.type]),

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli.kernels.updates import rank_one_refits
+from sparsecli.kernels.updates import ksvd_sweep
 from sparsecli.learners.alternation import Alternation, Round, Update
 from sparsecli.records.kinds import Matrix
 from sparsecli.solvers.choice import usual_nonzeros
@@ -36,7 +36,7 @@ def _refit(coded: Round, _: NDArray) -> Matrix:
     # NumPy sorts 16-bit keys in linear time.
     by_atom = np.argsort(codes.indices.astype(np.uint16), kind="stable")
     starts = np.append(0, np.bincount(codes.indices, minlength=len(atoms)).cumsum())
-    rank_one_refits(
+    ksvd_sweep(
         atoms, coded.residuals, starts, codes.owners()[by_atom], codes.weights[by_atom],
         coded.floor, solver.amount("lam") * solver.convex, solver.positive, simple,
     )  # fmt: skip

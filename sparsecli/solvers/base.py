@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from sparsecli.errors import OptionError, require_at_least, require_positive, verbatim
 from sparsecli.kernels.blocks import empty
-from sparsecli.kernels.codes import AHEAD
+from sparsecli.kernels.codes import BLOCK_ROWS
 from sparsecli.records.kinds import Matrix
 from sparsecli.solvers.atoms import Atoms
 from sparsecli.solvers.penalties import L1, Penalty
@@ -124,7 +124,7 @@ def run_kernel(
 ) -> Found:  # fmt: skip
     """Call a kernel as `kernels.codes` describes. A code has at `most` so many nonzeros."""
     count, dtype = len(chunk.patches), atoms.dtype
-    ahead = empty(max(AHEAD, min(chunk.penalty.run, count) + 3), atoms.width, dtype=dtype)
+    ahead = empty(max(BLOCK_ROWS, min(chunk.penalty.run, count) + 3), atoms.width, dtype=dtype)
     scratch = empty(_SCRATCH_ROWS + extra_rows, atoms.width + extra_columns, dtype=dtype)
     scratch[:_SCRATCH_ROWS] = 0
     starts, verdicts = np.zeros(count + 1, np.int64), np.zeros(count, np.int8)

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from sparsecli.errors import SparsecliError
-from sparsecli.kernels.codes import DOUBTFUL, restore_units, row_norms, to_unit_length
+from sparsecli.kernels.codes import UNRELIABLE, normalize_rows, restore_units, row_norms
 from sparsecli.records.kinds import Matrix
 from sparsecli.runtime.feedback import listener
 from sparsecli.runtime.parallel import ordered_map, spans
@@ -97,7 +97,7 @@ class Coder:
     def _solve(self, atoms: Atoms, patches: Matrix, known: Known, penalty: Penalty) -> Found:
         unit = self._space_for(patches.shape, atoms.dtype)
         norms = np.empty(len(patches))
-        if not to_unit_length(patches, penalty.run, unit, norms):
+        if not normalize_rows(patches, penalty.run, unit, norms):
             raise SparsecliError("the patches hold NaN or infinite values; `mask` or drop those")
         with np.errstate(over="ignore"):
             codes, verdicts = self.solver.solve(atoms, Chunk(unit, norms, known, penalty))
@@ -108,7 +108,7 @@ class Coder:
     def _repaired(self, found: Found, patches: Matrix, known: Known, penalty: Penalty) -> Sparse:
         codes, verdicts = found.codes.dense(len(self.atoms)), found.verdicts
         gravest = penalty.over_runs(np.maximum, verdicts)
-        rows, again = np.flatnonzero(gravest), np.flatnonzero(gravest == DOUBTFUL)
+        rows, again = np.flatnonzero(gravest), np.flatnonzero(gravest == UNRELIABLE)
         if len(again):
             some = known[again] if len(known) else known
             second = self._solve(self._careful, patches[again], some, penalty.on(again))

@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli.kernels.greedy import BASIS, IN_STEP, joint_pursuit, orthogonal_pursuit
+from sparsecli.kernels.greedy import BASIS, INTERLEAVED, joint_pursuit, orthogonal_pursuit
 from sparsecli.records.kinds import Matrix
 from sparsecli.solvers.atoms import Atoms
 from sparsecli.solvers.base import Chunk, Found, Solver, run_kernel
@@ -65,7 +65,7 @@ class Omp(Solver):
         return run_kernel(
             orthogonal_pursuit, atoms, chunk, most, allowed, most, self.positive, lengths,
             self.floors(atoms), *rounding, chunk.known,
-            extra_rows=IN_STEP * (BASIS + most),
+            extra_rows=INTERLEAVED * (BASIS + most),
         )  # fmt: skip
 
 

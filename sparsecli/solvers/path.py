@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli.kernels.codes import UNFINISHED, row_norms
+from sparsecli.kernels.codes import NOT_CONVERGED, row_norms
 from sparsecli.runtime.feedback import listener
 from sparsecli.solvers.atoms import Atoms
 from sparsecli.solvers.base import Chunk
@@ -27,8 +27,8 @@ def whole_path(
     chunk = Chunk(signal[None] / norms, norms, np.empty((0, 0), bool), L1)
     costs, longest = chunk.costs(0, scaled)[1], scaled.scales.argmin()
     per_lambda = scaled.scales[longest] / costs[0, longest] / norms[0]
-    room, verdict = _KINKS_PER_ATOM * min(atoms.shape), UNFINISHED
-    while verdict == UNFINISHED:
+    room, verdict = _KINKS_PER_ATOM * min(atoms.shape), NOT_CONVERGED
+    while verdict == NOT_CONVERGED:
         path, solver = (
             np.zeros((room + 1, scaled.width + 1)),
             Lars(iterations=room, positive=positive),
@@ -45,7 +45,7 @@ def whole_path(
     excess = (pull if positive else np.abs(pull)) - levels * costs[:, : len(atoms)]
     sound = np.logical_and.accumulate(excess.max(axis=1) < _SLACK)
     lams = levels[sound, 0] / per_lambda
-    if verdict == UNFINISHED or not sound.all():
+    if verdict == NOT_CONVERGED or not sound.all():
         listener().warn(f"the atoms are so alike that the path ends early, at λ = {lams[-1]:.2g}")
     else:
         lams[-1] = lam

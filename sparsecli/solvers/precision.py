@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsecli.kernels.greedy import LIGHT
+from sparsecli.kernels.greedy import SAFE_SHARE
 
 
 class Precision(NamedTuple):
@@ -32,7 +32,8 @@ class Precision(NamedTuple):
     def careful(self) -> "Precision":
         """For a second try in float64, whose weights must survive rounding to this type."""
         return DOUBLE._replace(
-            distinct=self.distinct, trusted=np.inf, widest=np.inf, heaviest=self.trusted / LIGHT,
+            distinct=self.distinct, trusted=np.inf, widest=np.inf, 
+            heaviest=self.trusted / SAFE_SHARE,
             least_gain=self.least_gain, slack=self.slack,
         )  # fmt: skip
 

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsecli.kernels.blocks import ROW_MULTIPLE, zeros
-from sparsecli.kernels.codes import SOLVED, UNFINISHED
+from sparsecli.kernels.codes import CONVERGED, NOT_CONVERGED
 from sparsecli.records.kinds import Matrix
 from sparsecli.runtime.parallel import spans
 from sparsecli.solvers.atoms import Atoms
@@ -162,7 +162,7 @@ class Proximal(Solver):
             last = closed.all() or done + 1 > self.iterations
             useful = np.flatnonzero((closed | last) & (objective < of_zero[left]))
             codes[left[useful]] = problem.penalty.settled(state.codes).take(useful, 1).T
-            verdicts[left] = np.where(closed, SOLVED, UNFINISHED)
+            verdicts[left] = np.where(closed, CONVERGED, NOT_CONVERGED)
             if last:
                 return
             rest = np.flatnonzero(~closed)
