@@ -49,9 +49,17 @@ def _spams_gradient(ista: bool) -> Coder:
     def code(rows: NDArray, atoms: NDArray) -> NDArray:
         start = np.zeros((len(atoms), len(rows)), np.float32, order="F")
         return spams.fistaFlat(
-            rows.T, atoms.T, start, loss="square", regul="l1", lambda1=LAMBDA, ista=ista,
-            tol=1e-3, max_it=10_000, numThreads=CORES,
-        ).T  # fmt: skip
+            rows.T,
+            atoms.T,
+            start,
+            loss="square",
+            regul="l1",
+            lambda1=LAMBDA,
+            ista=ista,
+            tol=1e-3,
+            max_it=10_000,
+            numThreads=CORES,
+        ).T
 
     return code
 
@@ -71,8 +79,12 @@ def beside(
     )
     rates = len(rows) / ours.seconds, len(some) / theirs.seconds
     costs = [cost(some, each.result[: len(some)], atoms, lam) for each in (ours, theirs)]
-    return [*map(rate, rates), times(rates[0] / rates[1]),
-            f"{costs[0]:.4f}", f"{costs[0] / costs[1]:.5f}"]  # fmt: skip
+    return [
+        *map(rate, rates),
+        times(rates[0] / rates[1]),
+        f"{costs[0]:.4f}",
+        f"{costs[0] / costs[1]:.5f}",
+    ]
 
 
 def _solvers() -> Iterator[Row]:

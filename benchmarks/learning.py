@@ -43,23 +43,31 @@ def quality(atoms: NDArray, unseen: NDArray) -> list[str]:
 
 def _learners() -> Iterator[Row]:
     for count, learners in [
-        (200_000, {
-            "`online`": our_learner("online"),
-            "`spams.trainDL`, 400 batches of 512": spams_learner(),
-            "`sgd`": our_learner("sgd"),
-        }),
-        (50_000, {
-            "`online`": our_learner("online"),
-            "`ksvd`": our_learner("ksvd"),
-            "`mod`": our_learner("mod"),
-            "`bcd`": our_learner("bcd"),
-            "`spams.trainDL`, 40 whole passes": spams_learner(batch=True, iter=40),
-            "`pca`": our_learner("pca"),
-            "scikit-learn `PCA`": _scikit(decomposition.PCA, n_components=63),
-            "`ica`": our_learner("ica"),
-            "scikit-learn `FastICA`": _scikit(decomposition.FastICA, "mixing_", n_components=63),
-        }),
-    ]:  # fmt: skip
+        (
+            200_000,
+            {
+                "`online`": our_learner("online"),
+                "`spams.trainDL`, 400 batches of 512": spams_learner(),
+                "`sgd`": our_learner("sgd"),
+            },
+        ),
+        (
+            50_000,
+            {
+                "`online`": our_learner("online"),
+                "`ksvd`": our_learner("ksvd"),
+                "`mod`": our_learner("mod"),
+                "`bcd`": our_learner("bcd"),
+                "`spams.trainDL`, 40 whole passes": spams_learner(batch=True, iter=40),
+                "`pca`": our_learner("pca"),
+                "scikit-learn `PCA`": _scikit(decomposition.PCA, n_components=63),
+                "`ica`": our_learner("ica"),
+                "scikit-learn `FastICA`": _scikit(
+                    decomposition.FastICA, "mixing_", n_components=63
+                ),
+            },
+        ),
+    ]:
         results = race(*(partial(learn, patches(count)) for learn in learners.values()))
         for name, (seconds, atoms) in zip(learners, results, strict=True):
             yield [name, f"{count:,}", duration(seconds), *quality(atoms, patches(50_000, seed=2))]

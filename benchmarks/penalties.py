@@ -55,35 +55,63 @@ def _exact(rows: NDArray, atoms: NDArray) -> Iterator[Row]:
     def peer(function: Callable, *more: NDArray, **options: Any) -> Callable[[], Any]:
         return partial(function, rows.T, atoms.T, *more, numThreads=CORES, **options)
 
-    yield [f"Elastic net, `--ridge {RIDGE}`", "`lasso`", *_beside(
-        partial(encode, lam=LAMBDA, ridge=RIDGE), peer(spams.lasso, lambda1=LAMBDA, lambda2=RIDGE),
-        _cost(rows, lambda codes: LAMBDA * abs(codes) + RIDGE / 2 * codes**2),
-    )]  # fmt: skip
-    yield ["`--weights`, a row for each patch", "`lassoWeighted`", *_beside(
-        partial(encode, lam=LAMBDA, weights=weights),
-        peer(spams.lassoWeighted, weights.T, lambda1=LAMBDA),
-        _cost(rows, lambda codes: LAMBDA * abs(codes) * weights[:_SCORED]),
-    )]  # fmt: skip
-    yield ["OMP, half missing", "`ompMask`", *_beside(
-        partial(encode, nonzeros=10, mask=missing), peer(spams.ompMask, known.T, L=10, eps=0.0),
-        _cost(rows, None, seen),
-    )]  # fmt: skip
+    yield [
+        f"Elastic net, `--ridge {RIDGE}`",
+        "`lasso`",
+        *_beside(
+            partial(encode, lam=LAMBDA, ridge=RIDGE),
+            peer(spams.lasso, lambda1=LAMBDA, lambda2=RIDGE),
+            _cost(rows, lambda codes: LAMBDA * abs(codes) + RIDGE / 2 * codes**2),
+        ),
+    ]
+    yield [
+        "`--weights`, a row for each patch",
+        "`lassoWeighted`",
+        *_beside(
+            partial(encode, lam=LAMBDA, weights=weights),
+            peer(spams.lassoWeighted, weights.T, lambda1=LAMBDA),
+            _cost(rows, lambda codes: LAMBDA * abs(codes) * weights[:_SCORED]),
+        ),
+    ]
+    yield [
+        "OMP, half missing",
+        "`ompMask`",
+        *_beside(
+            partial(encode, nonzeros=10, mask=missing),
+            peer(spams.ompMask, known.T, L=10, eps=0.0),
+            _cost(rows, None, seen),
+        ),
+    ]
     # SPAMS scales λ by the share that is known.
-    yield [f"Lasso, half missing, λ {LAMBDA / 2}", "`lassoMask`", *_beside(
-        partial(encode, lam=LAMBDA / 2, mask=missing),
-        peer(spams.lassoMask, known.T, lambda1=LAMBDA),
-        _cost(rows, lambda codes: LAMBDA / 2 * abs(codes), seen),
-    )]  # fmt: skip
-    yield [f"OMP, `--joint {RUN}`", "`somp`", *_beside(
-        partial(encode, nonzeros=10, joint=RUN),
-        peer(spams.somp, np.arange(0, len(rows), RUN, np.int32), L=10, eps=0.0), _cost(rows, None),
-    )]  # fmt: skip
+    yield [
+        f"Lasso, half missing, λ {LAMBDA / 2}",
+        "`lassoMask`",
+        *_beside(
+            partial(encode, lam=LAMBDA / 2, mask=missing),
+            peer(spams.lassoMask, known.T, lambda1=LAMBDA),
+            _cost(rows, lambda codes: LAMBDA / 2 * abs(codes), seen),
+        ),
+    ]
+    yield [
+        f"OMP, `--joint {RUN}`",
+        "`somp`",
+        *_beside(
+            partial(encode, nonzeros=10, joint=RUN),
+            peer(spams.somp, np.arange(0, len(rows), RUN, np.int32), L=10, eps=0.0),
+            _cost(rows, None),
+        ),
+    ]
     precise = partial(sparsecli.encode, *doubles, lam=LAMBDA, dtype="float64")
     violation = _violation(precise(), *doubles)
-    yield [f"Lasso in float64, optimal to {violation:.0e}", "`lasso`", *_beside(
-        precise, partial(spams.lasso, doubles[0].T, doubles[1].T, lambda1=LAMBDA, numThreads=CORES),
-        _cost(rows, lambda codes: LAMBDA * abs(codes)),
-    )]  # fmt: skip
+    yield [
+        f"Lasso in float64, optimal to {violation:.0e}",
+        "`lasso`",
+        *_beside(
+            precise,
+            partial(spams.lasso, doubles[0].T, doubles[1].T, lambda1=LAMBDA, numThreads=CORES),
+            _cost(rows, lambda codes: LAMBDA * abs(codes)),
+        ),
+    ]
 
 
 def _violation(codes: csr_array, rows: NDArray, atoms: NDArray) -> float:
@@ -122,23 +150,41 @@ def _structured(rows: NDArray, atoms: NDArray) -> Iterator[Row]:
     children = csc_matrix((np.ones(count - 1, bool), (range(1, count), parents)), (count, count))
     subtrees = np.linalg.inv(np.eye(count) - children.toarray()).round()
     tree = {
-        "eta_g": np.ones(count, np.float32), "groups": children,
+        "eta_g": np.ones(count, np.float32),
+        "groups": children,
         "own_variables": np.arange(count, dtype=np.int32),
         "N_own_variables": np.ones(count, np.int32),
-    }  # fmt: skip
+    }
     for name, options, function, own, members in (
-        (f"`--groups {GROUP}`", {"groups": GROUP}, spams.fistaFlat,
-         {"regul": "group-lasso-l2", "size_group": GROUP}, np.eye(count // GROUP).repeat(GROUP, 0)),
-        (f"`--tree {','.join(map(str, TREE))}`", {"tree": TREE}, spams.fistaTree,
-         {"regul": "tree-l2", "tree": tree}, subtrees),
-    ):  # fmt: skip
+        (
+            f"`--groups {GROUP}`",
+            {"groups": GROUP},
+            spams.fistaFlat,
+            {"regul": "group-lasso-l2", "size_group": GROUP},
+            np.eye(count // GROUP).repeat(GROUP, 0),
+        ),
+        (
+            f"`--tree {','.join(map(str, TREE))}`",
+            {"tree": TREE},
+            spams.fistaTree,
+            {"regul": "tree-l2", "tree": tree},
+            subtrees,
+        ),
+    ):
 
         def fista(some: NDArray, function: Callable = function, own: Any = own, **rule: Any) -> Any:
             start = np.zeros((count, len(some)), np.float32, order="F")
             return function(
-                some.T, atoms.T, start, loss="square", lambda1=LAMBDA, numThreads=CORES,
-                it0=1000, **own, **rule,
-            )  # fmt: skip
+                some.T,
+                atoms.T,
+                start,
+                loss="square",
+                lambda1=LAMBDA,
+                numThreads=CORES,
+                it0=1000,
+                **own,
+                **rule,
+            )
 
         ours = partial(sparsecli.encode, rows, atoms, lam=LAMBDA, **options)
         cost = _cost(rows, lambda codes, members=members: LAMBDA * np.sqrt(codes**2 @ members))

@@ -14,30 +14,30 @@ _MARKUP = re.compile(r"``|`(?P<keyword>\w+)(?:=(?P<value>[^`]+))?`")
 
 
 def verbatim(text: object) -> str:
-    """For a message: text that is to be shown just as it is."""
+    """Return text escaped so that a message shows it just as it is."""
     return str(text).replace("`", "``")
 
 
 def flag(keyword: str) -> str:
-    """The command-line spelling of a keyword."""
+    """Return the command-line spelling of a keyword."""
     return "--" + {"lam": "lambda", "n_atoms": "atoms"}.get(keyword, keyword).replace("_", "-")
 
 
 def with_keywords(message: str) -> str:
-    """A message as Python shows it."""
+    """Return a message as Python shows it."""
     return _MARKUP.sub(lambda found: found[0] if found["keyword"] else "`", message)
 
 
 def with_flags(message: str) -> str:
-    """A message as the command line shows it."""
+    """Return a message as the command line shows it."""
 
-    def spelled(found: re.Match[str]) -> str:
+    def spell(found: re.Match[str]) -> str:
         if not found["keyword"]:
             return "`"
         value = "" if found["value"] in (None, "True") else " " + found["value"].strip("'")
         return flag(found["keyword"]) + value
 
-    return _MARKUP.sub(spelled, message)
+    return _MARKUP.sub(spell, message)
 
 
 class SparsecliError(ValueError):
@@ -45,7 +45,7 @@ class SparsecliError(ValueError):
 
     @property
     def message(self) -> str:
-        """As it was written, for `with_flags` or for use in another message."""
+        """Return the message as it was written, for `with_flags` or for another message."""
         return super().__str__()
 
     def __str__(self) -> str:
@@ -70,7 +70,7 @@ class SparsecliWarning(UserWarning):
 
 @contextmanager
 def explaining(message: str) -> Iterator[None]:
-    """Codecs raise exceptions of every kind on bad data."""
+    """Turn any exception into ours, with `message`. Codecs raise every kind on bad data."""
     try:
         yield
     except (SparsecliError, MemoryError):

@@ -47,7 +47,7 @@ def test_the_regression_follows_its_formula(examples, batches, monkeypatch):
 
 def test_leaving_one_out_equals_fitting_without_it(examples):
     features, classes = examples
-    scores, amount = list(ridge.leaving_one_out(features, classes))[7]
+    scores, amount = list(ridge.leave_one_out(features, classes))[7]
     for out in (0, 31, 59):
         weights, biases = ridge.reference(*(np.delete(x, out, axis=0) for x in examples), amount)
         assert_allclose(scores[out], features[out] @ weights + biases, atol=0.005)

@@ -95,9 +95,14 @@ def test_sorted_signals_are_shuffled():
     signals = np.eye(4).repeat(50, axis=0)
     costs = []
     ours.MiniBatchDictionaryLearning(
-        1, alpha=0.1, batch_size=50, max_iter=1, dict_init=signals[:1], random_state=0,
+        1,
+        alpha=0.1,
+        batch_size=50,
+        max_iter=1,
+        dict_init=signals[:1],
+        random_state=0,
         callback=lambda facts: costs.append(facts["batch_cost"]),
-    ).fit(signals)  # fmt: skip
+    ).fit(signals)
     assert costs[0] == pytest.approx(0.75 * 0.5 + 0.25 * 0.095, abs=0.07)
 
 
@@ -119,6 +124,7 @@ def test_a_search_over_a_pipeline_picks_the_alpha_that_works():
     )
     search = GridSearchCV(
         make_pipeline(learner, RidgeClassifier()),
-        {"minibatchdictionarylearning__alpha": [10, 0.1]}, cv=2,
-    ).fit(signals, labels)  # fmt: skip
+        {"minibatchdictionarylearning__alpha": [10, 0.1]},
+        cv=2,
+    ).fit(signals, labels)
     assert search.best_index_ == 1 and search.best_score_ > 0.95

@@ -68,10 +68,10 @@ def test_a_round_is_the_reference(planted, options, reference):
 def test_online_remembers_earlier_batches_as_its_reference_does(planted):
     batches, start = planted[1][:2000].reshape(40, 50, 20), np.float64(unit_rows(30, 20, seed=5))
     training = alternation.Training(
-        online.Online().start(), start, Lars(lam=0.2), -np.inf, np.inf, None, choosy=True
+        online.Online().start(), start, Lars(lam=0.2), -np.inf, np.inf, None, renew_weak=True
     )
     for batch in batches:
-        training.step(batch, renewing=False)
+        training.step(batch, renew_atoms=False)
     expected = online.reference(batches, start, partial(coded, lam=0.2, dtype="float64"))
     assert_allclose(training.atoms, expected, atol=1e-6)
 
@@ -195,9 +195,17 @@ def test_patch_files_are_joined_if_they_match(cli):
 
 @pytest.mark.parametrize(
     "options",
-    ["--method pca --lambda 0.1", "--method ksvd --batch-size 9", "--method online --scale 2",
-     "--method mod --learning-rate 1", "--method coupled --patch-size 5", "--atoms 0",
-     "--hold-out 1", "--method pca --hold-out 0.1", "--method ica --groups 2"],
-)  # fmt: skip
+    [
+        "--method pca --lambda 0.1",
+        "--method ksvd --batch-size 9",
+        "--method online --scale 2",
+        "--method mod --learning-rate 1",
+        "--method coupled --patch-size 5",
+        "--atoms 0",
+        "--hold-out 1",
+        "--method pca --hold-out 0.1",
+        "--method ica --groups 2",
+    ],
+)
 def test_ignored_or_impossible_options_are_usage_errors(cli, options):
     cli.fails(f"learn gray.png {options} -o out.npz", options.split()[-2], status=2)

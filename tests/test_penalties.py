@@ -74,8 +74,10 @@ def test_every_solver_that_takes_a_penalty_minimises_it(name, more):
     objective, options = Objective(name, 0.2, **more), PENALTIES[name][0] | more | {"lam": 0.2}
     least = objective(best := objective.minimum())
     assert objective(coded(ROWS, ATOMS, **options)) == pytest.approx(least, rel=1e-3)
-    solvers = ["fista", "ista"] + ["admm"] * ("mask" not in more)
-    for solver in solvers + ["cd"] * (name in ("l1", "weights") and "mask" not in more):
+    solvers = ["fista", "ista"]
+    if "mask" not in more:
+        solvers += ["admm", "cd"] if name in ("l1", "weights") else ["admm"]
+    for solver in solvers:
         codes = coded(ROWS, ATOMS, solver=solver, tol=1e-5, **options)
         assert objective(codes) == pytest.approx(least, rel=3e-5), solver
         assert np.mean(codes[np.abs(best) < 1e-7] == 0) > 0.9, solver

@@ -30,9 +30,9 @@ def squared_residuals(rows, codes, atoms):
 @pytest.mark.parametrize("solver", L1)
 def test_l1_codes_are_optimal(solver, positive, some, atoms):
     codes = coded(some, atoms, solver=solver, lam=0.1, positive=positive)
-    pull = (some - codes @ atoms) @ atoms.T
-    assert_allclose(pull[codes != 0], 0.1 * np.sign(codes[codes != 0]), atol=1e-3)
-    assert (pull if positive else np.abs(pull)).max() <= 0.1 + 1e-3
+    correlations = (some - codes @ atoms) @ atoms.T
+    assert_allclose(correlations[codes != 0], 0.1 * np.sign(codes[codes != 0]), atol=1e-3)
+    assert (correlations if positive else np.abs(correlations)).max() <= 0.1 + 1e-3
     assert (codes.min() >= 0) == positive
 
 
@@ -157,8 +157,8 @@ def test_any_shape_is_solved(features, count, seed):
     atoms = unit_rows(count, features, seed + 1) * np.linspace(0.5, 2, count)[:, None]
     best = rows @ np.linalg.pinv(atoms, 1e-6) @ atoms
     assert_allclose(coded(rows, atoms, nonzeros=features + 5) @ atoms, best, atol=2e-2)
-    pull = (rows - coded(rows, atoms, lam=0.05) @ atoms) @ atoms.T
-    assert np.abs(pull).max() <= 0.051
+    correlations = (rows - coded(rows, atoms, lam=0.05) @ atoms) @ atoms.T
+    assert np.abs(correlations).max() <= 0.051
 
 
 @pytest.mark.parametrize("solver", ["ista", "fista", "iht"])
@@ -187,9 +187,9 @@ def test_the_lasso_path_has_every_kink(small):
 def test_float64_is_optimal_to_its_own_precision(some, atoms):
     rows, atoms = some * (1 + 1e-8), np.float64(atoms) * (1 - 1e-8)
     codes = sparsecli.encode(rows, atoms, lam=0.15, dtype="float64").toarray()
-    pull = (rows - codes @ atoms) @ atoms.T
-    assert_allclose(pull[codes != 0], 0.15 * np.sign(codes[codes != 0]), atol=1e-12, rtol=0)
-    assert np.abs(pull).max() < 0.15 + 1e-12
+    correlations = (rows - codes @ atoms) @ atoms.T
+    assert_allclose(correlations[codes != 0], 0.15 * np.sign(codes[codes != 0]), atol=1e-12, rtol=0)
+    assert np.abs(correlations).max() < 0.15 + 1e-12
     assert sparsecli.encode(rows, atoms, lam=0.15).dtype == np.float32
 
 
@@ -227,9 +227,16 @@ def test_threads_change_nothing(options, patches, atoms):
 
 @pytest.mark.parametrize(
     "options",
-    ["--solver omp --lambda 0.1", "--solver cd --step 0.1", "--solver lars --threshold 1",
-     "--nonzeros 0", "--lambda much", "--lambda -1", "--lambda nan",
-     "--solver omp --nonzeros 3 --tol 0.1"],
-)  # fmt: skip
+    [
+        "--solver omp --lambda 0.1",
+        "--solver cd --step 0.1",
+        "--solver lars --threshold 1",
+        "--nonzeros 0",
+        "--lambda much",
+        "--lambda -1",
+        "--lambda nan",
+        "--solver omp --nonzeros 3 --tol 0.1",
+    ],
+)
 def test_ignored_or_impossible_options_are_usage_errors(cli, options):
     cli.fails(f"encode gray.png -d atoms.npz {options} -o out.npz", options.split()[-2], status=2)

@@ -4,7 +4,7 @@ from numpy.typing import NDArray
 
 from sparsecli.errors import SparsecliError
 from sparsecli.imaging.pixels import as_image
-from sparsecli.recognition import likeliest, train_on
+from sparsecli.recognition import predict, train_on
 from sparsecli.recognition.examples import Example
 from sparsecli.records.kinds import Classifier
 from sparsecli.runtime.parallel import threads
@@ -82,4 +82,4 @@ def classify(image: NDArray, model: Classifier, *, jobs: int | None = None) -> t
     ('level', 0.9...)
     """
     with threads(jobs):
-        return likeliest(as_classifier(model), Example.of(as_image(image)))
+        return predict(as_classifier(model), Example.of(as_image(image)))

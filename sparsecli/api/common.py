@@ -19,11 +19,12 @@ Images = NDArray | Iterable[NDArray]
 
 
 def each_image(images: Any) -> Iterable[Any]:
+    """Return the images of an iterable, or a list of the only one."""
     return [images] if isinstance(images, Layout) or hasattr(images, "__array__") else images
 
 
 def images_in(data: Any, axes: str | None, shape: Shape | None) -> Iterator[NDArray]:
-    """What patches of this shape are cut from. A masked array stays one."""
+    """Yield what patches of this shape are cut from. A masked array stays one."""
     if axes is None and has_depth(shape):
         raise OptionError("patches with a depth are cut from stacks; give `axes`, such as ZYX")
     for each in each_image(data):
@@ -35,11 +36,12 @@ def images_in(data: Any, axes: str | None, shape: Shape | None) -> Iterator[NDAr
 
 
 def is_image(data: Any) -> bool:
-    """Where patches are taken too, only an array with a channel axis is an image."""
+    """Return whether `data` is an image. Where patches are taken too, it needs a channel axis."""
     return not isinstance(data, Layout) and np.ndim(data) == 3
 
 
 def float_type(dtype: DTypeLike | None) -> np.dtype:
+    """Return the type that `dtype` names, which by default is float32."""
     for name in DTYPES:
         if dtype in (name, np.dtype(name).type) or (dtype is float and name == "float64"):
             return np.dtype(name)
@@ -54,7 +56,7 @@ def as_patches(data: Any) -> Patches:
 
 
 def as_masked_patches(data: Any, mask: Mask | None) -> tuple[Patches, Mask | None]:
-    """The patches, with 0 for what is hidden, and which of their entries are known.
+    """Return the patches, with 0 for what is hidden, and which of their entries are known.
 
     A bare array keeps its type, so that it is converted chunk by chunk and never copied.
     """
@@ -64,8 +66,9 @@ def as_masked_patches(data: Any, mask: Mask | None) -> tuple[Patches, Mask | Non
     require_numbers(rows)
     if rows.ndim != 2 or not rows.shape[1]:
         raise SparsecliError(f"patches are (n_patches, n_features), not {rows.shape}")
-    known, rows = known_entries(rows, mask), np.asarray(rows)
-    rows = rows if known is None else np.where(known, rows, 0)
-    return validate(replace(data, patches=rows)) if isinstance(data, Patches) else Patches(
-        rows
-    ), known
+    known = known_entries(rows, mask)
+    rows = np.asarray(rows)
+    if known is not None:
+        rows = np.where(known, rows, 0)
+    patches = validate(replace(data, patches=rows)) if isinstance(data, Patches) else Patches(rows)
+    return patches, known

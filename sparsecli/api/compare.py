@@ -57,14 +57,17 @@ def compare(
 
 
 def compare_planes(first: NDArray, second: NDArray, data_range: float | None) -> Scores:
-    """Of two (height, width, channels) planes."""
+    """Return the scores of two (height, width, channels) planes."""
     if first.shape != second.shape:
-        raise MismatchError(f"the image is {_layout(second)}, but the reference {_layout(first)}")
+        raise MismatchError(
+            f"the image is {_describe(second)}, but the reference {_describe(first)}"
+        )
     if any(each.dtype.kind == "f" and np.isinf(each).any() for each in (first, second)):
         raise SparsecliError("an image holds infinite pixels; make them NaN, to leave them out")
     span = data_range_of(second if first.dtype.kind == "f" else first, data_range, "comparing")
     return scores(first, second, span)
 
 
-def _layout(image: NDArray) -> str:
-    return f"{size_of(image)} with {image.shape[2]} channel{'s' * (image.shape[2] > 1)}"
+def _describe(image: NDArray) -> str:
+    channels = "1 channel" if image.shape[2] == 1 else f"{image.shape[2]} channels"
+    return f"{size_of(image)} with {channels}"

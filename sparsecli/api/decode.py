@@ -52,9 +52,11 @@ def decode(
     if not isinstance(codes, Codes) and np.ndim(codes) != 2:
         raise SparsecliError(f"codes are (n_patches, n_atoms), not {np.shape(codes)}")
     full = validate(codes if isinstance(codes, Codes) else Codes(codes))
+    if image is None:
+        image = bool(full.options.get("from_images"))
     with threads(jobs):
         decoder = Decoder(full, dictionary)
-        if full.options.get("from_images") if image is None else image:
+        if image:
             images = decoder.images()
             return images[0] if len(images) == 1 else images
         patches = decoder.patches()

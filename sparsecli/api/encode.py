@@ -111,10 +111,22 @@ def encode(
     [0, 1]
     """
     options = given(
-        solver=solver, nonzeros=nonzeros, max_error=max_error, lam=lam, threshold=threshold,
-        step=step, iterations=iterations, tol=tol, positive=positive, ridge=ridge, weights=weights,
-        groups=groups, tree=tree, grid=grid, joint=joint,
-    )  # fmt: skip
+        solver=solver,
+        nonzeros=nonzeros,
+        max_error=max_error,
+        lam=lam,
+        threshold=threshold,
+        step=step,
+        iterations=iterations,
+        tol=tol,
+        positive=positive,
+        ridge=ridge,
+        weights=weights,
+        groups=groups,
+        tree=tree,
+        grid=grid,
+        joint=joint,
+    )
     dictionary = dictionaries.for_coding(dictionary, float_type(dtype))
     missing = None if mask is None else as_mask(mask)
     with threads(jobs):
@@ -122,14 +134,14 @@ def encode(
             if not hasattr(data, "__array__"):
                 raise SparsecliError("with `axes`, give one array at a time")
             images = list(images_in(data, axes, dictionary.patch_shape))
-            codes = encoding.of_images(images, missing, dictionary, options, stride)
+            codes = encoding.encode_images(images, missing, dictionary, options, stride)
             return replace(codes, options={**codes.options, "axes": axes, "shape": np.shape(data)})
         if is_image(data[0] if isinstance(data, list) and data else data):
             images = list(images_in(data, None, dictionary.patch_shape))
-            return encoding.of_images(images, missing, dictionary, options, stride)
+            return encoding.encode_images(images, missing, dictionary, options, stride)
         refuse(given(stride=stride, axes=axes), "on patches")
         patches, known = as_masked_patches(data, missing)
         patches = match_dictionary(patches, dictionary, known)
         if isinstance(data, Patches):
-            return encoding.of_patches(patches, known, dictionary, options)
-        return encoding.of_rows(patches.patches, known, dictionary, options)
+            return encoding.encode_patches(patches, known, dictionary, options)
+        return encoding.encode_rows(patches.patches, known, dictionary, options)

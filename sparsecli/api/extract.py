@@ -64,13 +64,14 @@ def extract(
     if isinstance(count, str) and count != "all":
         raise OptionError(f"`count` must be a number or all, not {verbatim(repr(count))}")
     require_at_least(1, stride=stride, count=None if count == "all" else count)
-    shape, space = patch_shape_of(patch_size), color_space and canonical(color_space)
+    shape = patch_shape_of(patch_size)
+    space = color_space and canonical(color_space)
 
-    def plain() -> Iterator[NDArray]:
+    def unmasked_images() -> Iterator[NDArray]:
         for image in images_in(images, axes, shape):
             refuse_masked(image)
             yield np.asarray(image)
 
     with threads(jobs):
         most = math.inf if count == "all" else count
-        return sample_patches(plain(), shape, stride, most, space, seed)
+        return sample_patches(unmasked_images(), shape, stride, most, space, seed)

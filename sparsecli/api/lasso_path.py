@@ -7,13 +7,13 @@ from sparsecli.patches.missing import refuse_masked
 from sparsecli.records.kinds import Dictionary
 from sparsecli.records.validation import require_array
 from sparsecli.runtime.parallel import threads
-from sparsecli.solvers.path import whole_path
+from sparsecli.solvers.path import compute_path
 
 
 def lasso_path(
     signal: ArrayLike, atoms: Dictionary | NDArray, *, lam: float = 0.0, positive: bool = False
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """The minimum of ½‖x − αD‖² + λ‖α‖₁ for every λ, exactly and in float64.
+    """Return the minimum of ½‖x − αD‖² + λ‖α‖₁ for every λ, exactly and in float64.
 
     It is linear in λ between kinks, at each of which an atom enters or leaves.
 
@@ -42,12 +42,12 @@ def lasso_path(
     """
     require_at_least(0, lam=lam)
     refuse_masked(signal)
-    rows, values = dictionaries.for_coding(atoms, np.float64).atoms, np.asarray(signal)
+    rows = dictionaries.for_coding(atoms, np.float64).atoms
+    values = np.asarray(signal)
     if values.shape != rows.shape[1:]:
         raise MismatchError(
             f"the signal has the shape {values.shape}, and an atom {rows.shape[1:]}"
         )
+    values = require_array(values, (None,), "signal").astype(float)
     with threads(1):
-        return whole_path(
-            require_array(values, (None,), "signal").astype(float), rows, lam, positive
-        )
+        return compute_path(values, rows, lam, positive)

@@ -19,7 +19,7 @@ from sparsecli.patches.cutting import (
 from sparsecli.patches.matching import bring_to, require_same_layout
 from sparsecli.patches.missing import refuse_masked
 from sparsecli.patches.of_image import ImagePatches
-from sparsecli.patches.preprocessing import extended
+from sparsecli.patches.preprocessing import extend_plan
 from sparsecli.patches.sampling import parts_in
 from sparsecli.records.kinds import (
     NORMALIZE,
@@ -49,7 +49,7 @@ def preprocess(
     dtype: DTypeLike | None = None,
     jobs: int | None = None,
 ) -> Any:
-    """Centre, normalise and whiten patches, in that order. None chosen: the first two.
+    """Centre, normalise and whiten patches, in that order. The default is the first two.
 
     Parameters
     ----------
@@ -84,16 +84,17 @@ def preprocess(
     >>> sparsecli.preprocess(np.array([[4, 4, 6, 6]])).tolist()
     [[-0.5, -0.5, 0.5, 0.5]]
     """
-    steps, real = given(center=center, normalize=normalize, whiten=whiten), float_type(dtype)
-    plan = _plan(tuple(steps), eta_factor, epsilon, like)
+    steps = given(center=center, normalize=normalize, whiten=whiten)
+    real = float_type(dtype)
+    plan = _make_plan(tuple(steps), eta_factor, epsilon, like)
     with threads(jobs):
         if is_image(data):
-            source = _patches_in(data, plan, like, patch_size, stride, color_space, real)
-            return source.fitted().averaged()
+            source = _image_patches(data, plan, like, patch_size, stride, color_space, real)
+            return source.fit().average()
         refuse(given(patch_size=patch_size, stride=stride, color_space=color_space), "on patches")
         patches = as_patches(data)
         if like is None:
-            plan = extended(patches.preprocessing, plan)
+            plan = extend_plan(patches.preprocessing, plan)
         else:
             require_same_layout(patches, patches.patches.shape[1], like)
         result = bring_to(patches, plan, real)
@@ -102,14 +103,16 @@ def preprocess(
 
 
 def as_example(like: object) -> Patches | Dictionary:
+    """Return `like`, if it has preprocessing to copy."""
     if not isinstance(like, Patches | Dictionary) or not like.preprocessing.steps:
         raise SparsecliError("`like` needs preprocessed patches, or a dictionary of such")
     return like
 
 
-def _plan(
+def _make_plan(
     chosen: tuple[str, ...], eta_factor: float | None, epsilon: float | None, like: Any
 ) -> Preprocessing:
+    """Return the steps and the settings that the options ask for."""
     require_at_least(0, eta_factor=eta_factor, epsilon=epsilon)
     if like is not None:
         refuse(given(eta_factor=eta_factor, epsilon=epsilon), "with `like`")
@@ -124,19 +127,27 @@ def _plan(
     return Preprocessing(steps, eta_factor=eta_factor, epsilon=epsilon)
 
 
-def _patches_in(
-    data: Any, plan: Preprocessing, like: Patches | Dictionary | None, size: PatchSize | None,
-    stride: int | None, space: str | None, dtype: np.dtype,
-) -> ImagePatches:  # fmt: skip
+def _image_patches(
+    data: Any,
+    plan: Preprocessing,
+    like: Patches | Dictionary | None,
+    size: PatchSize | None,
+    stride: int | None,
+    space: str | None,
+    dtype: np.dtype,
+) -> ImagePatches:
     refuse_masked(data)
     if like is not None:
         size, space = size or like.patch_shape, space or like.color_space
-    image, shape = as_image(data), patch_shape_of(PATCH_SIZE if size is None else size)
+    image = as_image(data)
+    shape = patch_shape_of(PATCH_SIZE if size is None else size)
     if has_depth(shape):
         raise OptionError("a `patch_size` with a depth is for patches; extract the cubes first")
     space = canonical(space or ("rgb" if image.shape[2] == 3 else "gray"))
     require_patches(image, shape)
-    if (stride := 1 if stride is None else stride) > min(shape):
+    if stride is None:
+        stride = 1
+    if stride > min(shape):
         raise OptionError("a `stride` larger than the patches would leave gaps in the image")
     grid = Grid.over(image.shape, shape, stride)
     source = ImagePatches(parts_in(image, space), grid, space, plan, dtype)

@@ -44,5 +44,5 @@ def show(
     if isinstance(item, Layout) and not isinstance(item, Dictionary | Patches):
         raise SparsecliError(f"a dictionary or patches are wanted, not {item.kind}")
     if isinstance(item, Patches):
-        return mosaics.of_patches(validate(item), zoom, sort, count)
-    return mosaics.of_atoms(as_dictionary(item, dtype=None), zoom, sort, count)
+        return mosaics.draw_patches(validate(item), zoom, sort, count)
+    return mosaics.draw_atoms(as_dictionary(item, dtype=None), zoom, sort, count)

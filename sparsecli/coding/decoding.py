@@ -31,7 +31,7 @@ _BAND_PIXELS = 2**17
 
 
 class Decoder:
-    """It works in the type of the dictionary's atoms."""
+    """Codes with their dictionary, checked to go together. The work is in the atoms' type."""
 
     def __init__(self, codes: Codes, dictionary: Dictionary) -> None:
         matrix, atoms = codes.matrix, dictionary.atoms
@@ -50,25 +50,34 @@ class Decoder:
         )
 
     def patches(self) -> Patches:
-        codes, shape = self._codes, (self._codes.matrix.shape[0], self._atoms.shape[1])
+        """Return the rebuilt patches, with their preprocessing undone."""
+        codes = self._codes
+        shape = (self._codes.matrix.shape[0], self._atoms.shape[1])
         check_size(size=self._atoms.itemsize * math.prod(shape))
         rows = np.empty(shape, self._atoms.dtype)
-        run_all(lambda span: np.copyto(rows[span], self._rows(span)), spans(len(rows), _CHUNK))
+        run_all(
+            lambda span: np.copyto(rows[span], self._decode_rows(span)), spans(len(rows), _CHUNK)
+        )
         return Patches(
-            rows, patch_shape=codes.patch_shape, color_space=codes.color_space,
-            positions=codes.positions, sources=codes.sources,
-        )  # fmt: skip
+            rows,
+            patch_shape=codes.patch_shape,
+            color_space=codes.color_space,
+            positions=codes.positions,
+            sources=codes.sources,
+        )
 
     def images(self) -> list[NDArray]:
-        """Each image or stack, without an axis for a single channel. Named axes are restored."""
-        codes, images, number = self._codes, [], 0
+        """Return each image or stack, with its named axes, and none for a single channel."""
+        codes = self._codes
+        images = []
+        number = 0
         if not codes.sources:
             raise SparsecliError(
                 "the codes did not come from an image; decode to patches, as an .npz file"
             )
         for source in codes.sources:
             parts = 1 if source.shape[-1] == codes.channels else source.shape[-1]
-            views = [self._view(number + part, source) for part in range(parts)]
+            views = [self._decode_view(number + part, source) for part in range(parts)]
             image = views[0] if parts == 1 else np.concatenate(views, axis=-1)
             images.append(image[..., 0] if image.shape[-1] == 1 else image)
             number += parts
@@ -79,40 +88,46 @@ class Decoder:
             require(math.prod(shape) == sum(image.size for image in images), "shape")
             return [joined(images, axes, shape, has_depth(codes.patch_shape))]
 
-    def _rows(self, span: slice) -> Matrix:
+    def _decode_rows(self, span: slice) -> Matrix:
         codes = self._codes
         means, norms = (None if each is None else each[span] for each in (codes.means, codes.norms))
         rows = undo(codes.preprocessing, self._sparse.rows(span).times(self._atoms), means, norms)
         return rows.astype(self._atoms.dtype, copy=False)
 
-    def _planes(self, number: int, sides: tuple[int, ...]) -> Matrix:
+    def _decode_planes(self, number: int, sides: tuple[int, ...]) -> Matrix:
+        """Return the mean of the overlapping patches of view `number`, as planes."""
         codes, shape, positions = self._codes, self._codes.patch_shape, self._codes.positions
         assert shape is not None and positions is not None
         check_size(pixels=math.prod(sides[-2:]))
-        mine = np.flatnonzero(positions[:, 0] == number)
-        gaps = SparsecliError(
+        members = np.flatnonzero(positions[:, 0] == number)
+        uncovered = SparsecliError(
             "the patches do not cover the image; "
             "extract with `count='all'` and a smaller `stride`, "
             "or decode to patches, as an .npz file"
         )
-        if len(mine) * math.prod(shape) < math.prod(sides):
-            raise gaps
+        if len(members) * math.prod(shape) < math.prod(sides):
+            raise uncovered
         canvas = Canvas((codes.channels, *sides), shape, self._atoms.dtype)
-        runs = [slice(mine[x.start], mine[x.stop - 1] + 1) for x in chunks(len(mine), shape)]
-        for run, rows in zip(runs, ordered_map(self._rows, runs), strict=True):
+        runs = [
+            slice(members[x.start], members[x.stop - 1] + 1) for x in chunks(len(members), shape)
+        ]
+        for run, rows in zip(runs, ordered_map(self._decode_rows, runs), strict=True):
             own = positions[run, 0] == number
             canvas.add(rows[own], tuple(positions[run][own, 1:].T))
         if not canvas.weights.all():
-            raise gaps
+            raise uncovered
         return canvas.finish()
 
-    def _view(self, number: int, source: Source) -> NDArray:
-        codes, sides = self._codes, source.shape[:-1]
-        planes = self._planes(number, sides).reshape(codes.channels, -1)
-        promoted = codes.channels == 3 != source.shape[-1]
-        view = np.empty((planes.shape[1], 1 if promoted else codes.channels), source.dtype)
+    def _decode_view(self, number: int, source: Source) -> NDArray:
+        """Return one view of an image, in the colours and the type of its source."""
+        codes = self._codes
+        sides = source.shape[:-1]
+        planes = self._decode_planes(number, sides).reshape(codes.channels, -1)
+        was_grey = codes.channels == 3 and source.shape[-1] != 3
+        view = np.empty((planes.shape[1], 1 if was_grey else codes.channels), source.dtype)
         for band in spans(len(view), _BAND_PIXELS):
             colours = to_rgb(planes[:, band], codes.color_space)
-            colours = from_rgb(colours, "gray") if promoted else colours
+            if was_grey:
+                colours = from_rgb(colours, "gray")
             view[band] = to_type(colours.T * type_range(view.dtype), view.dtype)
         return view.reshape(*sides, -1)

@@ -15,7 +15,7 @@ from sparsecli.patches import dictionaries
 from sparsecli.patches.cutting import Grid, require_patches, views
 from sparsecli.patches.missing import Mask, missing_pixels, zero_missing
 from sparsecli.patches.of_image import ImagePatches
-from sparsecli.patches.preprocessing import Processed, joined
+from sparsecli.patches.preprocessing import Processed, concatenate_present
 from sparsecli.records.kinds import Codes, Dictionary, Origin, Patches, Source, shared_fields
 from sparsecli.runtime.feedback import listener
 from sparsecli.runtime.options import given
@@ -28,74 +28,96 @@ Options = Mapping[str, Any]
 
 
 class _Part(NamedTuple):
-    """So many patches, of which `read` makes any on demand, and says which entries are known."""
+    """Patches of which `read` returns any slice on demand, with its known entries."""
 
     size: int
     masked: bool
     read: Callable[[slice], tuple[Processed, Mask | None]]
 
 
-def of_rows(
+def encode_rows(
     rows: NDArray, known: Mask | None, dictionary: Dictionary, options: Options
 ) -> csr_array:
-    coder = _coder_for([_in_memory(rows, known)], dictionary, options)
+    """Return the codes of bare rows, which are coded as they are."""
+    coder = _make_coder([_part_of_rows(rows, known)], dictionary, options)
     codes = coder(rows, known)
     coder.warn_if_unfinished()
     return _as_csr(codes, len(dictionary.atoms))
 
 
-def of_patches(
+def encode_patches(
     patches: Patches, known: Mask | None, dictionary: Dictionary, options: Options
 ) -> Codes:
-    codes = _code([_in_memory(patches.patches, known)], dictionary, options)
+    """Return the codes of preprocessed patches, with all that `decode` needs."""
+    codes = _encode_parts([_part_of_rows(patches.patches, known)], dictionary, options)
     options = {**patches.options, **codes.options}
     return replace(replace(codes, **shared_fields(patches, Origin)), options=options)
 
 
-def of_images(
-    images: list[NDArray], mask: Mask | None, dictionary: Dictionary, options: Options,
+def encode_images(
+    images: list[NDArray],
+    mask: Mask | None,
+    dictionary: Dictionary,
+    options: Options,
     stride: int | None,
-) -> Codes:  # fmt: skip
-    parts, positions = [], list[NDArray]()
+) -> Codes:
+    """Return the codes of the images' patches, which are cut and preprocessed chunk by chunk."""
+    parts = []
+    positions = list[NDArray]()
     for whole in images:
         suited = dictionaries.for_images(dictionary, whole.shape[-1])
-        shape, plan = suited.patch_shape, replace(suited.preprocessing, eta=None)
+        shape = suited.patch_shape
+        plan = replace(suited.preprocessing, eta=None)
         assert shape is not None
         missing = missing_pixels(whole, mask)
-        require_patches(image := zero_missing(whole, missing), shape)
+        image = zero_missing(whole, missing)
+        require_patches(image, shape)
         grid = Grid.over(image.shape, shape, stride)
         source = ImagePatches(
-            views(image, suited.channels == 3), grid, suited.color_space, plan,
-            dictionary.atoms.dtype, missing,
-        ).fitted()  # fmt: skip
+            views(image, suited.channels == 3),
+            grid,
+            suited.color_space,
+            plan,
+            dictionary.atoms.dtype,
+            missing,
+        ).fit()
         for view in source.parts:
-            parts.append(_Part(len(grid), missing is not None, partial(_cut_from, source, view)))
+            parts.append(
+                _Part(len(grid), missing is not None, partial(_read_from_image, source, view))
+            )
             places = np.broadcast_arrays(len(positions), *grid.corners(slice(None)))
             positions.append(np.stack(places, axis=1, dtype=np.int32, casting="same_kind"))
-    codes = _code(parts, dictionary, options)
+    codes = _encode_parts(parts, dictionary, options)
     return replace(
-        codes, patch_shape=shape, color_space=suited.color_space, preprocessing=source.plan,
+        codes,
+        patch_shape=shape,
+        color_space=suited.color_space,
+        preprocessing=source.plan,
         positions=np.concatenate(positions),
         sources=tuple(Source(image.shape, image.dtype.name) for image in images),
         options={"stride": stride, "from_images": True, **codes.options},
-    )  # fmt: skip
+    )
 
 
-def _in_memory(rows: NDArray, known: Mask | None) -> _Part:
+def _part_of_rows(rows: NDArray, known: Mask | None) -> _Part:
     def read(span: slice) -> tuple[Processed, Mask | None]:
         return Processed(rows[span]), None if known is None else known[span]
 
     return _Part(len(rows), known is not None, read)
 
 
-def _cut_from(source: ImagePatches, view: NDArray, span: slice) -> tuple[Processed, Mask | None]:
+def _read_from_image(
+    source: ImagePatches, view: NDArray, span: slice
+) -> tuple[Processed, Mask | None]:
     corners = source.grid.corners(span)
-    return source.processed(view, corners), source.known(corners)
+    return source.preprocess(view, corners), source.known(corners)
 
 
-def _coder_for(parts: list[_Part], dictionary: Dictionary, options: Options) -> Coder:
-    count, atoms = sum(part.size for part in parts), dictionary.atoms
-    if np.ndim(weights := options.get("weights", 0)) == 2 and len(weights) not in (1, count):
+def _make_coder(parts: list[_Part], dictionary: Dictionary, options: Options) -> Coder:
+    count = sum(part.size for part in parts)
+    atoms = dictionary.atoms
+    weights = options.get("weights", 0)
+    if np.ndim(weights) == 2 and len(weights) not in (1, count):
         raise SparsecliError(f"`weights` has {len(weights):,} rows, for {count:,} patches")
 
     def sample() -> tuple[NDArray, NDArray]:
@@ -106,8 +128,8 @@ def _coder_for(parts: list[_Part], dictionary: Dictionary, options: Options) -> 
     return Coder(solver, atoms, atoms.dtype)
 
 
-def _code(parts: list[_Part], dictionary: Dictionary, options: Options) -> Codes:
-    coder = _coder_for(parts, dictionary, options)
+def _encode_parts(parts: list[_Part], dictionary: Dictionary, options: Options) -> Codes:
+    coder = _make_coder(parts, dictionary, options)
     firsts = np.cumsum([0, *(part.size for part in parts)])
     chunks = [
         (part, span, slice(first + span.start, first + span.stop))
@@ -124,7 +146,7 @@ def _code(parts: list[_Part], dictionary: Dictionary, options: Options) -> Codes
 
     errors, means, norms = [], [], []
 
-    def coded() -> Iterator[Sparse]:
+    def code_chunks() -> Iterator[Sparse]:
         for codes, error, processed in ordered_map(code, chunks):
             errors.append(error)
             means.append(processed.means)
@@ -132,12 +154,16 @@ def _code(parts: list[_Part], dictionary: Dictionary, options: Options) -> Codes
             listener().progress(len(errors), len(chunks))
             yield codes
 
-    matrix = _as_csr(stack(coded(), firsts[-1], coder.dtype), len(dictionary.atoms))
+    matrix = _as_csr(stack(code_chunks(), firsts[-1], coder.dtype), len(dictionary.atoms))
     coder.warn_if_unfinished()
     return Codes(
-        matrix, dictionary.digest, sum(errors) / max(matrix.shape[0], 1), means=joined(means),
-        norms=joined(norms), options={"coding": coder.solver.options()},
-    )  # fmt: skip
+        matrix,
+        dictionary.digest,
+        sum(errors) / max(matrix.shape[0], 1),
+        means=concatenate_present(means),
+        norms=concatenate_present(norms),
+        options={"coding": coder.solver.options()},
+    )
 
 
 def _as_csr(codes: Sparse, n_atoms: int) -> csr_array:

@@ -13,7 +13,7 @@ _SAMPLE_SIDE = 1024
 
 
 def mosaic(tiles: NDArray, table: NDArray[np.int64], zoom: int) -> Picture:
-    """(count, height, width, channels) tiles that span 0 to 1, between thin dark lines.
+    """Return (count, height, width, channels) tiles that span 0 to 1, between thin dark lines.
 
     `table` has the number of the tile in each place, or -1 for none.
     """
@@ -30,13 +30,13 @@ def mosaic(tiles: NDArray, table: NDArray[np.int64], zoom: int) -> Picture:
 
 
 def side_by_side(images: list[Picture]) -> Picture:
-    """(height, width, channels) images of one height, with white between them."""
+    """Return (height, width, channels) images of one height in a row, with white between them."""
     gap = np.full((len(images[0]), _GAP, images[0].shape[2]), 255, np.uint8)
     return np.hstack([part for image in images for part in (gap, image)][1:])
 
 
 def around_mid_grey(values: NDArray) -> NDArray:
-    """Signed values stretched to span 0 to 1, but for a few outliers."""
+    """Return signed values stretched to span 0 to 1, but for a few outliers."""
     step = max(1, max(values.shape[:2]) // _SAMPLE_SIDE)
     reach = float(np.percentile(np.abs(values[::step, ::step]), 99.5))
     return 0.5 + values / (2 * reach or 1)

@@ -17,12 +17,14 @@ _WINDOW, _BAND_ROWS = 7, 256
 
 
 class Scores(NamedTuple):
+    """The PSNR in dB, and the mean SSIM."""
+
     psnr: float
     ssim: float
 
 
 def pool_scores(planes: list[Scores], sizes: list[int]) -> Scores:
-    """Those of a stack whose planes have so many samples."""
+    """Return the scores of a stack, from those of its planes and their numbers of samples."""
     if len(planes) == 1:
         return planes[0]
     error = fmean([10 ** (-each.psnr / 10) for each in planes], sizes)
@@ -31,29 +33,36 @@ def pool_scores(planes: list[Scores], sizes: list[int]) -> Scores:
 
 
 def scores(first: NDArray, second: NDArray, span: float) -> Scores:
-    """Band by band, so that memory does not grow with the image. `span` is the range of `first`."""
+    """Return the PSNR and SSIM of two images, of which the first has the range `span`.
+
+    The work goes band by band, so that memory does not grow with the image.
+    """
     floats = "f" in (first.dtype.kind, second.dtype.kind)
     white, other_white = (1, 1) if floats else (type_range(first.dtype), type_range(second.dtype))
-    window = (min(_WINDOW, *first.shape[:2]) - 1) | 1
+    window = (min(_WINDOW, *first.shape[:2]) - 1) | 1  # It must be odd.
 
     def pair(rows: slice) -> tuple[NDArray, NDArray]:
         return first[rows].astype(float), second[rows].astype(float) * white / other_white
 
     def squared_error(rows: slice) -> NDArray:
-        """Its sum, and the number of terms."""
+        """Return the sum of the squared errors, and their number."""
         squares = np.square(np.subtract(*pair(rows)))
         return np.array([np.nansum(squares), squares.size - np.isnan(squares).sum()])
 
     def similarity(tops: slice) -> NDArray:
-        """Its sum over the windows that hold no NaN, and their number."""
+        """Return the sum of the SSIM over the windows that hold no NaN, and their number."""
         both = pair(slice(tops.start, tops.stop + window - 1))
         gaps = np.isnan(both[0]) | np.isnan(both[1])
         for each in both:
             each[gaps] = 0
         _, values = structural_similarity(
-            *both, win_size=window, data_range=span, channel_axis=2, full=True,
+            *both,
+            win_size=window,
+            data_range=span,
+            channel_axis=2,
+            full=True,
             use_sample_covariance=window > 1,
-        )  # fmt: skip
+        )
         inner = tuple(slice(window // 2, side - window // 2) for side in gaps.shape[:2])
         whole = ~(maximum_filter(gaps, (window, window, 1)) if gaps.any() else gaps)[inner]
         return np.array([values[inner].sum(where=whole), whole.sum()])

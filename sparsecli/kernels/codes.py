@@ -76,7 +76,7 @@ def normalize_rows(rows: Array, run: int, out: Array, norms: Array) -> bool:
 
 @kernel
 def restore_units(
-    indptr: Array,
+    starts: Array,
     indices: Array,
     weights: Array,
     norms: Array,
@@ -92,7 +92,7 @@ def restore_units(
     """
     for patch in range(len(norms)):
         energy, fits = 0.0, True
-        for entry in range(indptr[patch], indptr[patch + 1]):
+        for entry in range(starts[patch], starts[patch + 1]):
             scale = scales[np.uint32(indices[entry])] * norms[patch]
             energy += np.float64(weights[entry]) ** 2
             if not 1 / max_scale <= scale <= max_scale:

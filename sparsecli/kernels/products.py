@@ -1,4 +1,4 @@
-"""Products with sparse codes, given as the CSR arrays `indptr`, `indices` and `weights`."""
+"""Products with sparse codes, given as the CSR arrays `starts`, `indices` and `weights`."""
 
 import numpy as np
 
@@ -14,20 +14,20 @@ def add_multiple(source: Array, scale: float, out: Array) -> None:
 
 @kernel
 def add_product(
-    indptr: Array, indices: Array, weights: Array, atoms: Array, sign: float, out: Array
+    starts: Array, indices: Array, weights: Array, atoms: Array, sign: float, out: Array
 ) -> None:
     """Add `sign · codes @ atoms` to `out`."""
     for row in range(len(out)):
-        for entry in range(indptr[row], indptr[row + 1]):
+        for entry in range(starts[row], starts[row + 1]):
             add_multiple(atoms[indices[entry]], out.dtype.type(sign) * weights[entry], out[row])
 
 
 @inlined
 def _add_statistics(
-    indptr: Array, indices: Array, weights: Array, rows: Array, second: Array, cross: Array
+    starts: Array, indices: Array, weights: Array, rows: Array, second: Array, cross: Array
 ) -> None:
     for row in range(len(rows)):
-        first, end = np.uint64(indptr[row]), np.uint64(indptr[row + 1])
+        first, end = np.uint64(starts[row]), np.uint64(starts[row + 1])
         for entry in range(first, end):
             atom = indices[entry]
             weight = weights[entry]
@@ -40,8 +40,8 @@ def _add_statistics(
 
 @kernel
 def add_statistics(
-    indptr: Array, indices: Array, weights: Array, rows: Array, second: Array, cross: Array
+    starts: Array, indices: Array, weights: Array, rows: Array, second: Array, cross: Array
 ) -> None:
     """Add `codes.T @ codes` to `second`, and `codes.T @ rows` to `cross`."""
     # Unsigned indices spare a test of the sign at each use.
-    _add_statistics(indptr, indices.view(np.uint32), weights, rows, second, cross)
+    _add_statistics(starts, indices.view(np.uint32), weights, rows, second, cross)

@@ -35,10 +35,10 @@ def _shrink_group(
 
 @inlined
 def _shrink_each(
-    codes: Array, indptr: Array, members: Array, levels: Array, duals: Array, factors: Array
+    codes: Array, starts: Array, members: Array, levels: Array, duals: Array, factors: Array
 ) -> None:
-    for group in range(len(indptr) - 1):
-        own = slice(indptr[group], indptr[group + 1])
+    for group in range(len(starts) - 1):
+        own = slice(starts[group], starts[group + 1])
         if own.stop - own.start > 1 or len(duals):
             _shrink_group(codes, members[own], levels, duals[own], factors)
             continue
@@ -49,22 +49,22 @@ def _shrink_each(
 
 
 @kernel
-def shrink_groups(codes: Array, indptr: Array, members: Array, levels: Array, duals: Array) -> None:
+def shrink_groups(codes: Array, starts: Array, members: Array, levels: Array, duals: Array) -> None:
     """Soft-threshold each group in turn by `levels`, in place. Each patch is a column.
 
     If `duals` has rows, it holds what each member lost the last time, which is given back first.
     """
-    _shrink_each(codes, indptr, members, levels, duals, np.empty_like(levels))
+    _shrink_each(codes, starts, members, levels, duals, np.empty_like(levels))
 
 
 @kernel
-def group_norms(codes: Array, indptr: Array, members: Array) -> Array:
+def group_norms(codes: Array, starts: Array, members: Array) -> Array:
     """Return the (n_groups, n_patches) norms of codes that have a column for each patch."""
     count = codes.shape[1]
-    norms = np.zeros((len(indptr) - 1, count), codes.dtype)
+    norms = np.zeros((len(starts) - 1, count), codes.dtype)
     for group in range(len(norms)):
         energy = norms[group]
-        for entry in range(indptr[group], indptr[group + 1]):
+        for entry in range(starts[group], starts[group + 1]):
             row = codes[members[entry]]
             for patch in range(count):
                 energy[patch] += row[patch] * row[patch]

@@ -40,7 +40,7 @@ def _dot(a: Array, b: Array) -> Real:
 def ksvd_sweep(
     atoms: Array,
     residuals: Array,
-    indptr: Array,
+    starts: Array,
     users: Array,
     weights: Array,
     floor: float,
@@ -56,7 +56,7 @@ def ksvd_sweep(
         energy = real(0)
         for feature in range(len(new)):
             new[feature] = 0
-        for entry in range(indptr[atom], indptr[atom + 1]):
+        for entry in range(starts[atom], starts[atom + 1]):
             add_multiple(residuals[users[entry]], weights[entry], new)
             energy += weights[entry] * weights[entry]
         if energy == 0:
@@ -69,7 +69,7 @@ def ksvd_sweep(
         for feature in range(len(new)):
             new[feature] /= length
         overlap = _dot(old, new)
-        for entry in range(indptr[atom], indptr[atom + 1]):
+        for entry in range(starts[atom], starts[atom + 1]):
             residual, before = residuals[users[entry]], weights[entry]
             after = before
             if refit_weights:

@@ -14,9 +14,11 @@ _SWEEPS = 5
 
 
 def reference(atoms: NDArray, second: NDArray, cross: NDArray, sweeps: int = _SWEEPS) -> NDArray:
-    """With A = αᵀα and B = αᵀX, for each atom in turn:  d_j ← d_j + (B_j − A_j·D) / A_jj.
+    """Return the atoms after some sweeps of block coordinate descent, with A = αᵀα and B = αᵀX.
 
-    It is then scaled into the unit ball. Mairal, Bach, Ponce and Sapiro (2010), algorithm 2.
+        d_j ← d_j + (B_j − A_j·D) / A_jj,   scaled into the unit ball, for each atom in turn
+
+    Mairal, Bach, Ponce and Sapiro (2010), algorithm 2.
     """
     atoms = atoms.copy()
     for _ in range(sweeps):
@@ -27,7 +29,7 @@ def reference(atoms: NDArray, second: NDArray, cross: NDArray, sweeps: int = _SW
 
 
 def descend(atoms: Matrix, second: Matrix, cross: Matrix, floor: float, sweeps: int) -> Matrix:
-    """Refit each atom in turn, from `Round.statistics`."""
+    """Return the atoms, each refitted in turn from `Round.statistics`."""
     wide = padded(atoms, *cross.shape, dtype=atoms.dtype)
     for _ in range(sweeps):
         block_descent(wide, second, cross, floor)

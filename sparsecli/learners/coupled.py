@@ -37,7 +37,7 @@ _CHUNK = 128
 
 
 def reference(patches: Matrix, details: Matrix, atoms: Matrix) -> NDArray:
-    """Each atom's regression, from pairs of rows. The tests hold the streamed sums to this.
+    """Return each atom's regression, from pairs of rows.
 
     A+ (Timofte, De Smet and Van Gool, 2014): R = (XᵀX + ridge · I)⁻¹ XᵀY, where X holds the small
     patches that are nearest to the atom, each turned to match it, and Y their details.
@@ -79,11 +79,12 @@ class Coupled:
 
         def pairs(number: int, count: int) -> tuple[Matrix, Matrix]:
             rng = np.random.default_rng([seed, number])
-            return _pairs(rescale(*views[number]), self.scale, count, rng)
+            return _sample_pairs(rescale(*views[number]), self.scale, count, rng)
 
         share = -(-_FEATURES_FOR_ATOMS // len(views))
         samples = ordered_map(lambda number: pairs(number, share)[0] @ FEATURES, range(len(views)))
-        atoms, objective = self._atoms(np.concatenate(list(samples)), np.random.default_rng(seed))
+        features = np.concatenate(list(samples))
+        atoms, objective = self._learn_atoms(features, np.random.default_rng(seed))
         parts = ordered_map(
             lambda number: _moments(*pairs(number, _PAIRS_PER_VIEW), atoms), range(len(views))
         )
@@ -92,31 +93,34 @@ class Coupled:
             moments = moments + part
             listener().progress(done, len(views))
         return Dictionary(
-            atoms, objective, patch_shape=(FEATURE_SIDE, FEATURE_SIDE),
+            atoms,
+            objective,
+            patch_shape=(FEATURE_SIDE, FEATURE_SIDE),
             options={"method": "coupled", **asdict(self), "seed": seed},
-            extras={"regressions": _regressions(moments).astype(np.float16)},
-        )  # fmt: skip
+            extras={"regressions": _solve_regressions(moments).astype(np.float16)},
+        )
 
-    def _atoms(self, features: Matrix, rng: np.random.Generator) -> tuple[Matrix, Matrix]:
+    def _learn_atoms(self, features: Matrix, rng: np.random.Generator) -> tuple[Matrix, Matrix]:
         features = features[features.any(axis=1)]
         if not len(features):
             raise SparsecliError("the images have too little detail to learn from")
         features /= np.linalg.norm(features, axis=1, keepdims=True)
-        atoms, nearest = from_patches(features, self.n_atoms, rng), Omp(nonzeros=1)
+        atoms = from_patches(features, self.n_atoms, rng)
+        nearest = Omp(nonzeros=1)
         objective: list[float] = []
         for _ in range(self.iterations):
             codes = Coder(nearest, coupled.oriented(atoms))(features)
             order = turns(FEATURE_SIDE)[codes.indices % ORIENTATIONS]
-            upright = np.take_along_axis(features[codes.owners()], order, axis=1)
+            upright = np.take_along_axis(features[codes.row_indices()], order, axis=1)
             atoms, errors, _ = Ksvd(iterations=1)(upright, atoms, nearest, rng)
             objective.extend(errors)
         return atoms, np.array(objective, np.float32)
 
 
-def _pairs(
+def _sample_pairs(
     sharp: Matrix, scale: int, count: int, rng: np.random.Generator
 ) -> tuple[Matrix, Matrix]:
-    """Small patches, mostly where there is detail to gain, and that detail."""
+    """Return small patches, mostly from where there is detail to gain, and that detail."""
     top, left = rng.integers(scale, size=2)
     small = shrink(sharp[:, top:, left:], scale)
     height, width = (side * scale for side in small.shape[1:])
@@ -132,7 +136,8 @@ def _pairs(
     return patches[chosen] * weights, details * weights
 
 
-def _nearest(features: Matrix, atoms: Matrix) -> Iterator[NDArray]:
+def _nearest_atoms(features: Matrix, atoms: Matrix) -> Iterator[NDArray]:
+    """Yield, a chunk at a time, the atoms that each row of features is nearest to."""
     for span in spans(len(features), _CHUNK):
         scores = np.abs(features[span] @ atoms.T)
         chosen = np.empty((len(scores), _NEAREST), np.int64)
@@ -143,8 +148,9 @@ def _nearest(features: Matrix, atoms: Matrix) -> Iterator[NDArray]:
 
 
 def _moments(patches: Matrix, details: Matrix, atoms: Matrix) -> NDArray:
-    """For each atom, `patches.T @ [patches, details]` over the pairs near it, turned upright."""
-    choices = np.concatenate(list(_nearest(patches @ FEATURES, coupled.oriented(atoms)))).ravel()
+    """Return for each atom `patches.T @ [patches, details]`, over its pairs turned upright."""
+    chunks = _nearest_atoms(patches @ FEATURES, coupled.oriented(atoms))
+    choices = np.concatenate(list(chunks)).ravel()
     order = np.argsort(choices, kind="stable")
     both = np.hstack([turns(SIDE), SIDE**2 + turns(math.isqrt(details.shape[1]))])
     pairs = np.hstack([patches, details])[
@@ -156,6 +162,6 @@ def _moments(patches: Matrix, details: Matrix, atoms: Matrix) -> NDArray:
     )
 
 
-def _regressions(moments: NDArray) -> NDArray:
+def _solve_regressions(moments: NDArray) -> NDArray:
     second, cross = np.split(moments, [SIDE**2], axis=2)
     return np.linalg.solve(second + _RIDGE * np.eye(SIDE**2), cross)

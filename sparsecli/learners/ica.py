@@ -13,11 +13,11 @@ from sparsecli.runtime.feedback import listener
 from sparsecli.runtime.parallel import ordered_map, spans
 
 # It has converged when no component's correlation with its last self is further than this from 1.
-_SETTLED = 1e-5
+_TOLERANCE = 1e-5
 
 
 def reference(patches: NDArray, rotation: NDArray, iterations: int) -> NDArray:
-    """Symmetric FastICA on Z, the patches whitened about their mean. Gives the mixing directions.
+    """Return the mixing directions of symmetric FastICA on Z, the centred and whitened patches.
 
         W ← E[tanh(ZWᵀ)ᵀ Z] − E[1 − tanh²(ZWᵀ)]·W,   then the nearest rotation to that
 
@@ -27,9 +27,9 @@ def reference(patches: NDArray, rotation: NDArray, iterations: int) -> NDArray:
     variances, axes = np.linalg.eigh(centred.T @ centred / len(centred))
     white = centred @ axes / np.sqrt(variances)
     for _ in range(iterations):
-        slopes = np.tanh(white @ rotation.T)
-        bends = np.mean(1 - slopes**2, axis=0)
-        rotation = _nearest_rotation(slopes.T @ white / len(white) - bends[:, None] * rotation)
+        g = np.tanh(white @ rotation.T)
+        g_prime = np.mean(1 - g**2, axis=0)
+        rotation = _nearest_rotation(g.T @ white / len(white) - g_prime[:, None] * rotation)
     return rotation * np.sqrt(variances) @ axes.T
 
 
@@ -50,17 +50,18 @@ class Ica:
     def __call__(self, patches: Matrix, n_atoms: int | None, rng: np.random.Generator) -> Learned:
         dtype = patches.dtype
         centred = patches - patches.mean(axis=0, dtype=float).astype(dtype)
-        levels, axes, _ = leading_axes(centred, n_atoms)
-        white, objective = centred @ (axes.T / levels).astype(dtype), []
+        deviations, axes, _ = leading_axes(centred, n_atoms)
+        white = centred @ (axes.T / deviations).astype(dtype)
+        objective = []
         rotation = _nearest_rotation(rng.standard_normal((len(axes), len(axes)))).astype(dtype)
 
         def contrast(span: slice) -> tuple[NDArray, float]:
             sources = white[span] @ rotation.T
-            slopes = np.tanh(sources)
-            bends = len(slopes) - np.einsum("pa,pa->a", slopes, slopes)
+            g = np.tanh(sources)
+            g_prime = len(g) - np.einsum("pa,pa->a", g, g)
             # log cosh s = |s| − log(1 + |tanh s|), which cannot overflow.
-            cost = np.sum(np.abs(sources) - np.log(1 + np.abs(slopes)))
-            return slopes.T @ white[span] - bends[:, None] * rotation, float(cost)
+            cost = np.sum(np.abs(sources) - np.log(1 + np.abs(g)))
+            return g.T @ white[span] - g_prime[:, None] * rotation, float(cost)
 
         for number in range(1, self.iterations + 1):
             steps, costs = zip(*ordered_map(contrast, spans(len(white), CHUNK)), strict=True)
@@ -68,6 +69,6 @@ class Ica:
             rotation = _nearest_rotation(np.sum(steps, axis=0, dtype=float)).astype(dtype)
             objective.append(sum(costs) / white.size)
             listener().progress(number, self.iterations, objective[-1])
-            if np.abs(np.sum(before * rotation, axis=1)).min() > 1 - _SETTLED:
+            if np.abs(np.sum(before * rotation, axis=1)).min() > 1 - _TOLERANCE:
                 break
-        return as_learned(rotation * levels @ axes, np.array(objective), dtype)
+        return as_learned(rotation * deviations @ axes, np.array(objective), dtype)

@@ -9,11 +9,13 @@ from numpy.typing import NDArray
 from sparsecli.kernels.updates import ksvd_sweep
 from sparsecli.learners.alternation import Alternation, Round, Update
 from sparsecli.records.kinds import Matrix
-from sparsecli.solvers.choice import usual_nonzeros
+from sparsecli.solvers.choice import default_nonzeros
 
 
 def reference(patches: NDArray, codes: NDArray, atoms: NDArray) -> NDArray:
-    """For each atom in turn, with g its weights, and E its users' residuals without it:
+    """Return the atoms after one sweep of approximate K-SVD.
+
+    For each atom in turn, with g its weights, and E its users' residuals without it:
 
         d ← gE / ‖gE‖,   g ← Edᵀ
 
@@ -22,7 +24,8 @@ def reference(patches: NDArray, codes: NDArray, atoms: NDArray) -> NDArray:
     """
     codes, atoms = codes.copy(), atoms.copy()
     for atom in np.flatnonzero(codes.any(axis=0)):
-        weights = codes[users := codes[:, atom] != 0, atom]
+        users = codes[:, atom] != 0
+        weights = codes[users, atom]
         without = patches[users] - codes[users] @ atoms + np.outer(weights, atoms[atom])
         atoms[atom] = weights @ without / np.linalg.norm(weights @ without)
         codes[users, atom] = without @ atoms[atom]
@@ -30,16 +33,25 @@ def reference(patches: NDArray, codes: NDArray, atoms: NDArray) -> NDArray:
 
 
 def _refit(coded: Round, _: NDArray) -> Matrix:
-    atoms, codes, solver = coded.atoms.copy(), coded.codes, coded.solver
+    atoms = coded.atoms.copy()
+    codes = coded.codes
+    solver = coded.solver
     # Under any other penalty a weight has no best value that is so easy to find.
-    simple = solver.penalty.plain and not solver.amount("ridge")
+    refit_weights = solver.penalty.plain and not solver.amount("ridge")
     # NumPy sorts 16-bit keys in linear time.
     by_atom = np.argsort(codes.indices.astype(np.uint16), kind="stable")
     starts = np.append(0, np.bincount(codes.indices, minlength=len(atoms)).cumsum())
     ksvd_sweep(
-        atoms, coded.residuals, starts, codes.owners()[by_atom], codes.weights[by_atom],
-        coded.floor, solver.amount("lam") * solver.convex, solver.positive, simple,
-    )  # fmt: skip
+        atoms,
+        coded.residuals,
+        starts,
+        codes.row_indices()[by_atom],
+        codes.weights[by_atom],
+        coded.floor,
+        solver.amount("lam") if solver.convex else 0.0,
+        solver.positive,
+        refit_weights,
+    )
     return atoms
 
 
@@ -47,8 +59,8 @@ def _refit(coded: Round, _: NDArray) -> Matrix:
 class Ksvd(Alternation):
     """Code everything, then refit each atom together with its weights."""
 
-    def usual_coding(self, n_features: int) -> dict[str, Any]:
-        return {"nonzeros": usual_nonzeros(n_features)}
+    def default_coding(self, n_features: int) -> dict[str, Any]:
+        return {"nonzeros": default_nonzeros(n_features)}
 
     def start(self) -> Update:
         return _refit

@@ -1,4 +1,4 @@
-"""From patches to a dictionary: the first atoms, the solver, what is set aside, and the record."""
+"""From patches to a dictionary: the first atoms, the solver, what is held out, and the record."""
 
 import math
 from collections.abc import Mapping
@@ -23,12 +23,12 @@ from sparsecli.solvers.omp import Omp
 from sparsecli.solvers.penalties import n_atoms_in
 
 _ATOMS = 256
-# The objective on what is set aside is taken so many times.
+# The objective on what is held out is taken so many times.
 _CHECKS = 10
 
 
-def learnable(patches: NDArray, dtype: np.dtype) -> Matrix:
-    """Learners sum the squares of many values, so those must be well inside the type's range."""
+def check_patches(patches: NDArray, dtype: np.dtype) -> Matrix:
+    """Return the patches in `dtype`, if sums of their squares are well inside its range."""
     if not len(require_array(patches, (None, None), "patches")):
         raise SparsecliError("there are no patches to learn from")
     most = float(np.finfo(dtype).max) ** (1 / 3)
@@ -50,7 +50,9 @@ class LearningProblem:
     seed: int
 
     def solve(self, learner: Alternation | Pca | Ica) -> Dictionary:
-        rows, rng = learnable(self.patches.patches, self.dtype), np.random.default_rng(self.seed)
+        """Return the dictionary that `learner` finds, with a record of how it was learned."""
+        rows = check_patches(self.patches.patches, self.dtype)
+        rng = np.random.default_rng(self.seed)
         if isinstance(learner, Alternation):
             dictionary = self._alternate(learner, rows, rng)
         else:
@@ -59,66 +61,79 @@ class LearningProblem:
             dictionary = Dictionary(*learned, options={"coding": coding})
         options = {"method": type(learner).__name__.lower(), **given(**asdict(learner))}
         return replace(
-            dictionary, patch_shape=self.patches.patch_shape, color_space=self.patches.color_space,
+            dictionary,
+            patch_shape=self.patches.patch_shape,
+            color_space=self.patches.color_space,
             preprocessing=self.patches.preprocessing,
             options={**options, "seed": int(self.seed), **dictionary.options},
-        )  # fmt: skip
+        )
 
     def _alternate(
         self, learner: Alternation, rows: Matrix, rng: np.random.Generator
     ) -> Dictionary:
         earlier = self.start if isinstance(self.start, Dictionary) else None
-        usual = learner.usual_coding(rows.shape[1])
+        defaults = learner.default_coding(rows.shape[1])
         if earlier and earlier.method not in ("pca", "ica"):
-            usual = earlier.options.get("coding", usual)
+            defaults = earlier.options.get("coding", defaults)
         n_atoms = self._n_atoms()
         solver = choose_solver(
-            {**self.coding, **learner.insists, **given(mask=self.known is not None)}, usual,
-            (n_atoms, rows.shape[1]), lambda: (rows[sample_of(len(rows))], np.ones((1, 1))),
+            {**self.coding, **learner.fixed_coding, **given(mask=self.known is not None)},
+            defaults,
+            (n_atoms, rows.shape[1]),
+            lambda: (rows[sample_of(len(rows))], np.ones((1, 1))),
             learner.solvers,
-        )  # fmt: skip
-        known, held_out, aside = self.known, list[float](), None
+        )
+        known = self.known
+        held_out = list[float]()
+        validation = None
         if self.hold_out:
-            chosen = _set_aside(len(rows), self.hold_out, solver.penalty.run, rng)
-            aside = rows[chosen], None if known is None else known[chosen]
-            rows, known = rows[~chosen], None if known is None else known[~chosen]
+            chosen = _choose_held_out(len(rows), self.hold_out, solver.penalty.run, rng)
+            validation = rows[chosen], None if known is None else known[chosen]
+            rows = rows[~chosen]
+            known = None if known is None else known[~chosen]
         checked = {math.ceil(learner.rounds * check / _CHECKS) for check in range(1, _CHECKS + 1)}
 
-        def watch(training: Training) -> None:
-            if aside and training.number in checked:
+        def record_held_out(training: Training) -> None:
+            if validation and training.number in checked:
                 atoms = unit_atoms(training.atoms, -np.inf, np.random.default_rng(0), self.dtype)
-                held_out.append(code_batch(solver, atoms, *aside).objective)
+                held_out.append(code_batch(solver, atoms, *validation).objective)
 
         learned: Learned = learner(
-            rows, self._first_atoms(rows, n_atoms, rng), solver, rng, known, watch
+            rows, self._initial_atoms(rows, n_atoms, rng), solver, rng, known, record_held_out
         )
         history = [] if earlier is None or earlier.objective is None else [earlier.objective]
         return Dictionary(
             unit_atoms(learned.atoms, -np.inf, rng, self.dtype),
-            np.concatenate([*history, learned.objective]), learned.usage,
-            np.array(held_out, self.dtype) if aside else None,
+            np.concatenate([*history, learned.objective]),
+            learned.usage,
+            np.array(held_out, self.dtype) if validation else None,
             extras=given(arrangement=solver.penalty.arrangement()),
             options={
-                "init": earlier.digest if earlier else self.start, "iterations": learner.rounds,
-                "coding": solver.options(), **given(hold_out=self.hold_out),
+                "init": earlier.digest if earlier else self.start,
+                "iterations": learner.rounds,
+                "coding": solver.options(),
+                **given(hold_out=self.hold_out),
             },
-        )  # fmt: skip
+        )
 
     def _n_atoms(self) -> int:
-        if not isinstance(self.start, Dictionary):
+        if isinstance(self.start, Dictionary):
+            n_atoms = len(self.start.atoms)
+            if self.n_atoms not in (None, n_atoms):
+                raise OptionError(f"`init` has {n_atoms} atoms, so `n_atoms` cannot differ")
+        else:
             n_atoms = self.n_atoms or n_atoms_in(self.coding) or _ATOMS
-        elif self.n_atoms not in (None, n_atoms := len(self.start.atoms)):
-            raise OptionError(f"`init` has {n_atoms} atoms, so `n_atoms` cannot differ")
         if n_atoms > MAX_ATOMS:
             raise OptionError(f"`n_atoms` is limited to {MAX_ATOMS:,}, and this needs {n_atoms:,}")
         return n_atoms
 
-    def _first_atoms(self, rows: Matrix, n_atoms: int, rng: np.random.Generator) -> Matrix:
+    def _initial_atoms(self, rows: Matrix, n_atoms: int, rng: np.random.Generator) -> Matrix:
         if isinstance(self.start, Dictionary):
             return unit_atoms(self.start.atoms, -np.inf, rng, self.dtype)
         if self.start != "dct":
             return from_patches(rows, n_atoms, rng, self.dtype)
-        side = math.isqrt(n_features := rows.shape[1])
+        n_features = rows.shape[1]
+        side = math.isqrt(n_features)
         shape = self.patches.patch_shape or (
             (side, side) if side**2 == n_features else (1, n_features)
         )
@@ -128,8 +143,12 @@ class LearningProblem:
         return unit_atoms(cosines, -np.inf, rng, self.dtype)
 
 
-def _set_aside(count: int, share: float, run: int, rng: np.random.Generator) -> NDArray[np.bool_]:
-    """Marks whole runs of patches, at least one and never all."""
-    if (runs := -(-count // run)) < 2:
+def _choose_held_out(
+    count: int, share: float, run: int, rng: np.random.Generator
+) -> NDArray[np.bool_]:
+    """Return a mask of whole runs of patches to hold out: at least one, and never all."""
+    runs = -(-count // run)
+    if runs < 2:
         raise SparsecliError("there are too few patches to set any aside; leave out `hold_out`")
-    return (rng.permutation(runs) < np.clip(round(share * runs), 1, runs - 1)).repeat(run)[:count]
+    n_held = np.clip(round(share * runs), 1, runs - 1)
+    return (rng.permutation(runs) < n_held).repeat(run)[:count]

@@ -13,7 +13,10 @@ _DAMPING = 1e-6
 
 
 def reference(patches: NDArray, codes: NDArray) -> NDArray:
-    """D ← (αᵀα)⁻¹αᵀX,  with each atom then scaled to unit length. Engan, Aase and Husøy (1999)."""
+    """Return the atoms  D = (αᵀα)⁻¹αᵀX,  each scaled to unit length.
+
+    Engan, Aase and Husøy (1999).
+    """
     atoms = np.linalg.lstsq(codes, patches)[0]
     return atoms / np.linalg.norm(atoms, axis=1, keepdims=True)
 

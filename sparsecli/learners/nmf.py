@@ -20,14 +20,15 @@ _FORGETTING = 60
 
 
 def reference(patches: NDArray, atoms: NDArray) -> NDArray:
-    """A round of alternating non-negative least squares on  ‖X − AD‖²  with  A ≥ 0, D ≥ 0.
+    """Return the atoms after a round of alternating least squares on ‖X − AD‖², with A, D ≥ 0.
 
     The problem is that of Lee and Seung (1999). Atoms are refitted one by one and kept in the unit
     ball, as in Mairal, Bach, Ponce and Sapiro (2010).
     """
     from scipy.optimize import nnls
 
-    codes, atoms = np.array([nnls(atoms.T, patch)[0] for patch in patches]), atoms.copy()
+    codes = np.array([nnls(atoms.T, patch)[0] for patch in patches])
+    atoms = atoms.copy()
     for _ in range(SWEEPS):
         for atom, weights in zip(atoms, codes.T, strict=True):
             atom[:] = np.maximum(
@@ -39,14 +40,14 @@ def reference(patches: NDArray, atoms: NDArray) -> NDArray:
 
 @dataclass(frozen=True, kw_only=True)
 class Nmf(Online):
-    """`Online` with atoms and codes that are never negative, and by default no penalty."""
+    """Learn as `Online` does, with no negative atom or code, and by default no penalty."""
 
-    insists: ClassVar[Mapping[str, Any]] = {"positive": True}
+    fixed_coding: ClassVar[Mapping[str, Any]] = {"positive": True}
     preprocessing: ClassVar[tuple[str, ...]] = (NORMALIZE,)
 
     batch_size: int = 256
 
-    def usual_coding(self, n_features: int) -> dict[str, Any]:
+    def default_coding(self, n_features: int) -> dict[str, Any]:
         return {"lam": 0.0}
 
     def floor_for(self, patches: Matrix, solver: Solver) -> float:

@@ -17,14 +17,19 @@ FORGETTING = 15
 def reference(
     batches: Iterable[NDArray], atoms: NDArray, code: Callable[[NDArray, NDArray], NDArray]
 ) -> NDArray:
-    """For the t-th batch X with codes α:  A ← βA + αᵀα,  B ← βB + αᵀX,  where β = (1 − 1/t)^ρ.
+    """Return the atoms after a sweep of block descent on A and B for each batch X, with codes α.
 
-    One sweep of block descent on A and B follows. Mairal, Bach, Ponce and Sapiro (2010).
+        A ← βA + αᵀα,   B ← βB + αᵀX,   where for the t-th batch β = (1 − 1/t)^ρ
+
+    Mairal, Bach, Ponce and Sapiro (2010).
     """
-    second, cross = np.zeros((len(atoms), len(atoms))), np.zeros(atoms.shape)
+    second = np.zeros((len(atoms), len(atoms)))
+    cross = np.zeros(atoms.shape)
     for number, batch in enumerate(batches, 1):
-        codes, kept = code(batch, atoms), (1 - 1 / number) ** FORGETTING
-        second, cross = kept * second + codes.T @ codes, kept * cross + codes.T @ batch
+        codes = code(batch, atoms)
+        kept = (1 - 1 / number) ** FORGETTING
+        second = kept * second + codes.T @ codes
+        cross = kept * cross + codes.T @ batch
         atoms = bcd.reference(atoms, second, cross, sweeps=1)
     return atoms
 
@@ -38,7 +43,8 @@ class Memory:
     statistics: list[Matrix] = field(default_factory=list)
 
     def __call__(self, coded: Round, renewed: NDArray) -> Matrix:
-        self.statistics = self.statistics or [np.zeros_like(each) for each in coded.statistics]
+        if not self.statistics:
+            self.statistics = [np.zeros_like(each) for each in coded.statistics]
         second, cross = self.statistics
         second[renewed] = second[:, renewed] = cross[renewed] = 0
         for old, new in zip(self.statistics, coded.statistics, strict=True):

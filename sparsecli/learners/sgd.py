@@ -21,7 +21,7 @@ _SMOOTHING = 50
 
 
 def reference(batch: NDArray, codes: NDArray, atoms: NDArray, rate: float) -> NDArray:
-    """D ← D − ρ·αᵀ(αD − X) / n,  with each atom then scaled into the unit ball.
+    """Return the atoms  D − ρ·αᵀ(αD − X) / n,  each scaled into the unit ball.
 
     Olshausen and Field (1996); Mairal, Bach and Ponce (2014).
     """

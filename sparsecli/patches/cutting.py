@@ -27,7 +27,7 @@ _VALUES_PER_CHUNK = 2**16
 
 
 def patch_shape_of(size: PatchSize) -> Shape:
-    """Read 8, '8x12' or (8, 12) as height by width, and '4x8x8' with a depth first."""
+    """Return (height, width) for 8, '8x12' or (8, 12), and with a depth first for '4x8x8'."""
     text = "x".join(map(str, size)) if isinstance(size, tuple | list) else str(size)
     if not re.fullmatch(r"[1-9]\d*([xX×][1-9]\d*){0,2}", text):
         raise OptionError(f"`patch_size` must be like 8, 8x12 or 4x8x8, not {verbatim(repr(size))}")
@@ -45,7 +45,8 @@ def require_patches(image: NDArray, shape: Shape) -> None:
             f"there {'is 1 plane' if len(image) == 1 else f'are {len(image)} planes'}, and a patch "
             f"is {shape[0]} deep; give a stack, or a `patch_size` with less depth"
         )
-    plane, (height, width) = image[0] if has_depth(shape) else image, shape[-2:]
+    plane = image[0] if has_depth(shape) else image
+    height, width = shape[-2:]
     if plane.shape[0] < height or plane.shape[1] < width:
         raise SparsecliError(
             f"the image is {size_of(plane)}, smaller than a patch of {width}×{height}; "
@@ -64,7 +65,7 @@ class Grid:
 
     @classmethod
     def over(cls, size: tuple[int, ...], shape: Shape, stride: int | None) -> "Grid":
-        """The last row and column are always covered. With no stride, patches overlap by half."""
+        """Return a grid that covers the last row and column. With no stride it overlaps by half."""
         require_at_least(1, stride=stride)
         starts = (
             np.append(np.arange(0, length - side, stride or max(1, side // 2)), length - side)
@@ -84,6 +85,7 @@ class Grid:
         return math.prod(map(len, self.starts))
 
     def corners(self, numbers: NDArray[np.int64] | slice) -> Corners:
+        """Return the corners of the patches with these numbers."""
         if isinstance(numbers, slice):
             numbers = np.arange(*numbers.indices(len(self)))
         places = np.unravel_index(numbers, tuple(map(len, self.starts)))
@@ -91,7 +93,7 @@ class Grid:
 
 
 def corners_touching(holes: NDArray[np.bool_], shape: Shape) -> NDArray[np.bool_]:
-    """Marks the top left corner of every whole patch that holds a hole."""
+    """Return a mask of the top left corners of the whole patches that hold a hole."""
     touched = holes.copy()
     for view, side in zip((touched, touched.T), shape, strict=True):
         seen = 1
@@ -103,12 +105,12 @@ def corners_touching(holes: NDArray[np.bool_], shape: Shape) -> NDArray[np.bool_
 
 
 def chunks(count: int, shape: Shape) -> list[slice]:
-    """Runs of patches that stay in cache."""
+    """Return slices of so few patches that they stay in cache."""
     return spans(count, max(64, _VALUES_PER_CHUNK // math.prod(shape)))
 
 
 def cut(planes: NDArray, shape: Shape, corners: Corners) -> NDArray:
-    """Rows flattened as (channel, row, column), in the planes' own type."""
+    """Return the patches as rows, flattened as (channel, row, column), in the planes' type."""
     windows: Any = sliding_window_view(planes, shape, axis=tuple(range(1, planes.ndim)))
     patches = np.moveaxis(windows, 0, len(shape))[corners]
     return patches.reshape(len(corners[0]), len(planes) * math.prod(shape))
@@ -117,7 +119,7 @@ def cut(planes: NDArray, shape: Shape, corners: Corners) -> NDArray:
 def read(
     image: NDArray, shape: Shape, corners: Corners, space: str, dtype: DTypeLike = np.float32
 ) -> Matrix:
-    """Patches of a grey or RGB image, in a file's units and in a colour space."""
+    """Return patches of a grey or RGB image in a colour space, divided by its type's range."""
     patches = cut(np.moveaxis(image, -1, 0), shape, corners).astype(dtype, order="C")
     patches /= type_range(image.dtype)
     if image.shape[-1] == 1 and space != "gray":
@@ -129,7 +131,7 @@ def read(
 
 
 def views(image: NDArray, whole_colour: bool) -> list[NDArray]:
-    """The parts of an image that patches count as images: itself if RGB, else each channel."""
+    """Return the parts of an image that count as images: itself if RGB, else each channel."""
     if whole_colour and image.shape[-1] == 3:
         return [image]
     return [image[..., channel : channel + 1] for channel in range(image.shape[-1])]

@@ -12,8 +12,8 @@ from sparsecli.records.kinds import Dictionary, Layout, Patches, Preprocessing, 
 from sparsecli.runtime.options import given
 
 
-def _remaining(done: Preprocessing, wanted: Preprocessing) -> tuple[str, ...]:
-    """The steps that take patches from `done` to `wanted`."""
+def _remaining_steps(done: Preprocessing, wanted: Preprocessing) -> tuple[str, ...]:
+    """Return the steps that take patches from `done` to `wanted`."""
     if wanted.steps[: len(done.steps)] != done.steps:
         raise MismatchError(
             f"the patches have had other preprocessing ({done}) than is needed ({wanted}); "
@@ -47,8 +47,8 @@ def require_same_layout(patches: Layout, n_features: int, other: Patches | Dicti
 def bring_to(
     patches: Patches, plan: Preprocessing, dtype: DTypeLike, known: NDArray[np.bool_] | None = None
 ) -> Patches:
-    """Apply the steps of `plan` that the patches have not had, to their `known` entries."""
-    steps = _remaining(patches.preprocessing, plan)
+    """Return the patches after the steps of `plan` that they lack, on their `known` entries."""
+    steps = _remaining_steps(patches.preprocessing, plan)
     if not steps:
         return patches
     if patches.norms is not None:
@@ -56,17 +56,17 @@ def bring_to(
         plan = replace(plan, eta=done.eta, eta_factor=done.eta_factor)
     rows, channels = patches.patches, patches.channels
     if known is not None:
-        rows = preprocessing.filled(steps, rows, known, channels)
+        rows = preprocessing.fill_unknown(steps, rows, known, channels)
     plan = preprocessing.fit(plan, steps, preprocessing.scan_rows(rows), channels, dtype)
     rows, means, norms = preprocessing.apply_to_all(plan, steps, rows, channels, dtype)
     return replace(patches, patches=rows, preprocessing=plan, **given(means=means, norms=norms))
 
 
 def concatenate_patches(first: Patches, *others: Patches) -> Patches:
-    """To learn from, so without what would undo the preprocessing."""
+    """Return all the patches to learn from, without what would undo their preprocessing."""
     for other in others:
         require_same_layout(other, other.patches.shape[1], first)
-        if _remaining(other.preprocessing, first.preprocessing):
+        if _remaining_steps(other.preprocessing, first.preprocessing):
             raise MismatchError("the patch files have had different preprocessing")
     if not others:
         return first
@@ -77,7 +77,7 @@ def concatenate_patches(first: Patches, *others: Patches) -> Patches:
 def match_dictionary(
     patches: Patches, dictionary: Dictionary, known: NDArray[np.bool_] | None
 ) -> Patches:
-    """The patches as the dictionary expects them, with η fitted anew. Bare rows are left alone."""
+    """Return the patches as the dictionary expects them, with η fitted anew. Bare rows stay."""
     require_same_layout(patches, patches.patches.shape[1], dictionary)
     if is_bare(dictionary) or not (patches.patch_shape or patches.preprocessing.steps):
         return patches

@@ -19,7 +19,7 @@ def as_mask(mask: Any) -> Mask:
 
 
 def known_entries(rows: NDArray, mask: Mask | None) -> Mask | None:
-    """What neither `mask` nor, in a masked array, the rows' own mask hides. None: everything."""
+    """Return where neither `mask` nor a masked array's own hides the rows; None for everywhere."""
     hidden = np.ma.getmaskarray(rows) if np.ma.is_masked(rows) else None
     if mask is None:
         return None if hidden is None else ~hidden
@@ -33,7 +33,7 @@ def _in_any_channel(mask: Mask) -> Mask:
 
 
 def missing_pixels(image: NDArray, mask: Mask | None) -> Mask | None:
-    """The same for an image or a stack, where a pixel is missing if any of its channels is."""
+    """Return the pixels that `mask` or a masked array's own hides in any channel, or None."""
     sides = image.shape[:-1]
     hidden = _in_any_channel(np.ma.getmaskarray(image)) if np.ma.is_masked(image) else None
     if mask is None:
@@ -45,12 +45,13 @@ def missing_pixels(image: NDArray, mask: Mask | None) -> Mask | None:
 
 
 def zero_missing(image: NDArray, missing: Mask | None) -> NDArray:
-    """So that nothing which is hidden, not even NaN, has any effect."""
+    """Return the image with 0 where `missing`, so that not even NaN has any effect there."""
     plain = np.asarray(image)
     return plain if missing is None else np.where(missing[..., None], plain.dtype.type(0), plain)
 
 
 def known_at(missing: Mask, shape: Shape, corners: Corners, channels: int) -> Mask:
+    """Return which entries of the patches at `corners` are known."""
     return np.tile(~cut(missing[None], shape, corners), channels)
 
 

@@ -19,7 +19,7 @@ _ENOUGH_TO_FIT = 2**20
 
 @dataclass(frozen=True)
 class ImagePatches:
-    """`parts` are as `cutting.views` gives them, and share one `grid` and one mask."""
+    """The patches of `parts`, which come from `cutting.views` and share a grid and a mask."""
 
     parts: list[NDArray]
     grid: Grid
@@ -32,7 +32,8 @@ class ImagePatches:
     def channels(self) -> int:
         return 1 if self.space == "gray" else 3
 
-    def fitted(self) -> "ImagePatches":
+    def fit(self) -> "ImagePatches":
+        """Return a copy whose plan has its η and its whitening, fitted on these patches."""
         plan = preprocessing.fit(self.plan, self.plan.steps, self._scan, self.channels, self.dtype)
         return replace(self, plan=plan)
 
@@ -56,20 +57,21 @@ class ImagePatches:
         rows = cutting.read(part, self.grid.shape, corners, self.space, self.dtype)
         if (known := self.known(corners)) is None:
             return rows
-        return preprocessing.filled(self.plan.steps, rows, known, self.channels)
+        return preprocessing.fill_unknown(self.plan.steps, rows, known, self.channels)
 
-    def processed(self, part: NDArray, corners: Corners) -> Processed:
+    def preprocess(self, part: NDArray, corners: Corners) -> Processed:
+        """Return the preprocessed patches of a part at `corners`."""
         rows = self._read(part, corners)
         return preprocessing.apply(self.plan, self.plan.steps, rows, self.channels, self.dtype)
 
-    def averaged(self) -> NDArray:
-        """(height, width, channels): the processed patches, averaged where they overlap."""
+    def average(self) -> NDArray:
+        """Return the (height, width, channels) mean of the overlapping preprocessed patches."""
         from sparsecli.patches.averaging import Canvas  # It needs Numba, which is slow to import.
 
-        def average(part: NDArray) -> NDArray:
+        def average_part(part: NDArray) -> NDArray:
             canvas = Canvas((self.channels, *part.shape[:-1]), self.grid.shape, self.dtype)
-            canvas.add_grid(self.grid, lambda corners: self.processed(part, corners).patches)
+            canvas.add_grid(self.grid, lambda corners: self.preprocess(part, corners).patches)
             return canvas.finish()
 
-        first, *others = map(average, self.parts)
+        first, *others = map(average_part, self.parts)
         return np.moveaxis(np.concatenate([first, *others]) if others else first, 0, -1)

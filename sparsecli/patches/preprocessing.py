@@ -18,11 +18,13 @@ ETA_FACTOR = 0.2
 NULL_LEVEL = 1e-5
 _CHUNK = 4096
 
-# Applies a function to each chunk of some patches, which may never all exist at once.
+# It applies a function to each chunk of some patches, which may never all exist at once.
 Scan = Callable[[Callable[[Matrix], NDArray]], Iterable[NDArray]]
 
 
 class Processed(NamedTuple):
+    """Preprocessed patches, with the means and the norms that were taken from them."""
+
     patches: Matrix
     means: Matrix | None = None
     norms: Matrix | None = None
@@ -37,27 +39,27 @@ def _norms(patches: Matrix) -> NDArray:
 
 
 def _moments(patches: Matrix) -> NDArray:
-    """The sum of xᵀx, with the number of patches in one more row and column."""
+    """Return the sum of xᵀx, with the number of patches in one more row and column."""
     rows = patches.astype(np.float64)
     moments = np.pad(rows.T @ rows, (0, 1))
     moments[-1, -1] = len(rows)
     return moments
 
 
-def _eigen(moments: NDArray) -> tuple[NDArray, NDArray]:
+def _eigendecompose(moments: NDArray) -> tuple[NDArray, NDArray]:
     variances, axes = np.linalg.eigh(moments[:-1, :-1] / max(moments[-1, -1], 1))
     return np.sqrt(variances.clip(0))[::-1], axes.T[::-1]
 
 
 def principal_axes(chunks: Iterable[Matrix]) -> tuple[NDArray, NDArray]:
-    """The root mean square along each eigenvector of Σ, and those as rows, largest first."""
-    return _eigen(np.asarray(sum(ordered_map(_moments, chunks))))
+    """Return the deviation along each eigenvector of Σ, and those as rows, largest first."""
+    return _eigendecompose(np.asarray(sum(ordered_map(_moments, chunks))))
 
 
 def fit(
     plan: Preprocessing, steps: tuple[str, ...], scan: Scan, channels: int, dtype: DTypeLike
 ) -> Preprocessing:
-    """Fill in what `steps` need and `plan` lacks."""
+    """Return `plan` with what `steps` need and it lacks: η, and the whitening."""
 
     def up_to(step: str, chunk: Matrix) -> Matrix:
         return apply(plan, steps[: steps.index(step)], chunk, channels, dtype).patches
@@ -71,17 +73,20 @@ def fit(
         moments = np.asarray(sum(scan(lambda chunk: _moments(up_to(WHITEN, chunk)))))
         if not moments.ndim:
             raise SparsecliError("there are no patches to fit the whitening on")
-        levels, axes = _eigen(moments)
-        epsilon = float(NULL_LEVEL * levels[0]) if plan.epsilon is None else plan.epsilon
-        levels, axes = levels[levels > epsilon], axes[levels > epsilon]
-        there, back = ((axes.T * levels**power @ axes).astype(dtype) for power in (-1, 1))
-        plan = replace(plan, epsilon=epsilon, whitening=there, unwhitening=back)
+        deviations, axes = _eigendecompose(moments)
+        epsilon = float(NULL_LEVEL * deviations[0]) if plan.epsilon is None else plan.epsilon
+        kept = deviations > epsilon
+        deviations, axes = deviations[kept], axes[kept]
+        whitening = (axes.T * deviations**-1 @ axes).astype(dtype)
+        unwhitening = (axes.T * deviations @ axes).astype(dtype)
+        plan = replace(plan, epsilon=epsilon, whitening=whitening, unwhitening=unwhitening)
     return plan
 
 
 def apply(
     plan: Preprocessing, steps: tuple[str, ...], patches: NDArray, channels: int, dtype: DTypeLike
 ) -> Processed:
+    """Return the patches after `steps`, whose settings are in `plan`."""
     if not np.isfinite(patches).all():
         raise SparsecliError("the patches hold NaN or infinite values; inpaint or drop those")
     if patches.itemsize > np.dtype(dtype).itemsize:
@@ -94,7 +99,8 @@ def apply(
         offsets = planes - first
         exact = offsets.mean(axis=2, keepdims=True)
         offsets -= exact
-        patches, means = offsets.reshape(patches.shape), (first + exact)[..., 0].astype(dtype)
+        patches = offsets.reshape(patches.shape)
+        means = (first + exact)[..., 0].astype(dtype)
     patches = patches.astype(dtype)
     if NORMALIZE in steps:
         norms = np.maximum(_norms(patches), plan.eta or 0).astype(dtype)
@@ -108,15 +114,16 @@ def _by_channel(patches: NDArray, channels: int) -> NDArray:
     return patches.reshape(len(patches), channels, patches.shape[1] // channels)
 
 
-def filled(
+def fill_unknown(
     steps: tuple[str, ...], patches: NDArray, known: NDArray[np.bool_], channels: int
 ) -> NDArray:
-    """With values where not `known` that `steps` will turn into 0, so that only the rest count."""
+    """Return the patches with values where not `known` that `steps` will turn into 0."""
     if WHITEN in steps:
         raise MismatchError(
             "whitening spreads every entry over its patch, so `mask` cannot be used"
         )
-    planes, seen = _by_channel(np.where(known, patches, 0), channels), _by_channel(known, channels)
+    planes = _by_channel(np.where(known, patches, 0), channels)
+    seen = _by_channel(known, channels)
     if CENTER in steps:
         counts = seen.sum(axis=2, keepdims=True).clip(1)
         planes = np.where(seen, planes, planes.sum(axis=2, keepdims=True, dtype=float) / counts)
@@ -126,7 +133,7 @@ def filled(
 def apply_to_all(
     plan: Preprocessing, steps: tuple[str, ...], patches: NDArray, channels: int, dtype: DTypeLike
 ) -> Processed:
-    """`apply`, in parallel and with no temporary as large as the input."""
+    """Return what `apply` does, in parallel and with no temporary as large as the input."""
     out = np.empty(patches.shape, dtype)
 
     def process(span: slice) -> Processed:
@@ -135,18 +142,19 @@ def apply_to_all(
         return part._replace(patches=out[:0])
 
     _, means, norms = zip(*ordered_map(process, spans(len(out) or 1, _CHUNK)), strict=True)
-    return Processed(out, joined(means), joined(norms))
+    return Processed(out, concatenate_present(means), concatenate_present(norms))
 
 
-def extended(done: Preprocessing, plan: Preprocessing) -> Preprocessing:
-    """The steps of both. Those that were done already are kept, and not done again."""
+def extend_plan(done: Preprocessing, plan: Preprocessing) -> Preprocessing:
+    """Return a plan with the steps of both. Those that are done keep their settings."""
     settings = given(eta_factor=plan.eta_factor, epsilon=plan.epsilon)
     refuse((key for key in settings if getattr(done, key) is not None), "once its step is done")
     steps = tuple(step for step in STEPS if step in done.steps + plan.steps)
     return replace(done, steps=steps, **settings)
 
 
-def joined(parts: Iterable[Matrix | None]) -> Matrix | None:
+def concatenate_present(parts: Iterable[Matrix | None]) -> Matrix | None:
+    """Return the parts that are not None in one array, or None if there are none."""
     present = [part for part in parts if part is not None]
     return np.concatenate(present) if present else None
 
@@ -154,6 +162,7 @@ def joined(parts: Iterable[Matrix | None]) -> Matrix | None:
 def undo(
     plan: Preprocessing, patches: Matrix, means: Matrix | None, norms: Matrix | None
 ) -> Matrix:
+    """Return the patches as they were before preprocessing."""
     if plan.unwhitening is not None:
         patches = patches @ plan.unwhitening
     if norms is not None:

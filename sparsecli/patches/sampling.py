@@ -1,4 +1,4 @@
-"""Uniform samples, of patches and of tiles, from a stream of images of any length."""
+"""Uniform samples of patches from a stream of images of any length."""
 
 import math
 from collections.abc import Iterable
@@ -14,6 +14,7 @@ from sparsecli.runtime.limits import check_size
 
 
 def parts_in(image: NDArray, space: str | None) -> list[NDArray]:
+    """Return `cutting.views` of an image, which must have colours if `space` needs them."""
     if space not in (None, "gray") and image.shape[-1] not in (1, 3):
         raise SparsecliError(
             f"the image has {image.shape[-1]} channels, so no colours; use `color_space='gray'`"
@@ -22,24 +23,28 @@ def parts_in(image: NDArray, space: str | None) -> list[NDArray]:
 
 
 class _Reservoir:
-    """Every patch seen so far has the same chance to be among the `capacity` that are held."""
+    """A reservoir sample: each patch so far has the same chance to be among those held."""
 
     def __init__(self, shape: Shape, space: str, capacity: float, rng: np.random.Generator) -> None:
-        self.space, self._capacity, self._rng, self._seen = space, capacity, rng, 0
+        self.space = space
+        self._capacity = capacity
+        self._rng = rng
+        self._seen = 0
         self.patches = np.empty((0, math.prod(shape) * (1 if space == "gray" else 3)), np.float32)
         self.positions = np.empty((0, 1 + len(shape)), np.int32)
 
     def turn_to_rgb(self) -> None:
-        self.space, self.patches = "rgb", np.tile(self.patches, 3).copy()
+        self.space = "rgb"
+        self.patches = np.tile(self.patches, 3).copy()
 
     def add(self, image: NDArray, grid: Grid, number: int) -> None:
         self._seen += len(grid)
-        held, size = len(self.patches), int(min(self._seen, self._capacity))
+        held = len(self.patches)
+        size = int(min(self._seen, self._capacity))
         check_size(size=size * self.patches.shape[1] * 4)
         # The image's share, rounded up or down at random.
-        taken = max(
-            (size * len(grid) + int(self._rng.integers(self._seen))) // self._seen, size - held
-        )
+        share = (size * len(grid) + int(self._rng.integers(self._seen))) // self._seen
+        taken = max(share, size - held)
         numbers = np.arange(taken)
         if taken < len(grid):
             numbers = np.sort(self._rng.choice(len(grid), taken, replace=False))
@@ -53,6 +58,7 @@ class _Reservoir:
             self.positions[slots[span]] = np.column_stack(np.broadcast_arrays(number, *corners))
 
     def in_order(self) -> tuple[Matrix, NDArray[np.int32]]:
+        """Return the patches and their positions, in the order of the positions."""
         if self._seen == len(self.patches):
             return self.patches, self.positions
         order = np.lexsort(self.positions.T[::-1])
@@ -62,8 +68,10 @@ class _Reservoir:
 def sample_patches(
     images: Iterable[NDArray], shape: Shape, stride: int, count: float, space: str | None, seed: int
 ) -> Patches:
+    """Return up to `count` patches. With no `space` they are RGB if any image is."""
     reservoir = _Reservoir(shape, space or "gray", count, np.random.default_rng(seed))
-    sources, number = [], 0
+    sources = []
+    number = 0
     for image in images:
         cutting.require_patches(image, shape)
         if space is None and reservoir.space == "gray" and image.shape[-1] == 3:
@@ -78,6 +86,10 @@ def sample_patches(
     rows, positions = reservoir.in_order()
     most = "all" if count == np.inf else int(count)
     return Patches(
-        rows, patch_shape=shape, color_space=reservoir.space, positions=positions,
-        sources=tuple(sources), options={"stride": int(stride), "count": most, "seed": int(seed)},
-    )  # fmt: skip
+        rows,
+        patch_shape=shape,
+        color_space=reservoir.space,
+        positions=positions,
+        sources=tuple(sources),
+        options={"stride": int(stride), "count": most, "seed": int(seed)},
+    )

@@ -19,13 +19,13 @@ from sparsecli.records.validation import require
 _CENTRE, _THUMBNAIL = 192, 32
 # A large image is thinned to about this side before it is shrunk to a thumbnail.
 _THINNED = 512
-_MOST_PATCHES = 1600
+_MAX_PATCHES = 1600
 # Keeps a flat image's patches from being divided by zero.
-_LEAST_NORM = 1e-4
+_MIN_NORM = 1e-4
 
 
 class Example(NamedTuple):
-    """The centre at full size, which shows a texture; and the whole, small, which shows a shape."""
+    """An image's centre at full size, to show a texture, and a thumbnail, to show a shape."""
 
     centre: NDArray
     thumbnail: Matrix
@@ -43,7 +43,7 @@ class Example(NamedTuple):
         return cls(image[top : top + _CENTRE, left : left + _CENTRE].copy(), small)
 
 
-class Seen(NamedTuple):
+class ViewPatches(NamedTuple):
     """Centred, normalised patches on a grid, and their channels' standardised means."""
 
     patches: Matrix
@@ -53,7 +53,7 @@ class Seen(NamedTuple):
 
 @dataclass(frozen=True)
 class View:
-    """A way to look at examples: the thumbnail at `size`, or with none the centre."""
+    """A way to cut patches from examples: from the thumbnail at `size`, or else the centre."""
 
     size: tuple[int, int] | None
     patch_shape: tuple[int, int]
@@ -73,56 +73,63 @@ class View:
             planes = from_rgb(planes, "gray") if len(planes) == 3 else planes.repeat(3, axis=0)
         return mix(opponent_axes(self.channels), (planes - self.origin) / self.unit)
 
-    def look(self, example: Example, border: int = 0) -> Seen:
+    def patches(self, example: Example, border: int = 0) -> ViewPatches:
+        """Return an example's patches, which reach `border` pixels past its edges."""
         planes = self._planes(example)
         lacking = np.maximum(np.subtract(self.patch_shape, planes.shape[1:]), 0)
         planes = np.pad(planes, [(0, 0), *((border, border + each) for each in lacking)], "edge")
-        stride = int(np.ceil(np.sqrt(planes[0].size / _MOST_PATCHES)))
+        stride = int(np.ceil(np.sqrt(planes[0].size / _MAX_PATCHES)))
         grid = Grid.over(planes.shape[1:], self.patch_shape, stride)
         patches = cut(planes, grid.shape, grid.corners(slice(0, len(grid))))
         patches = patches.reshape(len(grid), len(planes), -1)
         means = patches.mean(axis=2)
         patches = (patches - means[..., None]).reshape(len(grid), -1)
         norms = np.linalg.norm(patches, axis=1, keepdims=True)
-        floor = ETA_FACTOR * norms.mean() + _LEAST_NORM
-        return Seen(patches / np.maximum(norms, floor), means, grid)
+        floor = ETA_FACTOR * norms.mean() + _MIN_NORM
+        return ViewPatches(patches / np.maximum(norms, floor), means, grid)
 
 
-def view_in(model: Classifier) -> View:
+def read_view(model: Classifier) -> View:
+    """Return the view that a model's file describes, once it is checked."""
     try:
         view = View(**model.options["view"])
         sides = [*view.patch_shape, *(view.patch_shape if view.size is None else view.size)]
-        sound = all(isinstance(side, int) and 0 < side <= _THUMBNAIL for side in sides)
-        sound &= len(sides) == 4 and view.channels == model.channels
-        sound &= math.isfinite(view.origin) and view.unit > 0
+        valid = (
+            len(sides) == 4
+            and all(isinstance(side, int) and 0 < side <= _THUMBNAIL for side in sides)
+            and view.channels == model.channels
+            and math.isfinite(view.origin)
+            and view.unit > 0
+        )
     except (KeyError, TypeError):
-        sound = False
-    require(sound, "view")
+        valid = False
+    require(valid, "view")
     return view
 
 
-def views_of(examples: list[Example], side: int) -> list[View]:
-    """The views that are worth trying, with patches of at most `side`."""
+def candidate_views(examples: list[Example], side: int) -> list[View]:
+    """Return the views that are worth trying, with patches of at most `side`."""
     channels = max(len(each.thumbnail) for each in examples)
     origin = float(np.mean([each.thumbnail.mean() for each in examples]))
     spread = np.mean([np.mean((each.thumbnail - origin) ** 2) for each in examples])
-    height, width = (
-        np.median([each.thumbnail.shape[1:] for each in examples], axis=0).astype(int).tolist()
-    )
+    shapes = [each.thumbnail.shape[1:] for each in examples]
+    height, width = np.median(shapes, axis=0).astype(int).tolist()
     shape = (min(side, max(2, height // 2)), min(side, max(2, width // 2)))
     large = np.median([max(each.centre.shape[:2]) for each in examples]) > _THUMBNAIL
     sizes = [None, (height, width)] if large else [(height, width)]
     return [View(size, shape, channels, origin, float(np.sqrt(spread)) or 1.0) for size in sizes]
 
 
-def some_of_each(classes: NDArray, most: int, rng: np.random.Generator) -> NDArray[np.int64]:
-    """Up to `most` examples, taken from the classes in turn."""
+def stratified_sample(
+    classes: NDArray, max_count: int, rng: np.random.Generator
+) -> NDArray[np.int64]:
+    """Return the numbers of up to `max_count` examples, taken from the classes in turn."""
     order = rng.permutation(len(classes))
     rank = np.empty(len(classes), int)
     for number in np.unique(classes):
         members = order[classes[order] == number]
         rank[members] = np.arange(len(members))
-    return np.sort(np.argsort(rank, kind="stable")[:most])
+    return np.sort(np.argsort(rank, kind="stable")[:max_count])
 
 
 def sample_rows(rows: Matrix, count: int, rng: np.random.Generator) -> Matrix:

@@ -14,13 +14,13 @@ from sparsecli.patches.preprocessing import principal_axes
 from sparsecli.recognition.examples import (
     Example,
     View,
+    candidate_views,
+    read_view,
     sample_rows,
-    some_of_each,
-    view_in,
-    views_of,
+    stratified_sample,
 )
-from sparsecli.recognition.ridge import fit, leaving_one_out
-from sparsecli.recognition.validation import Merit, merit_of
+from sparsecli.recognition.ridge import fit, leave_one_out
+from sparsecli.recognition.validation import Calibration, calibrate
 from sparsecli.records.kinds import Classifier, Matrix
 from sparsecli.records.validation import require, require_array
 from sparsecli.runtime.parallel import ordered_map, spans
@@ -32,7 +32,8 @@ _BORDER = 3
 # Whitening adds this share of the mean variance, so that it does not amplify noise.
 _DAMPING = 0.5
 # The grids that are tried, in cells a side, and the σ of a cell as a share of its width.
-_GRIDS, _CELL_WIDTH = (1, 2, 3), 0.4
+_GRIDS = (1, 2, 3)
+_CELL_WIDTH = 0.4
 _PATCHES_FOR_ATOMS = 60_000
 # The most examples that settings are chosen on.
 _VALIDATED = 1500
@@ -40,8 +41,8 @@ _BATCH, _EXAMPLES_PER_TASK = 1024, 32
 
 
 @cache
-def _pooling(rows: int, columns: int, cells: int) -> Matrix:
-    """(cells², patches) weights. Soft cells make a small shift a small change."""
+def _pooling_weights(rows: int, columns: int, cells: int) -> Matrix:
+    """Return (cells², patches) weights. Soft cells make a small shift a small change."""
     centres = (np.arange(cells)[:, None] + 0.5) / cells
     axes = [
         np.exp(-0.5 * (((np.arange(count) + 0.5) / count - centres) * cells / _CELL_WIDTH) ** 2)
@@ -58,30 +59,32 @@ class _Encoder:
     whitening: Matrix
 
     def __call__(self, example: Example, grids: tuple[int, ...]) -> list[Matrix]:
-        """Features for each size of grid."""
-        patches, means, grid = self.view.look(example, _BORDER)
+        """Return an example's features for each size of grid."""
+        patches, means, grid = self.view.patches(example, _BORDER)
         codes = patches @ self.whitening @ self.atoms.T
         signed = np.concatenate([codes - _THRESHOLD, -_THRESHOLD - codes, means, -means], axis=1)
         np.maximum(signed, 0, out=signed)
-        pools = (_pooling(len(grid.rows), len(grid.columns), cells) for cells in grids)
+        pools = (_pooling_weights(len(grid.rows), len(grid.columns), cells) for cells in grids)
         return [np.sqrt(pool @ signed).ravel() for pool in pools]
 
     def features(self, examples: list[Example], grids: tuple[int, ...]) -> list[Matrix]:
-        def of_some(span: slice) -> list[list[Matrix]]:
+        """Return the (n_examples, n_features) features for each size of grid."""
+
+        def encode_span(span: slice) -> list[list[Matrix]]:
             return [self(example, grids) for example in examples[span]]
 
-        parts = ordered_map(of_some, spans(len(examples), _EXAMPLES_PER_TASK))
+        parts = ordered_map(encode_span, spans(len(examples), _EXAMPLES_PER_TASK))
         rows = [row for part in parts for row in part]
         return [np.stack(each) for each in zip(*rows, strict=True)]
 
 
 def _learn_encoder(view: View, examples: list[Example], rng: np.random.Generator) -> _Encoder:
     share = -(-_PATCHES_FOR_ATOMS // len(examples))
-    seen = (view.look(example, _BORDER).patches for example in examples)
+    seen = (view.patches(example, _BORDER).patches for example in examples)
     patches = np.concatenate([sample_rows(rows, share, rng) for rows in seen])
-    levels, axes = principal_axes([patches])
-    gains = 1 / np.sqrt(levels**2 + _DAMPING * np.mean(levels**2) + 1e-12)
-    gains /= np.linalg.norm(gains * levels) or 1
+    deviations, axes = principal_axes([patches])
+    gains = 1 / np.sqrt(deviations**2 + _DAMPING * np.mean(deviations**2) + 1e-12)
+    gains /= np.linalg.norm(gains * deviations) or 1
     whitening = (axes.T * gains @ axes).astype(np.float32)
     patches = patches @ whitening
     atoms = from_patches(patches, _ATOMS, rng)
@@ -90,21 +93,25 @@ def _learn_encoder(view: View, examples: list[Example], rng: np.random.Generator
     return _Encoder(view, atoms, whitening)
 
 
-def _best_ridge(classes: NDArray, features: Matrix) -> tuple[Merit, float]:
-    trials = leaving_one_out(features, classes)
-    return min((merit_of(scores, classes), ridge) for scores, ridge in trials)
+def _best_ridge(classes: NDArray, features: Matrix) -> tuple[Calibration, float]:
+    trials = leave_one_out(features, classes)
+    return min((calibrate(scores, classes), ridge) for scores, ridge in trials)
 
 
 def train(
     examples: list[Example], classes: NDArray, rng: np.random.Generator
 ) -> tuple[Matrix, dict[str, Any], dict[str, NDArray]]:
-    chosen = some_of_each(classes, _VALIDATED, rng)
-    some, trials = [examples[index] for index in chosen], []
-    for view in views_of(examples, _SIDE):
-        encoder = _learn_encoder(view, some, rng)
-        judged = ordered_map(partial(_best_ridge, classes[chosen]), encoder.features(some, _GRIDS))
-        trials += [(*best, cells, encoder) for cells, best in zip(_GRIDS, judged, strict=True)]
-    merit, ridge, cells, encoder = min(trials, key=lambda trial: trial[0])
+    """Return the model's atoms, its options, and its other arrays."""
+    chosen = stratified_sample(classes, _VALIDATED, rng)
+    subset = [examples[index] for index in chosen]
+    trials = []
+    for view in candidate_views(examples, _SIDE):
+        encoder = _learn_encoder(view, subset, rng)
+        best_ridges = ordered_map(
+            partial(_best_ridge, classes[chosen]), encoder.features(subset, _GRIDS)
+        )
+        trials += [(*best, cells, encoder) for cells, best in zip(_GRIDS, best_ridges, strict=True)]
+    calibration, ridge, cells, encoder = min(trials, key=lambda trial: trial[0])
     batches = (
         encoder.features(examples[span], (cells,))[0] for span in spans(len(examples), _BATCH)
     )
@@ -113,14 +120,16 @@ def train(
         "view": asdict(encoder.view),
         "grid": cells,
         "ridge": ridge,
-        "sharpness": merit.sharpness,
+        "sharpness": calibration.sharpness,
     }
     extras = {"whitening": encoder.whitening, "weights": weights, "biases": biases}
     return encoder.atoms, options, {name: each.astype(np.float32) for name, each in extras.items()}
 
 
 def scorer(model: Classifier) -> Callable[[Example], NDArray]:
-    view, cells = view_in(model), model.options.get("grid")
+    """Check a model, and return the function that gives an example a score for each class."""
+    view = read_view(model)
+    cells = model.options.get("grid")
     n_atoms, n_features = model.atoms.shape
     require(isinstance(cells, int) and cells > 0 and n_features == view.n_features, "options")
     assert cells is not None

@@ -18,20 +18,21 @@ _ROUNDING = 1e-6
 
 
 def reference(features: Matrix, classes: NDArray, ridge: float) -> tuple[NDArray, NDArray]:
-    """Weights W and biases b that minimise ‖Y − XW − b‖² + ridge · ‖W‖², for one-hot rows Y.
+    """Return the W and b that minimise ‖Y − XW − b‖² + ridge · ‖W‖², for one-hot rows Y.
 
-    Hoerl and Kennard, 1970. The tests hold `fit` and `leaving_one_out` to this.
+    Hoerl and Kennard (1970).
     """
-    targets, mean = np.eye(classes.max() + 1)[classes], features.mean(axis=0, dtype=float)
+    targets = np.eye(classes.max() + 1)[classes]
+    mean = features.mean(axis=0, dtype=float)
     centred = features - mean
     weights = np.linalg.solve(centred.T @ centred + ridge * np.eye(len(mean)), centred.T @ targets)
     return weights, targets.mean(axis=0) - mean @ weights
 
 
-def leaving_one_out(features: Matrix, classes: NDArray) -> Iterator[tuple[NDArray, float]]:
-    """For each of several ridges, every example's scores under the fit to all the others.
+def leave_one_out(features: Matrix, classes: NDArray) -> Iterator[tuple[NDArray, float]]:
+    """Yield every example's scores under the fit to all the others, and the ridge of that fit.
 
-    In closed form, from one eigendecomposition.
+    All the ridges come in closed form, from one eigendecomposition.
     """
     centred = features - features.mean(axis=0)
     kernel = (centred @ centred.T).astype(np.float64)
@@ -47,10 +48,11 @@ def leaving_one_out(features: Matrix, classes: NDArray) -> Iterator[tuple[NDArra
 
 
 def fit(batches: Iterator[Matrix], classes: NDArray, ridge: float) -> tuple[NDArray, NDArray]:
-    """Weights and biases, with memory that does not grow with the number of examples."""
+    """Return weights and biases, in memory that does not grow with the number of examples."""
     from scipy.linalg import solve
 
-    targets, first = np.eye(classes.max() + 1, dtype=np.float32)[classes], next(batches)
+    targets = np.eye(classes.max() + 1, dtype=np.float32)[classes]
+    first = next(batches)
     origin, prior = first.mean(axis=0), targets.mean(axis=0)
     with threads(None):  # SciPy has just loaded a BLAS of its own.
         if len(first) == len(targets):  # With few examples, the dual problem is the smaller.
@@ -66,9 +68,11 @@ def fit(batches: Iterator[Matrix], classes: NDArray, ridge: float) -> tuple[NDAr
 
 
 def _moments(batches: Iterator[Matrix], targets: Matrix, width: int) -> tuple[NDArray, ...]:
-    """The upper triangle of XᵀX and all of XᵀY, about the mean; and that mean."""
-    second, cross = np.zeros((width, width)), np.zeros((width, targets.shape[1]))
-    mean, done = np.zeros(width), 0
+    """Return the upper triangle of XᵀX and all of XᵀY, about the mean; and that mean."""
+    second = np.zeros((width, width))
+    cross = np.zeros((width, targets.shape[1]))
+    mean = np.zeros(width)
+    done = 0
     for rows in batches:
 
         def add(band: slice, rows: Matrix = rows) -> None:

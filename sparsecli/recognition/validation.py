@@ -5,31 +5,32 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-# Those that are tried, for scores that span 1.
+# These are tried, for scores that span 1.
 _SHARPNESSES = np.geomspace(0.1, 300, 30)
 
 
-class Merit(NamedTuple):
-    """Lower is better. `sharpness` turns scores into probabilities."""
+class Calibration(NamedTuple):
+    """A log loss, and the `sharpness`, or inverse temperature, of the softmax that gave it."""
 
     loss: float
     sharpness: float
 
 
-def probabilities(scores: NDArray, sharpness: float) -> NDArray:
+def softmax(scores: NDArray, sharpness: float) -> NDArray:
+    """Return the probabilities that scores stand for."""
     odds = np.exp(sharpness * (scores - scores.max(axis=-1, keepdims=True)).astype(np.float64))
     return odds / odds.sum(axis=-1, keepdims=True)
 
 
-def merit_of(scores: NDArray, classes: NDArray) -> Merit:
-    """The log loss at the best sharpness. Unlike a count of errors, it has few ties."""
-    # Slightly doubted labels keep the sharpness finite when no example is wrong.
-    doubt = 0.5 / (len(classes) + 2)
-    truth = np.eye(scores.shape[1])[classes] * (1 - doubt) + doubt / scores.shape[1]
+def calibrate(scores: NDArray, classes: NDArray) -> Calibration:
+    """Return the log loss at the best sharpness. Unlike a count of errors, it has few ties."""
+    # Label smoothing keeps the sharpness finite when no example is wrong.
+    smoothing = 0.5 / (len(classes) + 2)
+    truth = np.eye(scores.shape[1])[classes] * (1 - smoothing) + smoothing / scores.shape[1]
     unit = float(np.ptp(scores, axis=1).mean()) or 1.0
 
-    def at(sharpness: float) -> Merit:
-        logs = np.log(probabilities(scores, sharpness) + 1e-12)
-        return Merit(float(-(truth * logs).sum(axis=1).mean()), float(sharpness))
+    def loss_at(sharpness: float) -> Calibration:
+        logs = np.log(softmax(scores, sharpness) + 1e-12)
+        return Calibration(float(-(truth * logs).sum(axis=1).mean()), float(sharpness))
 
-    return min(map(at, _SHARPNESSES / unit))
+    return min(map(loss_at, _SHARPNESSES / unit))

@@ -40,8 +40,9 @@ def target_features() -> set[str]:
 
 @cache
 def _fingerprint(source: Path) -> bytes:
-    """Of all that a kernel's code depends on: its file, and the files beside it that it imports."""
-    files, digest = [source], sha256(numba.__version__.encode() + Path(__file__).read_bytes())
+    """Return a hash of a kernel's file and of the files beside it that it imports."""
+    files = [source]
+    digest = sha256(numba.__version__.encode() + Path(__file__).read_bytes())
     for file in files:
         digest.update(text := file.read_bytes())
         imports = b" ".join(re.findall(rb"^(?:from|import) [^(\n]*(?:\([^)]*)?", text, re.M))
@@ -54,7 +55,8 @@ class _SealedFiles:
     """A file for each compiled version. One whose seal does not fit counts as absent."""
 
     def __init__(self, folder: str, function: Callable[..., Any]) -> None:
-        self._folder, self._name = Path(folder), function.__name__
+        self._folder = Path(folder)
+        self._name = function.__name__
         self._source = Path(function.__code__.co_filename)
 
     def _path(self, key: object) -> Path:
@@ -78,7 +80,7 @@ class _SealedFiles:
 
 
 def kernel(function: Callable[..., Any]) -> Any:
-    """A loop that Python calls. It is compiled on first use, and releases the GIL."""
+    """Return a loop that Python may call. It is compiled on first use, and releases the GIL."""
     compiled = numba.njit(function, nogil=True, **_SETTINGS)
     # Numba caches beside the source, else in the user's cache folder, and raises with neither.
     with suppress(RuntimeError):

@@ -16,13 +16,13 @@ class Listener:
         warnings.warn(with_keywords(message), SparsecliWarning, stacklevel=2)
 
     def found(self, **facts: Any) -> None:
-        """Something was estimated, such as `sigma`."""
+        """Report an estimate, such as `sigma`."""
 
     def learned(self, dictionary: Any) -> None:
-        """A dictionary was learned on the way to the result."""
+        """Report a dictionary that was learned on the way to the result."""
 
     def progress(self, done: int, total: int, objective: float | None = None) -> None:
-        """A long job has advanced."""
+        """Report that a long job has advanced."""
 
 
 _DEFAULT = Listener()

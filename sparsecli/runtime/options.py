@@ -10,13 +10,14 @@ T = TypeVar("T")
 
 
 def given(**options: Any) -> dict[str, Any]:
-    """The options that were set."""
+    """Return the options that were set: those that are neither None nor False."""
     return {
         key: value for key, value in options.items() if value is not None and value is not False
     }
 
 
 def choose(registry: Mapping[str, T], name: str, keyword: str = "method") -> T:
+    """Return the registry's entry for `name`, which is the value of the option `keyword`."""
     if name not in registry:
         raise OptionError(
             f"`{keyword}` must be one of {', '.join(registry)}, not {verbatim(repr(name))}"
@@ -25,6 +26,7 @@ def choose(registry: Mapping[str, T], name: str, keyword: str = "method") -> T:
 
 
 def accepted(method: Callable[..., Any]) -> set[str]:
+    """Return the keywords that a method takes."""
     return set(inspect.signature(method).parameters)
 
 
@@ -35,6 +37,6 @@ def refuse(unused: Iterable[str], where: str) -> None:
 
 
 def configure(method: Callable[..., T], options: Mapping[str, Any], where: str) -> T:
-    """Make a method from its options, refusing those that it does not take."""
+    """Return a method made from its options, and refuse those that it does not take."""
     refuse((keyword for keyword in options if keyword not in accepted(method)), where)
     return method(**options)

@@ -20,7 +20,7 @@ _depth: ContextVar[int] = ContextVar("depth", default=0)
 
 
 def job_count() -> int:
-    """As set by `threads`, else OMP_NUM_THREADS, else the cores that this process may use."""
+    """Return the number that `threads` set, else OMP_NUM_THREADS, else the usable cores."""
     if jobs := _jobs.get():
         return jobs
     setting = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
@@ -33,7 +33,7 @@ def job_count() -> int:
 
 @cache
 def _blas(with_scipy: bool) -> Any:
-    """A controller sees only the libraries already loaded, and SciPy brings one of its own."""
+    """Return a controller of the BLAS libraries loaded so far. SciPy brings one of its own."""
     import numpy  # noqa: F401
     from threadpoolctl import ThreadpoolController
 
@@ -41,10 +41,12 @@ def _blas(with_scipy: bool) -> Any:
 
 
 class _SerialBlas:
-    """Holds BLAS to one thread for as long as any of our calls runs, in any thread."""
+    """A context that holds BLAS to one thread while any of our calls runs, in any thread."""
 
     def __init__(self) -> None:
-        self._lock, self._users, self._limit = threading.Lock(), 0, ExitStack()
+        self._lock = threading.Lock()
+        self._users = 0
+        self._limit = ExitStack()
         self._held: object = None
 
     def __enter__(self) -> None:
@@ -52,7 +54,8 @@ class _SerialBlas:
             libraries = _blas("scipy.linalg" in sys.modules)
             if not self._users or libraries is not self._held:
                 self._limit.enter_context(libraries.limit(limits=1))
-            self._users, self._held = self._users + 1, libraries
+            self._users += 1
+            self._held = libraries
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
@@ -77,17 +80,20 @@ def threads(jobs: int | None) -> Iterator[None]:
 
 
 class _Task(Generic[R]):
-    """`depth` counts the tasks that it is a part of."""
+    """A piece of work. `depth` counts the tasks that it is a part of."""
 
     def __init__(self, work: Callable[[], R]) -> None:
-        self._work, self._context = work, copy_context()
-        self.depth, self.done = _depth.get(), False
+        self._work = work
+        self._context = copy_context()
+        self.depth = _depth.get()
+        self.done = False
         self._error: BaseException | None = KeyboardInterrupt()  # unless it runs to an end
 
     def run(self) -> None:
         self._context.run(_depth.set, self.depth + 1)
         try:
-            self._result, self._error = self._context.run(self._work), None
+            self._result = self._context.run(self._work)
+            self._error = None
         except BaseException as error:
             self._error = error
             if not isinstance(error, Exception):
@@ -120,12 +126,12 @@ class _Pool:
             self._offered = [task for task in self._offered if task not in tasks]
 
     def _first_for(self, awaited: _Task | None) -> _Task | None:
-        """Who waits for a tile takes on other tiles, but never a whole file."""
+        """Return a task to run while waiting. The wait for a tile never takes on a whole file."""
         depth = awaited.depth if awaited else 0
         return next((task for task in self._offered if task.depth >= depth), None)
 
     def _run_one(self, wakes: threading.Condition, awaited: _Task | None = None) -> None:
-        """A task that was taken ends as done, wherever Ctrl-C strikes, or others would hang."""
+        """Run a task. It ends as done wherever Ctrl-C strikes, or other threads would hang."""
         task = None
         try:
             with self._lock:
@@ -155,14 +161,14 @@ class _Pool:
 
 @cache
 def _pool(helpers: int, process: int) -> _Pool:
-    """Keyed by process too, because a forked child has none of its parent's threads."""
+    """Return the pool of this process, since a forked child has none of its parent's threads."""
     return _Pool(helpers)
 
 
 def ordered_map(
     function: Callable[[T], R], items: Iterable[T], ahead: int | None = None
 ) -> Iterator[R]:
-    """Like `map`, in parallel, with at most `ahead` items in flight."""
+    """Yield what `map` does, in parallel, with at most `ahead` items in flight."""
     jobs = job_count()
     if jobs == 1:
         yield from map(function, items)
@@ -187,11 +193,11 @@ def run_all(function: Callable[[T], object], items: Iterable[T]) -> None:
 
 
 def in_bands(function: Callable[[T], object], bands: Sequence[T]) -> None:
-    """For bands that write where their neighbours do: all the even ones, then all the odd."""
+    """Run all the even bands and then all the odd, since neighbours write to the same pixels."""
     for half in (bands[::2], bands[1::2]):
         run_all(function, half)
 
 
 def spans(length: int, size: int) -> list[slice]:
-    """Cut `range(length)` into slices of `size`."""
+    """Return slices of `size` that cover `range(length)`."""
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]

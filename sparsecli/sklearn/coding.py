@@ -31,7 +31,7 @@ class MostCorrelated(Omp):
 
     def floors(self, atoms: Atoms) -> Matrix:
         shortness = np.minimum(atoms.scales / atoms.scales.min(), _MOST_LENGTH_RATIO)
-        return np.maximum(atoms.padded(shortness**2)[0], 1)
+        return np.maximum(atoms.pad(shortness**2)[0], 1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,20 +43,22 @@ def threads_for(n_jobs: int | None) -> AbstractContextManager[None]:
     return threads(n_jobs and effective_n_jobs(n_jobs))
 
 
-def lasso(estimator: Any, algorithm: str, alpha: float) -> Solver:
-    """Coordinate descent tends to what the path gives exactly and sooner, so that serves both."""
+def lasso_solver(estimator: Any, algorithm: str, alpha: float) -> Solver:
+    """Return the lasso's solver. The path gives what coordinate descent tends to, and sooner."""
     steps = Lars.iterations if algorithm.endswith("cd") else max(1, estimator.transform_max_iter)
     return Lars(lam=float(alpha), positive=bool(estimator.positive_code), iterations=steps)
 
 
-def codes_by(solver: Solver, signals: NDArray, atoms: NDArray) -> NDArray:
+def dense_codes(solver: Solver, signals: NDArray, atoms: NDArray) -> NDArray:
+    """Return the dense codes of the signals, in their type."""
     coder = Coder(solver, atoms, signals.dtype)
-    codes = coder(signals).dense(len(atoms))
+    codes = coder(signals).to_dense(len(atoms))
     coder.warn_if_unfinished()
     return codes
 
 
-def transformed(estimator: Any, X: Any, dictionary: Any) -> NDArray:
+def transform_with(estimator: Any, X: Any, dictionary: Any) -> NDArray:
+    """Return what an estimator's `transform` does with this dictionary."""
     estimator._validate_params()
     signals = validate_data(estimator, X, reset=False, dtype=FLOATS)
     atoms = check_array(dictionary, dtype=FLOATS)
@@ -65,30 +67,31 @@ def transformed(estimator: Any, X: Any, dictionary: Any) -> NDArray:
             f"Dictionary and X have different numbers of features: {atoms.shape}, {signals.shape}"
         )
     with threads_for(estimator.n_jobs):
-        codes = _codes(estimator, signals, atoms)
+        codes = _encode(estimator, signals, atoms)
     if estimator.split_sign:
         return np.hstack([np.maximum(codes, 0), np.maximum(-codes, 0)])
     return codes
 
 
-def _codes(estimator: Any, signals: NDArray, atoms: NDArray) -> NDArray:
+def _encode(estimator: Any, signals: NDArray, atoms: NDArray) -> NDArray:
     algorithm, alpha = estimator.transform_algorithm, estimator.transform_alpha
-    alpha = getattr(estimator, "alpha", 1.0) if alpha is None else alpha
+    if alpha is None:
+        alpha = getattr(estimator, "alpha", 1.0)
     if algorithm == "threshold":
         codes = soft_threshold(signals @ atoms.T.astype(signals.dtype), float(alpha))
         return np.maximum(codes, 0) if estimator.positive_code else codes
     if algorithm.startswith("lasso"):
-        return codes_by(lasso(estimator, algorithm, alpha), signals, atoms)
+        return dense_codes(lasso_solver(estimator, algorithm, alpha), signals, atoms)
     if estimator.positive_code:
         raise OptionError(f"Positive constraint not supported for '{algorithm}' coding method.")
     count = estimator.transform_n_nonzero_coefs or max(1, atoms.shape[1] // _FEATURES_PER_NONZERO)
     kind = MostCorrelated if algorithm == "omp" else LeastAngle
-    return codes_by(kind(nonzeros=count), signals, atoms)
+    return dense_codes(kind(nonzeros=count), signals, atoms)
 
 
 class SparseCoder(decomposition.SparseCoder):
     """Sparse codes on a fixed dictionary. See `sklearn.decomposition.SparseCoder`."""
 
     def transform(self, X: Any, y: Any = None) -> NDArray:
-        """(n_samples, n_components) codes of the rows of X."""
-        return transformed(self, X, self.dictionary)
+        """Return the (n_samples, n_components) codes of the rows of X."""
+        return transform_with(self, X, self.dictionary)

@@ -7,32 +7,32 @@ from numpy.typing import NDArray
 
 from sparsecli.kernels.multipliers import regress
 from sparsecli.records.kinds import Matrix
-from sparsecli.solvers.penalties import Shrink
+from sparsecli.solvers.penalties import Prox
 from sparsecli.solvers.proximal import Problem, Proximal, State
 
 # Going this far past each fit nearly halves the number of steps. It converges below 2.
 RELAXATION = 1.9
-# The best ρ is about the penalty's pull on a weight over a usual weight's size.
+# The best ρ is about the penalty's slope at a usual weight, over that weight's size.
 RHO_PER_LEVEL = 15.0
 _RHO_RANGE = (1e-3, 10.0)
 
 
 def reference(
-    patches: NDArray, atoms: NDArray, lam: float, shrink: Shrink, rho: float, iterations: int
+    patches: NDArray, atoms: NDArray, lam: float, prox: Prox, rho: float, iterations: int
 ) -> NDArray:
-    """Minimise ½‖x − αD‖² + λΩ(z) with α = z, where `shrink` is Ω's proximal step.
+    """Return the codes after some steps on ½‖x − αD‖² + λΩ(z) with α = z, where `prox` is Ω's.
 
-        α ← (xDᵀ + ρ(z − u))(DDᵀ + ρI)⁻¹,   z ← shrink(γα + (1 − γ)z + u, λ/ρ),   u ← what that took
+        α ← (xDᵀ + ρ(z − u))(DDᵀ + ρI)⁻¹,   v ← γα + (1 − γ)z + u,   z ← prox(v, λ/ρ),   u ← v − z
 
     Boyd, Parikh, Chu, Peleato and Eckstein (2011), with over-relaxation γ.
     """
-    codes, taken = np.zeros((2, len(patches), len(atoms)))
+    codes, duals = np.zeros((2, len(patches), len(atoms)))
     inverse = np.linalg.inv(atoms @ atoms.T + rho * np.eye(len(atoms)))
     for _ in range(iterations):
-        fit = (patches @ atoms.T + rho * (codes - taken)) @ inverse
-        values = RELAXATION * fit + (1 - RELAXATION) * codes + taken
-        codes = shrink(values, lam / rho)
-        taken = values - codes
+        fit = (patches @ atoms.T + rho * (codes - duals)) @ inverse
+        values = RELAXATION * fit + (1 - RELAXATION) * codes + duals
+        codes = prox(values, lam / rho)
+        duals = values - codes
     return codes
 
 
@@ -48,21 +48,24 @@ class Admm(Proximal):
 
     def start(self, problem: Problem, codes: Matrix) -> State:
         atoms, penalty = problem.atoms, problem.penalty
-        pull = problem.levels * penalty.density(atoms.count) * penalty.run**0.5
-        rho = np.clip(RHO_PER_LEVEL * pull + atoms.ridges[0], *_RHO_RANGE)
+        slope = problem.levels * penalty.density(atoms.count) * penalty.run**0.5
+        rho = np.clip(RHO_PER_LEVEL * slope + atoms.ridges[0], *_RHO_RANGE)
         targets = atoms.axes.directions @ problem.patches
         gains = RELAXATION / (atoms.axes.energies[:, None] + rho)
         return State(codes, 1 / rho, (codes.copy(), targets, gains, np.zeros_like(targets)))
 
     def advance(self, problem: Problem, state: State) -> State:
-        """The memory's first array is z + u. The fit is z − u, corrected along the axes."""
+        """Return the next state, whose memory begins with z + u.
+
+        The fit is z − u, corrected along the principal axes.
+        """
         axes = problem.atoms.axes
         regress(state.codes, *state.memory, axes.atoms, axes.transposed, RELAXATION, *problem.space)
-        problem.shrink(state.codes, state.steps)
+        problem.prox(state.codes, state.steps)
         return state
 
     def dual(self, problem: Problem, state: State) -> Matrix:
-        """The fit's residual. Along the axes it is ρ times the correction."""
+        """Return the fit's residual. Along the axes it is ρ times the correction."""
         _, targets, _, moves = state.memory
         explained = targets - moves / (RELAXATION * state.steps)
         return problem.patches - problem.atoms.axes.directions.T @ explained

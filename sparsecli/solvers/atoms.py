@@ -12,8 +12,8 @@ from sparsecli.records.kinds import Matrix
 from sparsecli.solvers.precision import Precision
 
 
-class Axes(NamedTuple):
-    """The atoms' principal `directions` as rows, their `energies`, and the `atoms` along them."""
+class PrincipalAxes(NamedTuple):
+    """The atoms' SVD: principal `directions` as rows, their `energies`, and `atoms` along them."""
 
     directions: Matrix
     energies: Matrix
@@ -29,16 +29,18 @@ class Atoms:
 
     def __init__(self, atoms: Matrix, ridge: float, unit: bool, precision: Precision) -> None:
         lengths = np.hypot(row_norms(np.ascontiguousarray(atoms)), np.sqrt(ridge))
-        lengths = lengths if unit else np.full_like(lengths, lengths.max())
+        if not unit:
+            lengths = np.full_like(lengths, lengths.max())
         self.scales = 1 / np.where(lengths > 0, lengths, 1)
         self.precision, self.dtype = precision, precision.dtype
-        self.count, self.width = len(atoms), round_up(len(atoms))
+        self.count = len(atoms)
+        self.width = round_up(len(atoms))
         self.rows = (atoms * self.scales[:, None]).astype(self.dtype)
         self.columns = padded(self.rows.T, atoms.shape[1], self.width, dtype=self.dtype)
-        self.ridges = self.padded((np.sqrt(ridge) * self.scales) ** 2)[0]
+        self.ridges = self.pad((np.sqrt(ridge) * self.scales) ** 2)[0]
 
-    def padded(self, values: NDArray) -> Matrix:
-        """One or more rows with a value for each atom, as kernels take them."""
+    def pad(self, values: NDArray) -> Matrix:
+        """Return one or more rows with a value for each atom, padded as kernels take them."""
         rows = np.atleast_2d(values)
         return padded(rows, len(rows), self.width, dtype=self.dtype)
 
@@ -51,22 +53,25 @@ class Atoms:
         return gram
 
     def squared_lengths(self, known: NDArray[np.bool_]) -> Matrix:
-        """A row for each row of the mask `known`, or a single one if that has none."""
+        """Return the atoms' squared norms on each row of `known`, or once if it has none."""
         if not len(known):
-            return self.padded(self.gram.diagonal())
+            return self.pad(self.gram.diagonal())
         lengths = empty(len(known), self.width, dtype=self.dtype)
         np.matmul(known.astype(self.dtype), self.columns**2, out=lengths)
         return np.add(lengths, self.ridges, out=lengths)
 
     @cached_property
-    def axes(self) -> Axes:
-        left, levels, directions = np.linalg.svd(self.rows.astype(float), full_matrices=False)
-        parts = directions, levels**2, left * levels, (left * levels).T
-        return Axes(*(each.astype(self.dtype, order="C") for each in parts))
+    def axes(self) -> PrincipalAxes:
+        left, singular_values, directions = np.linalg.svd(
+            self.rows.astype(float), full_matrices=False
+        )
+        rotated = left * singular_values
+        parts = directions, singular_values**2, rotated, rotated.T
+        return PrincipalAxes(*(each.astype(self.dtype, order="C") for each in parts))
 
     @cached_property
     def safe_step(self) -> float:
-        """1 / ‖D‖₂², with which gradient steps always converge."""
+        """Return 1 / ‖D‖₂², with which gradient steps always converge."""
         rows = self.rows.astype(float)
         small = rows.T @ rows if len(rows) > rows.shape[1] else rows @ rows.T
         return 1 / float(np.linalg.eigvalsh(small)[-1] + self.ridges[0] or 1)

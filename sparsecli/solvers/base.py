@@ -22,12 +22,15 @@ from sparsecli.solvers.sparse import Sparse
 # Rows of working space in which a kernel's vectors lie.
 _SCRATCH_ROWS = 8
 # Beside patches of unit length, these are as good as zero and infinity, and their squares fit.
-_LEAST, _MOST = 1e-18, 1e12
+_NEARLY_ZERO, _NEARLY_INFINITE = 1e-18, 1e12
 _LARGEST = float(np.finfo(float).max)
 
 
 class Chunk(NamedTuple):
-    """`patches` were divided by `norms`. They are 0 where not `known`, which may have no rows."""
+    """Patches that were divided by their `norms`.
+
+    They are 0 where not `known`. A mask with no rows means that everything is known.
+    """
 
     patches: Matrix
     norms: NDArray[np.float64]
@@ -35,31 +38,37 @@ class Chunk(NamedTuple):
     penalty: Penalty
 
     def relative(self, amount: float) -> NDArray[np.float64]:
-        """A length in the data's units, for each unit patch."""
-        return np.minimum(amount / self.norms, _MOST)
+        """Return a length in the data's units as it is for each unit patch."""
+        return np.minimum(amount / self.norms, _NEARLY_INFINITE)
 
-    def allowed(self, max_error: float | None) -> NDArray[np.float64]:
-        """The squared residual at which to stop. Rounding can take one below 0, but not to −1."""
-        return self.relative(max_error) ** 2 if max_error else np.full(len(self.norms), -1.0)
+    def max_errors(self, max_error: float | None) -> NDArray[np.float64]:
+        """Return the squared residual at which each unit patch may stop."""
+        if not max_error:
+            return np.full(len(self.norms), -1.0)  # Rounding can take a residual below 0.
+        return self.relative(max_error) ** 2
 
     def costs(self, lam: float, atoms: Atoms) -> tuple[NDArray[np.float64], Matrix]:
-        """The ℓ1 penalty of each patch and atom, as the product of a level and a cost."""
+        """Return each patch's level and each atom's cost, whose product is the ℓ1 weight."""
         assert isinstance(self.penalty, Weighted)
         unit = min(float(self.norms.max()) / lam, _LARGEST) if lam else atoms.scales.min()
         # A power of two, so that no patch's rounding depends on the others.
-        unit, weights = math.ldexp(0.5, math.frexp(unit)[1]), self.penalty.weights
+        unit = math.ldexp(0.5, math.frexp(unit)[1])
+        weights = self.penalty.weights
         costs = empty(len(weights), atoms.width, dtype=atoms.dtype)
-        used, costs[:, atoms.count :] = costs[:, : atoms.count], 0
-        scales = np.minimum(atoms.scales / unit, _MOST**3).astype(atoms.dtype)
-        np.multiply(weights, scales, out=used, casting="same_kind").clip(_LEAST, _MOST, out=used)
+        costs[:, atoms.count :] = 0
+        used = costs[:, : atoms.count]
+        scales = np.minimum(atoms.scales / unit, _NEARLY_INFINITE**3).astype(atoms.dtype)
+        np.multiply(weights, scales, out=used, casting="same_kind").clip(
+            _NEARLY_ZERO, _NEARLY_INFINITE, out=used
+        )
         return self.relative(lam * unit), costs
 
 
-class Found(NamedTuple):
-    """Codes, and for each patch one of the verdicts in `kernels.codes`."""
+class Solution(NamedTuple):
+    """Codes, and for each patch a status as `kernels.codes` defines them."""
 
     codes: Sparse
-    verdicts: NDArray[np.int8]
+    status: NDArray[np.int8]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,51 +96,71 @@ class Solver(ABC):
 
     @classmethod
     def unhandled(cls, keywords: Collection[str]) -> list[str]:
+        """Return those of the keywords that this solver cannot take."""
         own = {each.name for each in fields(cls)}
         return [each for each in keywords if each not in own and each not in cls.handles]
 
     @classmethod
     def lam_for(cls, correlation: float, atom_length: float) -> float:
-        """The λ at which an atom is worth using from this correlation with the residual on."""
+        """Return the λ at which an atom enters once it has this correlation with the residual."""
         return correlation
 
     def check(self, atoms: Atoms) -> None:  # noqa: B027  (most suit any atoms)
         """Refuse options that do not suit these atoms."""
 
     @abstractmethod
-    def solve(self, atoms: Atoms, chunk: Chunk) -> Found: ...
+    def solve(self, atoms: Atoms, chunk: Chunk) -> Solution:
+        """Return the codes of the chunk's unit patches on the scaled atoms."""
 
     def amount(self, keyword: str) -> float:
-        """An option that not every solver has, and that is 0 if left out."""
+        """Return an option that not every solver has, or 0 if it is absent or left out."""
         return float(vars(self).get(keyword) or 0)
 
     def cost(self, codes: Sparse, n_atoms: int, penalty: Penalty) -> NDArray[np.float64]:
-        """What each patch's objective adds to half its squared residual."""
-        costs = self.amount("lam") * penalty.of(codes, n_atoms)
+        """Return what each patch's objective adds to half its squared residual."""
+        costs = self.amount("lam") * penalty.value_of_sparse(codes, n_atoms)
         if ridge := self.amount("ridge"):
             costs += ridge / 2 * codes.row_sums(codes.weights.astype(float) ** 2)
         return costs
 
     def options(self) -> dict[str, Any]:
+        """Return the solver's name and options, as plain values for a file to remember."""
         own = {key: value for key, value in vars(self).items() if value is not None}
         del own["penalty"]
         return {"solver": type(self).__name__.lower(), **own, **self.penalty.options()}
 
 
 def run_kernel(
-    kernel: Callable[..., None], atoms: Atoms, chunk: Chunk, most: int, *arguments: Any,
-    extra_rows: int = 0, extra_columns: int = 0, gram: Matrix | None = None,
-) -> Found:  # fmt: skip
-    """Call a kernel as `kernels.codes` describes. A code has at `most` so many nonzeros."""
-    count, dtype = len(chunk.patches), atoms.dtype
-    ahead = empty(max(BLOCK_ROWS, min(chunk.penalty.run, count) + 3), atoms.width, dtype=dtype)
+    kernel: Callable[..., None],
+    atoms: Atoms,
+    chunk: Chunk,
+    max_nonzeros: int,
+    *arguments: Any,
+    extra_rows: int = 0,
+    extra_columns: int = 0,
+    gram: Matrix | None = None,
+) -> Solution:
+    """Return the solution of a kernel that takes its arguments as `kernels.codes` describes."""
+    count = len(chunk.patches)
+    dtype = atoms.dtype
+    block = empty(max(BLOCK_ROWS, min(chunk.penalty.run, count) + 3), atoms.width, dtype=dtype)
     scratch = empty(_SCRATCH_ROWS + extra_rows, atoms.width + extra_columns, dtype=dtype)
     scratch[:_SCRATCH_ROWS] = 0
-    starts, verdicts = np.zeros(count + 1, np.int64), np.zeros(count, np.int8)
-    indices, weights = np.empty(count * most, np.int32), np.empty(count * most, dtype)
+    starts = np.zeros(count + 1, np.int64)
+    status = np.zeros(count, np.int8)
+    indices = np.empty(count * max_nonzeros, np.int32)
+    weights = np.empty(count * max_nonzeros, dtype)
     kernel(
-        chunk.patches, atoms.columns, atoms.gram if gram is None else gram, ahead, scratch,
-        starts[1:], indices, weights, verdicts, *arguments,
-    )  # fmt: skip
+        chunk.patches,
+        atoms.columns,
+        atoms.gram if gram is None else gram,
+        block,
+        scratch,
+        starts[1:],
+        indices,
+        weights,
+        status,
+        *arguments,
+    )
     end = starts.cumsum(out=starts)[-1]
-    return Found(Sparse(starts, indices[:end], weights[:end]), verdicts)
+    return Solution(Sparse(starts, indices[:end], weights[:end]), status)

@@ -9,12 +9,14 @@ from numpy.typing import NDArray
 
 from sparsecli.kernels.descent import coordinate_descent
 from sparsecli.solvers.atoms import Atoms
-from sparsecli.solvers.base import Chunk, Found, Solver, run_kernel
+from sparsecli.solvers.base import Chunk, Solution, Solver, run_kernel
 from sparsecli.solvers.penalties.l1 import soft_threshold
 
 
 def reference(patches: NDArray, atoms: NDArray, lam: float, sweeps: int) -> NDArray:
-    """For each atom in turn,  α_j ← soft(⟨x − Σ_{k≠j} α_k d_k, d_j⟩, λ) / ‖d_j‖².
+    """Return the lasso codes after some sweeps of coordinate descent.
+
+        α_j ← soft(⟨x − Σ_{k≠j} α_k d_k, d_j⟩, λ) / ‖d_j‖²   for each atom j in turn
 
     Fu (1998); Friedman, Hastie, Höfling and Tibshirani (2007).
     """
@@ -38,8 +40,14 @@ class Cd(Solver):
     iterations: int = 10_000
     tol: float = 1e-4
 
-    def solve(self, atoms: Atoms, chunk: Chunk) -> Found:
+    def solve(self, atoms: Atoms, chunk: Chunk) -> Solution:
         return run_kernel(
-            coordinate_descent, atoms, chunk, atoms.count, *chunk.costs(self.lam, atoms),
-            self.positive, int(self.iterations), float(self.tol),
-        )  # fmt: skip
+            coordinate_descent,
+            atoms,
+            chunk,
+            atoms.count,
+            *chunk.costs(self.lam, atoms),
+            self.positive,
+            int(self.iterations),
+            float(self.tol),
+        )

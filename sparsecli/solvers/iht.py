@@ -11,8 +11,8 @@ from sparsecli.errors import OptionError
 from sparsecli.kernels.codes import DIVERGED
 from sparsecli.kernels.hard_thresholding import adaptive_steps, fixed_steps
 from sparsecli.solvers.atoms import Atoms
-from sparsecli.solvers.base import Chunk, Found, Solver, run_kernel
-from sparsecli.solvers.ista import diverges, scaled_step
+from sparsecli.solvers.base import Chunk, Solution, Solver, run_kernel
+from sparsecli.solvers.ista import divergence_error, scaled_step
 from sparsecli.solvers.penalties import Penalty
 from sparsecli.solvers.sparse import Sparse
 
@@ -20,7 +20,9 @@ from sparsecli.solvers.sparse import Sparse
 def reference(
     patches: NDArray, atoms: NDArray, threshold: float, nonzeros: int, step: float, iterations: int
 ) -> NDArray:
-    """α ← α + η(x − αD)Dᵀ,  of which only the `nonzeros` largest that reach τ are kept.
+    """Return the codes after some steps of iterative hard thresholding.
+
+        α ← α + η(x − αD)Dᵀ,   of which only the `nonzeros` largest that reach τ are kept
 
     With τ = √(2ηλ) this descends on ½‖x − αD‖² + λ‖α‖₀. Blumensath and Davies (2008).
     """
@@ -54,18 +56,28 @@ class Iht(Solver):
     def lam_for(cls, correlation: float, atom_length: float) -> float:
         return (correlation / atom_length) ** 2 / 2
 
-    def solve(self, atoms: Atoms, chunk: Chunk) -> Found:
+    def solve(self, atoms: Atoms, chunk: Chunk) -> Solution:
         step = scaled_step(self.step, atoms) if self.step else 1.0
-        threshold = (self.threshold or 0) / atoms.scales[0] or math.sqrt(2 * step * (self.lam or 0))
-        most = int(min(self.nonzeros or atoms.count, atoms.count))
-        found = run_kernel(
-            fixed_steps if self.step else adaptive_steps, atoms, chunk, most,
-            chunk.relative(threshold), most, self.positive, int(self.iterations), float(self.tol),
+        if self.threshold:
+            threshold = self.threshold / atoms.scales[0]
+        else:
+            threshold = math.sqrt(2 * step * (self.lam or 0))
+        max_nonzeros = int(min(self.nonzeros or atoms.count, atoms.count))
+        solution = run_kernel(
+            fixed_steps if self.step else adaptive_steps,
+            atoms,
+            chunk,
+            max_nonzeros,
+            chunk.relative(threshold),
+            max_nonzeros,
+            self.positive,
+            int(self.iterations),
+            float(self.tol),
             step,
-        )  # fmt: skip
-        if self.step and DIVERGED in found.verdicts:
-            raise diverges(self.step, atoms)
-        return found
+        )
+        if self.step and DIVERGED in solution.status:
+            raise divergence_error(self.step, atoms)
+        return solution
 
     def cost(self, codes: Sparse, n_atoms: int, penalty: Penalty) -> NDArray[np.float64]:
         lam = self.lam or (self.threshold or 0) ** 2 / (2 * (self.step or 1))

@@ -10,17 +10,17 @@ from numpy.typing import NDArray
 from sparsecli.kernels.greedy import BASIS, INTERLEAVED, joint_pursuit, orthogonal_pursuit
 from sparsecli.records.kinds import Matrix
 from sparsecli.solvers.atoms import Atoms
-from sparsecli.solvers.base import Chunk, Found, Solver, run_kernel
+from sparsecli.solvers.base import Chunk, Solution, Solver, run_kernel
 
 
 def reference(run: NDArray, atoms: NDArray, nonzeros: int) -> NDArray:
-    """Codes with one support S for the rows X of `run`, which for plain OMP is a single patch.
+    """Return codes with one support S for the rows X of `run`, which for plain OMP is one patch.
 
-    Each step adds to S the atom j with the least  min_A ‖X − A·D[S ∪ {j}]‖².
-    Cotter, Adler, Rao and Kreutz-Delgado (1999); Tropp, Gilbert and Strauss (2006).
+    Each step adds to S the atom j with the least  min_A ‖X − A·D[S ∪ {j}]‖².  Cotter, Adler, Rao
+    and Kreutz-Delgado (1999); Tropp, Gilbert and Strauss (2006).
     """
 
-    def fitted(support: list[int]) -> NDArray:
+    def least_squares(support: list[int]) -> NDArray:
         codes = np.zeros((len(run), len(atoms)))
         codes[:, support] = run @ np.linalg.pinv(atoms[support])
         return codes
@@ -28,8 +28,8 @@ def reference(run: NDArray, atoms: NDArray, nonzeros: int) -> NDArray:
     support: list[int] = []
     for _ in range(nonzeros):
         trials = ([*support, atom] for atom in range(len(atoms)) if atom not in support)
-        support = min(trials, key=lambda trial: np.sum((run - fitted(trial) @ atoms) ** 2))
-    return fitted(support)
+        support = min(trials, key=lambda trial: np.sum((run - least_squares(trial) @ atoms) ** 2))
+    return least_squares(support)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,34 +43,53 @@ class Omp(Solver):
 
     @classmethod
     def unhandled(cls, keywords: Collection[str]) -> list[str]:
-        apart = [each for each in ("mask", "positive") if each in keywords and "joint" in keywords]
-        return super().unhandled(keywords) + apart
+        unhandled = super().unhandled(keywords)
+        if "joint" in keywords:
+            unhandled += [each for each in ("mask", "positive") if each in keywords]
+        return unhandled
 
     def floors(self, atoms: Atoms) -> Matrix:
-        """Atoms are ranked by correlation² / max(the squared norm that remains, this)."""
-        return atoms.padded(np.full(atoms.width, atoms.precision.distinct))[0]
+        """Return each atom's floor. Atoms rank by correlation² / max(remaining norm², floor)."""
+        return atoms.pad(np.full(atoms.width, atoms.precision.ranking_floor))[0]
 
-    def solve(self, atoms: Atoms, chunk: Chunk) -> Found:
-        most, limits = int(min(self.nonzeros or atoms.count, *atoms.rows.shape)), atoms.precision
-        allowed, lengths = (
-            chunk.allowed(self.max_error),
-            atoms.squared_lengths(chunk.known),
-        )
-        rounding = limits.independence, limits.least_gain, float(limits.heaviest)
-        if (run := min(chunk.penalty.run, len(allowed))) > 1:
+    def solve(self, atoms: Atoms, chunk: Chunk) -> Solution:
+        max_nonzeros = int(min(self.nonzeros or atoms.count, *atoms.rows.shape))
+        limits = atoms.precision
+        max_errors = chunk.max_errors(self.max_error)
+        lengths = atoms.squared_lengths(chunk.known)
+        rounding = limits.independence, limits.min_gain, float(limits.max_norm)
+        if (run := min(chunk.penalty.run, len(max_errors))) > 1:
             return run_kernel(
-                joint_pursuit, atoms, chunk, most, allowed, most, run, lengths, limits.distinct,
-                *rounding, extra_rows=most + run,
-            )  # fmt: skip
+                joint_pursuit,
+                atoms,
+                chunk,
+                max_nonzeros,
+                max_errors,
+                max_nonzeros,
+                run,
+                lengths,
+                limits.ranking_floor,
+                *rounding,
+                extra_rows=max_nonzeros + run,
+            )
         return run_kernel(
-            orthogonal_pursuit, atoms, chunk, most, allowed, most, self.positive, lengths,
-            self.floors(atoms), *rounding, chunk.known,
-            extra_rows=INTERLEAVED * (BASIS + most),
-        )  # fmt: skip
+            orthogonal_pursuit,
+            atoms,
+            chunk,
+            max_nonzeros,
+            max_errors,
+            max_nonzeros,
+            self.positive,
+            lengths,
+            self.floors(atoms),
+            *rounding,
+            chunk.known,
+            extra_rows=INTERLEAVED * (BASIS + max_nonzeros),
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
 class DampedOmp(Omp):
-    """For filling holes: `ridge` holds back atoms that are barely seen on the known pixels."""
+    """OMP for filling holes, whose `ridge` holds back atoms that the known pixels barely show."""
 
     ridge: float

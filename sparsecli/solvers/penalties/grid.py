@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from sparsecli.errors import MismatchError
 from sparsecli.kernels.shrinking import shrink_groups
 from sparsecli.records.kinds import Matrix
-from sparsecli.solvers.penalties.base import GroupNorms, whole_number
+from sparsecli.solvers.penalties.base import GroupNorms, require_whole_number
 
 _SWEEPS = 2
 _NEARLY_ALL = 0.999
@@ -35,8 +35,9 @@ class Grid(GroupNorms):
     duals: list[Matrix] = field(default_factory=list)
 
     @classmethod
-    def made(cls, setting: Any, n_atoms: int) -> Self:
-        reach, side = whole_number(cls.keyword, setting), math.isqrt(n_atoms)
+    def from_setting(cls, setting: Any, n_atoms: int) -> Self:
+        reach = require_whole_number(cls.keyword, setting)
+        side = math.isqrt(n_atoms)
         if side**2 != n_atoms or reach > side:
             raise MismatchError(
                 f"`grid={reach}` needs a square number of atoms, at least {reach**2}, not {n_atoms}"
@@ -53,31 +54,31 @@ class Grid(GroupNorms):
         torus = np.pad(self.arrangement(), (0, self.reach - 1), "wrap")
         return list(sliding_window_view(torus, (self.reach,) * 2).reshape(-1, self.reach**2))
 
-    def on(self, patches: slice | NDArray[np.int64]) -> Self:
+    def select(self, patches: slice | NDArray[np.int64]) -> Self:
         some = copy(self)
         vars(some)["duals"] = [np.array(each[:, patches], order="C") for each in self.duals]
         return some
 
-    def shrink(self, codes: Matrix, levels: Matrix) -> None:
-        starts, members = self.listed
+    def prox(self, codes: Matrix, levels: Matrix) -> None:
+        starts, members = self.csr
         if not self.duals:
             self.duals.extend(
                 np.zeros((n, len(levels)), codes.dtype) for n in (len(members), len(codes))
             )
-        taken, in_all = self.duals
+        member_duals, atom_duals = self.duals
         before = codes.copy()
-        codes -= in_all
+        codes -= atom_duals
         for _ in range(_SWEEPS):
-            shrink_groups(codes, starts, members, levels, taken)
-        np.subtract(before, codes, out=in_all)
+            shrink_groups(codes, starts, members, levels, member_duals)
+        np.subtract(before, codes, out=atom_duals)
 
-    def settled(self, codes: Matrix) -> Matrix:
-        """A neighbourhood that takes less than it could has nothing left to take."""
-        taken = np.linalg.norm(self.duals[0].reshape(self.side**2, self.reach**2, -1), axis=1)
-        emptied = (taken < _NEARLY_ALL * taken.max(axis=0)).reshape(self.side, self.side, -1)
+    def round_to_zero(self, codes: Matrix) -> Matrix:
+        """Return the codes with zeros wherever a neighbourhood's dual is inside its ball."""
+        norms = np.linalg.norm(self.duals[0].reshape(self.side**2, self.reach**2, -1), axis=1)
+        emptied = (norms < _NEARLY_ALL * norms.max(axis=0)).reshape(self.side, self.side, -1)
         for axis in (0, 1):
             emptied = np.any([np.roll(emptied, shift, axis) for shift in range(self.reach)], axis=0)
         return np.where(emptied.reshape(codes.shape), 0, codes)
 
-    def dual_norm(self, pulls: Matrix) -> NDArray:
-        return super().dual_norm(pulls) / self.reach
+    def dual_norm(self, correlations: Matrix) -> NDArray:
+        return super().dual_norm(correlations) / self.reach

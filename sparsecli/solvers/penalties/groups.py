@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from sparsecli.errors import MismatchError, SparsecliError
 from sparsecli.kernels.shrinking import group_norms
 from sparsecli.records.kinds import Matrix
-from sparsecli.solvers.penalties.base import GAP, GroupNorms, whole_number
+from sparsecli.solvers.penalties.base import GAP, GroupNorms, require_whole_number
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,9 +23,9 @@ class Groups(GroupNorms):
     labels: NDArray[np.int64]
 
     @classmethod
-    def made(cls, setting: Any, n_atoms: int) -> Self:
+    def from_setting(cls, setting: Any, n_atoms: int) -> Self:
         if not np.ndim(setting):
-            if n_atoms % (size := whole_number(cls.keyword, setting)):
+            if n_atoms % (size := require_whole_number(cls.keyword, setting)):
                 raise MismatchError(f"{n_atoms} atoms do not divide into `groups` of {size}")
             return cls(size, np.arange(n_atoms) // size)
         labels = np.asarray(setting)
@@ -47,11 +47,11 @@ class Groups(GroupNorms):
         by_label = np.argsort(self.labels, kind="stable")
         return np.split(by_label, np.bincount(self.labels).cumsum()[:-1])
 
-    def dual_norm(self, pulls: Matrix) -> NDArray:
-        return group_norms(pulls, *self.listed).max(axis=0)
+    def dual_norm(self, correlations: Matrix) -> NDArray:
+        return group_norms(correlations, *self.csr).max(axis=0)
 
     def arrangement(self) -> NDArray[np.int64]:
-        """Each group in a strip, and the strips in about a square."""
+        """Return a table with each group in a strip, and the strips in about a square."""
         groups = self.groups()
         pitch = max(map(len, groups)) + 1
         across = max(1, round(math.sqrt(len(groups) / pitch)))

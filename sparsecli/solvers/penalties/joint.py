@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsecli.records.kinds import Matrix
-from sparsecli.solvers.penalties.base import Penalty, whole_number
+from sparsecli.solvers.penalties.base import Penalty, require_whole_number
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,8 +22,8 @@ class Joint(Penalty):
     length: int
 
     @classmethod
-    def made(cls, setting: Any, n_atoms: int) -> Self:
-        return cls(whole_number(cls.keyword, setting))
+    def from_setting(cls, setting: Any, n_atoms: int) -> Self:
+        return cls(require_whole_number(cls.keyword, setting))
 
     def options(self) -> dict[str, Any]:
         return {self.keyword: self.length}
@@ -43,13 +43,13 @@ class Joint(Penalty):
         return np.sqrt(self.over_runs(np.add, codes**2))
 
     def value(self, codes: Matrix) -> NDArray:
-        """The patches of a run have equal shares of it."""
+        """Return each patch's equal share of its run's Ω."""
         shares = self.over_runs(np.add, np.ones(codes.shape[1]))
         return self._norms(codes).sum(axis=0) / shares
 
-    def shrink(self, codes: Matrix, levels: Matrix) -> None:
+    def prox(self, codes: Matrix, levels: Matrix) -> None:
         norms = self._norms(codes)
         codes *= np.maximum(norms - levels, 0) / np.maximum(norms, np.finfo(codes.dtype).tiny)
 
-    def dual_norm(self, pulls: Matrix) -> NDArray:
-        return self._norms(pulls).max(axis=0)
+    def dual_norm(self, correlations: Matrix) -> NDArray:
+        return self._norms(correlations).max(axis=0)

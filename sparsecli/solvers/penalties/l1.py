@@ -25,7 +25,7 @@ class Weighted(Penalty):
     weights: NDArray
 
     @classmethod
-    def made(cls, setting: Any, n_atoms: int) -> Self:
+    def from_setting(cls, setting: Any, n_atoms: int) -> Self:
         weights = np.asarray(setting)
         numbers = weights.dtype.kind in "buif"
         if not (numbers and weights.min(initial=0) >= 0 and np.isfinite(weights.max(initial=0))):
@@ -46,28 +46,30 @@ class Weighted(Penalty):
     def plain(self) -> bool:
         return self.weights.size == 1 and self.weights.item() == 1
 
-    def on(self, patches: slice | NDArray[np.int64]) -> Self:
+    def select(self, patches: slice | NDArray[np.int64]) -> Self:
         return self if len(self.weights) == 1 else type(self)(self.weights[patches])
 
     def value(self, codes: Matrix) -> NDArray:
         return (np.abs(codes) * self.weights.T).sum(axis=0)
 
-    def shrink(self, codes: Matrix, levels: Matrix) -> None:
+    def prox(self, codes: Matrix, levels: Matrix) -> None:
         codes[:] = soft_threshold(codes, self.weights.T.astype(codes.dtype) * levels)
 
-    def dual_norm(self, pulls: Matrix) -> NDArray:
-        # No scaling makes up for a pull on a free atom, so those are held to the usual weight.
-        usual = self.weights.mean() or 1
-        return (np.abs(pulls) / np.where(self.weights > 0, self.weights, usual).T).max(axis=0)
+    def dual_norm(self, correlations: Matrix) -> NDArray:
+        # No scaling makes up for a free atom's correlation, so those are held to the mean weight.
+        mean_weight = self.weights.mean() or 1
+        return (np.abs(correlations) / np.where(self.weights > 0, self.weights, mean_weight).T).max(
+            axis=0
+        )
 
-    def unpaid(self, codes: Matrix, pulls: Matrix) -> NDArray | float:
+    def free_atom_gap(self, codes: Matrix, correlations: Matrix) -> NDArray | float:
         # Once for the gap's own term, which may have either sign, and once for the best code's.
-        return 2 * np.sum(np.abs(codes * pulls), axis=0, where=self.weights.T == 0)
+        return 2 * np.sum(np.abs(codes * correlations), axis=0, where=self.weights.T == 0)
 
-    def of(self, codes: Sparse, n_atoms: int) -> NDArray[np.float64]:
+    def value_of_sparse(self, codes: Sparse, n_atoms: int) -> NDArray[np.float64]:
         sizes = np.abs(codes.weights)
         if not self.plain:
-            rows = codes.owners() if len(self.weights) > 1 else 0
+            rows = codes.row_indices() if len(self.weights) > 1 else 0
             sizes = sizes * self.weights[rows, codes.indices]
         return codes.row_sums(sizes)
 
