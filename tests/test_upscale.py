@@ -143,7 +143,7 @@ def test_the_streamed_regressions_follow_the_formula():
     patches, details, atoms = unit_rows(600, 49), unit_rows(600, 36, 1), unit_rows(4, 25, 2)
     moments = sum(learner._moments(patches[x::2], details[x::2], atoms) for x in range(2))
     expected = learner.reference(patches, details, atoms)
-    assert_allclose(learner._regressions(moments), expected, atol=1e-4)
+    assert_allclose(learner._solve_regressions(moments), expected, atol=1e-4)
 
 
 def test_training_pairs_are_levelled_alike(coins):
