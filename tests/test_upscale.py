@@ -149,7 +149,7 @@ def test_the_streamed_regressions_follow_the_formula():
 def test_training_pairs_are_levelled_alike(coins):
     """Else a regression would learn too much detail for strong edges, or too little."""
     faint, strong = (
-        learner._pairs(coins[None] * np.float32(gain), 2, 200, np.random.default_rng(0))
+        learner._sample_pairs(coins[None] * np.float32(gain), 2, 200, np.random.default_rng(0))
         for gain in (1, 4)
     )
     gains = [np.linalg.norm(x) / np.linalg.norm(y) for x, y in zip(strong, faint, strict=True)]
