@@ -37,6 +37,14 @@ def test_every_colour_space_comes_back(cli, photo, space, steps):
     assert_allclose(rebuilt, raw, atol=2e-3)
 
 
+def test_a_grey_image_among_colour_ones_comes_back_grey(gray, photo):
+    patches = sparsecli.extract([gray, photo], 2, stride=2, count="all")
+    codes = sparsecli.encode(patches, np.eye(12), nonzeros=12)
+    rebuilt_gray, rebuilt_photo = sparsecli.decode(codes, np.eye(12), image=True)
+    assert_array_equal(rebuilt_gray, gray)
+    assert_array_equal(rebuilt_photo, photo)
+
+
 def test_raw_and_preprocessed_patches_give_the_same_codes(gray, dictionary):
     raw = sparsecli.extract(gray, count=200)
     first, second = (sparsecli.encode(x, dictionary) for x in (raw, sparsecli.preprocess(raw)))

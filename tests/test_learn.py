@@ -135,6 +135,13 @@ def test_pca_gives_the_eigenvectors_in_order(patches):
         sparsecli.learn(patches, method="pca", n_atoms=64)
 
 
+def test_atoms_of_whitened_patches_are_drawn_as_pixels(gray):
+    white = sparsecli.preprocess(sparsecli.extract(gray, count=500), center=True, whiten=True)
+    learned = sparsecli.learn(white, n_atoms=4, nonzeros=1, iterations=2)
+    in_pixels = learned.atoms @ learned.preprocessing.unwhitening
+    assert_allclose(sparsecli.show(learned), sparsecli.show(in_pixels), atol=1)
+
+
 def test_ica_unmixes_independent_sources_whatever_their_mean():
     mixing, sources = unit_rows(8, 8), np.random.default_rng(0).laplace(5, size=(20000, 8))
     atoms = sparsecli.learn(sources @ mixing, method="ica").atoms

@@ -34,6 +34,24 @@ def test_few_items_are_in_flight_and_errors_arrive_in_turn():
     assert next(items) <= 4
 
 
+def test_items_that_wait_behind_an_error_never_run():
+    started = []
+    release = threading.Event()
+
+    def work(number):
+        started.append(number)
+        if number == 0:
+            raise ZeroDivisionError
+        release.wait(0.2)
+
+    with threads(2):
+        with pytest.raises(ZeroDivisionError):
+            list(ordered_map(work, range(20), ahead=20))
+        release.set()
+        list(ordered_map(str, range(4)))  # These would queue behind any that were left.
+    assert len(started) < 20
+
+
 def test_omp_num_threads_is_the_default(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "5")
     assert job_count() == 5

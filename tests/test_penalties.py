@@ -154,6 +154,12 @@ def test_an_automatic_lambda_allows_for_the_weights():
     )
 
 
+def test_an_automatic_lambda_allows_for_the_length_of_a_run():
+    alone = coded(ROWS, ATOMS, lam="auto")
+    together = coded(ROWS.repeat(4, axis=0), ATOMS, lam="auto", joint=4, tol=1e-6)
+    assert_allclose(together[::4], alone, atol=5e-3)
+
+
 def test_a_masked_array_is_never_unmasked_silently(gray):
     image = np.ma.masked_greater(gray, 200)[..., None]
     for call in (sparsecli.extract, sparsecli.preprocess, sparsecli.learn):

@@ -27,6 +27,12 @@ def test_the_steps_are_the_formulas(raw):
     assert_allclose(found.patches, white, atol=1e-4)
 
 
+def test_whitening_drops_the_directions_under_epsilon():
+    rows = np.random.default_rng(0).normal(size=(2000, 3)) * [1, 0.1, 0.01]
+    white = sparsecli.preprocess(rows, whiten=True, epsilon=0.03)
+    assert_allclose(white.std(axis=0), [1, 1, 0], atol=0.02)
+
+
 def test_flat_patches_stay_zero():
     flat = np.full((20, 16), 0.3)
     assert not sparsecli.preprocess(flat, center=True, normalize=True, whiten=True).any()

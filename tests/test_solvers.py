@@ -213,6 +213,12 @@ def test_a_default_lambda_that_is_far_off_is_questioned(cli, some, atoms):
     assert 1 < sparsecli.load("white.npz").options["coding"]["lam"] < 4
 
 
+def test_the_lambda_of_a_norm_is_not_inherited_by_hard_thresholding(some, dictionary):
+    assert "lam" in dictionary.options["coding"]
+    found = coded(some, dictionary, solver="iht")
+    assert_array_equal(found, coded(some, dictionary.atoms, solver="iht"))
+
+
 def test_stopping_short_is_said_once(patches, atoms):
     with pytest.warns(SparsecliWarning, match=r"[\d,]+ patches stopped short") as said:
         coded(patches, atoms, solver="ista", lam=0.1, iterations=3)
