@@ -12,9 +12,13 @@ from helpers import ROOT, SAMPLES, files_in, read, write
 from sparsecli.cli.main import main
 
 settings.register_profile(
-    "quick", max_examples=30, deadline=None, derandomize=True, database=None,
+    "quick",
+    max_examples=30,
+    deadline=None,
+    derandomize=True,
+    database=None,
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
-)  # fmt: skip
+)
 settings.load_profile("quick")
 
 

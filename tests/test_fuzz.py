@@ -111,10 +111,13 @@ def test_exif(block, in_png):
 RESOURCE = b"8BIM" + struct.pack(">HHI", 1028, 0, 5) + b"hello\0"
 PACKET = b'<x tiff:XResolution="7/1" GPano:FullPanoWidthPixels="8"><xmp:Thumbnails/></x>'
 SEGMENTS = [
-    (13, b"Photoshop 3.0\0", RESOURCE * 2), (1, b"http://ns.adobe.com/xap/1.0/\0", PACKET),
-    (2, b"ICC_PROFILE\0", b"\1\1" + bytes(60)), (2, b"MPF\0", b"II*\0"),
-    (0, b"JFIF\0", JPEG[11:20]), (7, b"", b"anything"),
-]  # fmt: skip
+    (13, b"Photoshop 3.0\0", RESOURCE * 2),
+    (1, b"http://ns.adobe.com/xap/1.0/\0", PACKET),
+    (2, b"ICC_PROFILE\0", b"\1\1" + bytes(60)),
+    (2, b"MPF\0", b"II*\0"),
+    (0, b"JFIF\0", JPEG[11:20]),
+    (7, b"", b"anything"),
+]
 
 
 @fuzz
@@ -127,10 +130,14 @@ def test_jpeg_segments(segment, data):
 CHUNKS = {
     b"tEXt": b"Key\0text",
     b"zTXt": b"Raw profile type exif\0\0" + zlib.compress(b"\nexif\n1\n4d4d"),
-    b"iTXt": b"XML:com.adobe.xmp\0\0\0\0\0" + PACKET, b"iCCP": b"x\0\0" + zlib.compress(bytes(99)),
-    b"pHYs": struct.pack(">IIB", 9, 9, 1), b"sCAL": b"\1" + b"1\0" + b"2", b"gAMA": bytes(4),
-    b"bKGD": bytes(2), b"`a\xff`": b"",
-}  # fmt: skip
+    b"iTXt": b"XML:com.adobe.xmp\0\0\0\0\0" + PACKET,
+    b"iCCP": b"x\0\0" + zlib.compress(bytes(99)),
+    b"pHYs": struct.pack(">IIB", 9, 9, 1),
+    b"sCAL": b"\1" + b"1\0" + b"2",
+    b"gAMA": bytes(4),
+    b"bKGD": bytes(2),
+    b"`a\xff`": b"",
+}
 
 
 @fuzz

@@ -122,19 +122,26 @@ def test_valid_files_print_nothing(public_data):
 
 
 @given(
-    st.sampled_from(["u1", "i1", "u2", "i2", "u4", "i4", "f2", "f4", "f8"]), st.integers(1, 5),
-    st.sampled_from([None, "lzw", "zlib", "packbits", "zstd"]), st.sampled_from([None, (16, 16)]),
-    st.sampled_from("<>"), st.booleans(),
-)  # fmt: skip
+    st.sampled_from(["u1", "i1", "u2", "i2", "u4", "i4", "f2", "f4", "f8"]),
+    st.integers(1, 5),
+    st.sampled_from([None, "lzw", "zlib", "packbits", "zstd"]),
+    st.sampled_from([None, (16, 16)]),
+    st.sampled_from("<>"),
+    st.booleans(),
+)
 def test_any_tiff_comes_back(cli, dtype, channels, compression, tile, order, planar):
     shape = (2, channels, 20, 24) if planar else (2, 20, 24, channels)
     array = np.random.default_rng(0).uniform(-100, 100, shape).squeeze()
     array = (np.abs(array) if dtype[0] == "u" else array).astype(dtype)
     tifffile.imwrite(
-        "in.tif", array, compression=compression, tile=tile, byteorder=order,
+        "in.tif",
+        array,
+        compression=compression,
+        tile=tile,
+        byteorder=order,
         photometric="rgb" if channels == 3 else "minisblack",
         planarconfig=None if channels == 1 else "separate" if planar else "contig",
-    )  # fmt: skip
+    )
     assert_array_equal(tifffile.imread(BytesIO(cli(f"{COPY} in.tif"))), array, strict=True)
 
 

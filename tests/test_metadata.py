@@ -4,9 +4,11 @@ Outputs are reopened by readers that we do not write with: GDAL, ome-types and e
 """
 
 import gzip
+import json
 import shutil
 import struct
 import zlib
+from dataclasses import fields, is_dataclass, replace
 from io import BytesIO
 from pathlib import Path
 
@@ -24,6 +26,11 @@ from rasterio.transform import Affine, RPCTransformer
 
 import sparsecli
 from helpers import CASES, as_file, json_lines, png_chunks, read, with_chunks, with_segments, write
+from sparsecli.io.formats.npy import write_array
+from sparsecli.io.images import read_image
+from sparsecli.io.metadata.record import Kind, Metadata
+from sparsecli.io.storage import NpyStorage, Regrouping, Storage, Timing
+from sparsecli.io.wrapping import pack_wrapping, wrap_pixels
 
 COPY = "denoise --sigma 0"
 XMP = b"http://ns.adobe.com/xap/1.0/\0"
@@ -53,10 +60,22 @@ def ome_in(name):
 
 @pytest.mark.parametrize(
     "name",
-    ["imagej-16bit-lut", "imagej-16bit-palette", "imagej-8bit-lut-stack", "cmyk-spot",
-     "float-min-is-white", "icclab", "alpha-not-last", "unlisted-tags", "geo-mask-page",
-     "geo-nodata", "geo-nodata-zero", "geo-scale-offset", "imagej-roi"],
-)  # fmt: skip
+    [
+        "imagej-16bit-lut",
+        "imagej-16bit-palette",
+        "imagej-8bit-lut-stack",
+        "cmyk-spot",
+        "float-min-is-white",
+        "icclab",
+        "alpha-not-last",
+        "unlisted-tags",
+        "geo-mask-page",
+        "geo-nodata",
+        "geo-nodata-zero",
+        "geo-scale-offset",
+        "imagej-roi",
+    ],
+)
 def test_a_copy_has_the_same_numbers_and_tags(cli, name):
     write("empty.png", np.zeros(tiff(f"{name}.tif").pages[0].shape[:2], bool))
     cli(f"inpaint {name}.tif --mask empty.png -o out.tif", warns="nothing was selected")
@@ -334,6 +353,58 @@ def test_codes_carry_the_tags(cli):
         assert (new.bounds.left, new.bounds.top, new.crs) == (499985, 4000015, old.crs)
 
 
+# ---- Codes
+
+VERSION_2_WRAPPINGS = json.loads((CASES.parent / "released/v2/wrappings.json").read_text())
+
+
+def records_of(image):
+    return [(page.metadata, page.storage, page.lost) for page in image.pages]
+
+
+@pytest.mark.parametrize("source", VERSION_2_WRAPPINGS)
+def test_codes_of_version_2_hold_all_that_their_files_said(source):
+    """A source is a file's name, and any axes that were stated for it."""
+    Path("stack.npy").write_bytes(write_array(np.zeros((2, 5, 6), np.uint8)))
+    name, *axes = source.split()
+    image = read_image(Path(name).read_bytes(), name, *axes)
+    text = json.dumps(VERSION_2_WRAPPINGS[source]).encode()
+    planes = [page.pixels for page in image.pages]
+    found = wrap_pixels(planes, {"file": np.frombuffer(text, np.uint8)})
+    assert records_of(found) == records_of(image)
+
+
+def with_every_field_set(record):
+    """Fields that are at their defaults get other values."""
+    others = {bool: True, bytes: b"x", str: "x", tuple: (1, 2), int: 3, type(None): 4}
+    changes = {}
+    for field in fields(record):
+        value = getattr(record, field.name)
+        if is_dataclass(value):
+            changes[field.name] = with_every_field_set(value)
+        elif value == field.default:
+            changes[field.name] = others[type(value)]
+    return replace(record, **changes)
+
+
+def test_codes_carry_every_field_of_the_records():
+    image = read_image(Path("unlisted-tags.tif").read_bytes())
+    [page] = image.pages
+    metadata = replace(page.metadata, text=(("Key", "text"),), resolution=(1.5, 2, "cm"))
+    storage = Storage(
+        timing=Timing(40),
+        regrouping=Regrouping("YXC", (1, 2, 3), "YXS"),
+        tiff=page.storage.tiff,
+        npy=NpyStorage(axes="YX"),
+    )
+    page = replace(
+        page, metadata=with_every_field_set(metadata), storage=with_every_field_set(storage)
+    )
+    image = replace(image, pages=[page.with_lost("something")])
+    assert records_of(wrap_pixels([page.pixels], pack_wrapping(image))) == records_of(image)
+    assert {kind.field for kind in Kind} == {field.name for field in fields(Metadata)}
+
+
 # ---- Cameras
 
 
@@ -388,6 +459,13 @@ def test_no_preview_of_the_old_pixels_survives(cli, photo):
     out = Path("out.jpg").read_bytes()
     assert small[-40:] not in out and b'<x a:b="kept"></x>' in out
     assert b"Maker" in out and Image.open("out.jpg").app["APP5"] == b"Own"
+
+
+@pytest.mark.parametrize("suffix", ["tif", "png", "jpg", "bmp"])
+def test_each_resolution_follows_its_own_side(cli, gray, suffix):
+    write(f"in.{suffix}", gray[:20, :24], dpi=(100, 150))
+    cli(f"upscale in.{suffix} --size 48x60 -o out.{suffix}")
+    assert_allclose(np.float64(Image.open(f"out.{suffix}").info["dpi"]), (200, 450), atol=0.1)
 
 
 def test_the_sensor_keeps_its_size(cli):

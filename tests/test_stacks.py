@@ -1,6 +1,8 @@
 """Named axes, and stacks that are read and written a few planes at a time."""
 
+import gc
 import json
+import os
 import tracemalloc
 from io import BytesIO
 from pathlib import Path
@@ -14,6 +16,7 @@ from PIL import Image
 import sparsecli
 from helpers import as_bytes, files_in, json_lines, noisy, psnr, read, write
 from sparsecli.io.formats.tiff import writing
+from sparsecli.io.images import open_image
 
 GREY = {"photometric": "minisblack"}
 
@@ -60,10 +63,14 @@ def test_what_counts_as_a_volume(cli, movie):
     tifffile.imwrite("two.tif", movie[:2], **GREY)
     tifffile.imwrite("channels.tif", movie, imagej=True, metadata={"axes": "CYX"})
     for line, method in {
-        "movie.png": "volume", "mixed.tif": "combined", "two.tif": "combined",
-        "channels.tif": "combined", "channels.tif --axes ZYX": "volume",
-        "movie.png --axes CYX": "combined", "movie.png -d atoms.npz": "patch",
-    }.items():  # fmt: skip
+        "movie.png": "volume",
+        "mixed.tif": "combined",
+        "two.tif": "combined",
+        "channels.tif": "combined",
+        "channels.tif --axes ZYX": "volume",
+        "movie.png --axes CYX": "combined",
+        "movie.png -d atoms.npz": "patch",
+    }.items():
         assert method_for(cli, line) == method, line
 
 
@@ -184,10 +191,12 @@ def test_no_data_in_one_plane_stays_and_drags_nothing(cli, movie, clean):
 
 
 STORAGES = {
-    "plain": {}, "big": {"bigtiff": True, "byteorder": ">"}, "packed": {"bitspersample": 12},
+    "plain": {},
+    "big": {"bigtiff": True, "byteorder": ">"},
+    "packed": {"bitspersample": 12},
     "compressed": {"compression": "zlib", "tile": (16, 16)},
     "unlisted": {"imagej": True, "truncate": True, "byteorder": ">", "metadata": {"axes": "ZYX"}},
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("storage", STORAGES)
@@ -213,6 +222,96 @@ def test_damage_that_shows_only_half_way_leaves_no_output(cli, movie):
     cli.fails(line, "in.tif", "damaged")
 
 
+def npy_bytes(array):
+    np.save(file := BytesIO(), array)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("format", ["npy", "tiff"])
+@pytest.mark.parametrize(
+    ("shape", "dtype", "axes"),
+    [
+        ((9, 12, 14), "u1", None),
+        ((9, 12, 14), ">f4", None),
+        ((9, 12, 14, 1), "i2", None),
+        ((9, 12, 14, 4), "u1", None),
+        ((3, 3, 12, 14), "u2", "TCYX"),
+        ((9, 12, 14, 2), "u1", "ZYXS"),
+        ((9, 3, 14, 12), "u1", "TSXY"),
+    ],
+)
+def test_a_streamed_array_has_the_bytes_of_a_piped_one(cli, shape, dtype, axes, format):
+    array = np.random.default_rng(0).integers(1, 200, shape).astype(dtype)
+    np.save("in.npy", array)
+    stated = f"--axes {axes}" if axes else ""
+    line = f"degrade --downscale 2 --noise 5 --format {format} {stated}"
+    piped = cli(line, stdin=npy_bytes(array))
+    cli(f"{line} in.npy -o out --max-bytes {array.nbytes // 9}")
+    assert Path("out").read_bytes() == piped
+    cli(f"denoise in.npy --sigma 0 {stated} --in-place")
+    assert Path("in.npy").read_bytes() == npy_bytes(array.astype(array.dtype.newbyteorder("=")))
+
+
+def test_a_tiff_stack_streams_into_an_array(cli, movie, clean):
+    tifffile.imwrite("in.tif", movie, **GREY)
+    limit = f"--max-bytes {movie[0].nbytes}"
+    cli(f"denoise in.tif --sigma 15 -o out.npy --residual taken.npy {limit}")
+    assert Path("out.npy").read_bytes() == npy_bytes(clean)
+    assert_array_equal(np.load("taken.npy"), movie.astype(int) - clean)
+
+
+def test_arrays_stream_as_references_masks_and_sources_of_patches(cli, movie):
+    np.save("in.npy", movie)
+    np.save("mask.npy", movie > 200)
+    limit = f"--max-bytes {movie[0].nbytes}"
+    assert json.loads(cli(f"compare in.npy in.npy --json {limit}"))["ssim"] == 1
+    cli(f"inpaint in.npy --mask mask.npy --method patch -o out.npy {limit} -q")
+    assert_array_equal(np.load("out.npy")[movie <= 200], movie[movie <= 200])
+    assert cli(f"extract in.npy --count 3 {limit}") == cli("extract --count 3", npy_bytes(movie))
+    cli(f"preprocess in.npy -o out.npy {limit}")
+    assert np.load("out.npy").shape == movie.shape
+
+
+@pytest.mark.parametrize(("order", "axes"), [("F", "ZYX"), ("C", "YXZ")])
+def test_an_array_whose_planes_are_interleaved_is_held_whole(cli, movie, order, axes):
+    np.save("in.npy", np.asarray(movie, order=order))
+    line = f"denoise in.npy --axes {axes} --sigma 0 -o out.npy"
+    cli.fails(f"{line} --max-bytes {movie.nbytes - 1}", "in.npy", "--max-bytes")
+    cli(line)
+    assert Path("out.npy").read_bytes() == npy_bytes(movie)
+
+
+@pytest.mark.parametrize("axes", ["", "--axes ZYX"])
+def test_a_streamed_array_is_checked_before_any_work(cli, movie, axes):
+    np.save("in.npy", movie)
+    line = f"degrade in.npy {axes} --noise 5 --in-place"
+    for option, enough in (("pages", 4), ("pixels", movie[0].size), ("bytes", movie[0].nbytes)):
+        cli.fails(f"{line} --max-{option} {enough - 1}", "in.npy", f"--max-{option}")
+        cli(f"{line} --max-{option} {enough}")
+    Path("in.npy").write_bytes(npy_bytes(movie)[:-1])
+    cli.fails(line, "in.npy", "truncated")
+    with pytest.raises(sparsecli.SparsecliError, match="truncated"):
+        open_image(Path("in.npy"))
+
+
+def test_an_array_that_is_cut_off_while_it_is_open_gives_no_plane(tmp_path):
+    np.save(path := tmp_path / "in.npy", np.ones((3, 200, 200)))
+    image = open_image(path)
+    os.truncate(path, path.stat().st_size - 1)
+    assert image.streamed and image.axes == (("Z", 3),) and image.pages[1].pixels.all()
+    with pytest.raises(sparsecli.SparsecliError, match="truncated"):
+        image.pages[2]
+
+
+@pytest.mark.parametrize("name", ["in.npy", "in.tif"])
+def test_a_file_stays_open_for_as_long_as_its_pages_are_read(cli, movie, name):
+    np.save("in.npy", movie)
+    tifffile.imwrite("in.tif", movie, **GREY)
+    pages = iter(open_image(Path(name)).pages)
+    gc.collect()
+    assert_array_equal([page.samples() for page in pages], movie)
+
+
 def test_a_kept_output_leaves_no_draft(cli, movie):
     tifffile.imwrite("in.tif", movie, **GREY)
     Path("out.tif").write_text("kept")
@@ -229,15 +328,17 @@ def test_large_outputs_become_bigtiff(cli, movie, monkeypatch):
         assert file.is_bigtiff and np.array_equal(file.asarray(), movie)
 
 
+@pytest.mark.parametrize(("suffix", "save"), [("tif", tifffile.imwrite), ("npy", np.save)])
 @pytest.mark.parametrize(
-    "line", ["degrade --missing 0.1 -o out.tif", "denoise --sigma 0 -o out.tif", "info"]
+    "line", ["degrade --missing 0.1 -o out.{}", "denoise --sigma 0 -o out.{}", "info"]
 )
-def test_memory_holds_a_few_planes(cli, line):
-    tifffile.imwrite("in.tif", stack := np.zeros((100, 128, 256), "f"))
+def test_memory_holds_a_few_planes(cli, line, suffix, save):
+    save(f"in.{suffix}", stack := np.zeros((100, 128, 256), "f"))
+    line = line.format(suffix)
     cli(f"{line} gray.png")  # Imports would count too.
     tracemalloc.start()
     try:
-        cli(f"{line} in.tif --jobs 1")
+        cli(f"{line} in.{suffix} --jobs 1")
         assert tracemalloc.get_traced_memory()[1] < stack.nbytes / 3
     finally:
         tracemalloc.stop()
