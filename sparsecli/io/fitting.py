@@ -96,6 +96,8 @@ class Fitter:
 
     def _fit_metadata(self, page: Page) -> Page:
         supported = get_format(self._format).metadata
+        if page.metadata.kinds().issubset(supported):
+            return page
         others = page.metadata.without(*supported)
         if page.storage.nodata_given:
             others = others.without(Kind.NODATA)

@@ -5,6 +5,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import cache
 from importlib import import_module
 from io import BytesIO
 from pathlib import Path
@@ -55,6 +56,7 @@ class Format:
     lossy: bool = False
 
 
+@cache
 def get_format(name: str) -> Format:
     """Return the format of this name. Its module and libraries are imported only now."""
     return getattr(import_module(f"sparsecli.io.formats.{name}"), name.upper())

@@ -7,7 +7,6 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli.imaging.resampling import nearest
 from sparsecli.io.image import Page
 from sparsecli.io.metadata import exif, geo, imagej, ome, photoshop, xmp
 from sparsecli.io.metadata.move import Move
@@ -124,6 +123,8 @@ def resample(page: Page, resize: Callable[[NDArray], NDArray], factor: float | N
 
     `resize` gives the same scene in other pixels. If it also crops, `factor` is their density.
     """
+    from sparsecli.imaging.resampling import nearest  # It loads Pillow, which reading need not.
+
     pixels, alpha = resize(page.pixels), page.alpha
     if alpha is not None and page.storage.alpha_is_mask:
         alpha = nearest(alpha, pixels.shape[:2], factor)

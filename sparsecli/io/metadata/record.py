@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import cached_property
 from typing import NamedTuple
 
 from sparsecli.io.metadata.tags import Tags, name_of
@@ -36,7 +37,7 @@ class Kind(StrEnum):
     PNG_CHUNKS = "PNG chunks"
     JPEG_SEGMENTS = "JPEG segments"
 
-    @property
+    @cached_property
     def field(self) -> str:
         return self.name.lower()
 
@@ -62,7 +63,7 @@ class Metadata:
 
     def kinds(self) -> set[Kind]:
         """Return the kinds that are present."""
-        return {kind for kind in Kind if getattr(self, kind.field) != getattr(_EMPTY, kind.field)}
+        return {Kind[name.upper()] for name, value in vars(self).items() if value != _ABSENT[name]}
 
     def only(self, *kinds: Kind) -> "Metadata":
         """Return a copy that holds these kinds and no others."""
@@ -70,7 +71,7 @@ class Metadata:
 
     def without(self, *kinds: Kind) -> "Metadata":
         """Return a copy that lacks these kinds."""
-        return replace(self, **{kind.field: getattr(_EMPTY, kind.field) for kind in kinds})
+        return replace(self, **{kind.field: _ABSENT[kind.field] for kind in kinds})
 
     def names(self) -> list[str]:
         """Return what a warning calls the contents. Tags, chunks and segments are named singly."""
@@ -92,7 +93,7 @@ class Metadata:
         return self.icc_profile[16:20] if self.icc_profile[36:40] == b"acsp" else None
 
 
-_EMPTY = Metadata()
+_ABSENT = vars(Metadata())
 
 
 def comment_text(comment: str) -> Text:
