@@ -219,6 +219,21 @@ def test_an_animation_keeps_its_frames(cli, gray):
     assert_array_equal(frames[1][1], sparsecli.upscale(gray[::-1]))
 
 
+@pytest.mark.parametrize("suffix", ["gif", "png", "webp"])
+def test_an_animation_keeps_its_loop_count(cli, gray, suffix):
+    first, second = (Image.fromarray(each) for each in (gray, gray[::-1]))
+    first.save(f"in.{suffix}", save_all=True, append_images=[second], duration=50, loop=3)
+    cli(f"{COPY} in.{suffix} --depth 8 -o out.{suffix}")
+    assert Image.open(f"out.{suffix}").info["loop"] == 3
+
+
+def test_twelve_bit_values_never_pass_their_white(cli):
+    tifffile.imwrite("in.tif", np.full((16, 16), 4090, np.uint16), bitspersample=12)
+    cli("degrade in.tif --noise 50 -o out.tif")
+    found = tifffile.imread("out.tif")
+    assert found.max() == 4095 and found.min() > 3800
+
+
 def test_depth_and_units(cli, gray):
     assert_array_equal(read(BytesIO(cli(f"{COPY} gray.png --depth 16"))), gray * np.uint16(257))
     assert_array_equal(read(BytesIO(cli(f"{COPY} gray.png --depth 16 | {COPY} --depth 8"))), gray)

@@ -307,6 +307,22 @@ def test_values_mean_the_same_at_another_depth(cli):
         assert_array_equal(masked("out.tif").mask, masked(name).mask)
 
 
+def test_no_data_is_inverted_with_the_pixels(cli):
+    values = np.uint8([[7, 248, 100]])
+    tifffile.imwrite("in.tif", values, photometric="miniswhite", extratags=[(42113, "s", 0, "7")])
+    cli("degrade in.tif --noise 20 -o out.tif")
+    assert tiff("out.tif").pages[0].nodata == 7
+    assert (tiff("out.tif").asarray() == values).tolist() == [[True, False, False]]
+
+
+@pytest.mark.parametrize("code", [280, 281])
+def test_a_stated_bound_is_left_out_once_a_value_passes_it(cli, code):
+    tifffile.imwrite("in.tif", np.full((9, 9), 100, "u1"), extratags=[(code, "H", 1, 100)])
+    cli(f"{COPY} in.tif -o same.tif")
+    cli("degrade in.tif --noise 5 -o out.tif", warns=f"tag {code}")
+    assert code in tiff("same.tif").pages[0].tags and code not in tiff("out.tif").pages[0].tags
+
+
 def test_old_statistics_are_left_out(cli, gray):
     with write_map("in.tif", gray, transform=Affine.scale(2)) as file:
         file.write(gray, 1)
@@ -468,6 +484,25 @@ def test_each_resolution_follows_its_own_side(cli, gray, suffix):
     assert_allclose(np.float64(Image.open(f"out.{suffix}").info["dpi"]), (200, 450), atol=0.1)
 
 
+def test_each_resolution_in_exif_and_xmp_follows_its_own_side(cli, gray):
+    exif = Image.Exif()
+    exif[282], exif[283] = 100, 150
+    packet = b'<x tiff:XResolution="100/1" tiff:YResolution="150/1"/>'
+    write("in.jpg", gray[:20, :24], exif=exif, xmp=packet)
+    cli("upscale in.jpg --size 48x60 -o out.jpg")
+    assert [exif_in("out.jpg")[f"Image {x}Resolution"].values[0] for x in "XY"] == [200, 450]
+    assert Image.open("out.jpg").info["xmp"] == packet.replace(b"100", b"200").replace(
+        b"150", b"450"
+    )
+
+
+def test_resolutions_turn_with_the_picture_and_keep_their_size_in_another_unit(cli, gray):
+    turned = [(274, "H", 1, 6)]
+    tifffile.imwrite("in.tif", gray, resolution=(100, 200), resolutionunit=3, extratags=turned)
+    cli(f"{COPY} in.tif -o out.jpg")
+    assert Image.open("out.jpg").info["dpi"] == (508, 254)
+
+
 def test_the_sensor_keeps_its_size(cli):
     cli("upscale exif-focal-plane.jpg -o out.jpg")
     names = ["FocalPlaneXResolution", "FocalPlaneYResolution", "ExifImageWidth", "ExifImageLength"]
@@ -532,6 +567,12 @@ def test_chunks_follow_the_rules_of_png(cli, gray):
     kept = dict(png_chunks(Path("out.png").read_bytes()))
     assert (kept["prVt"], kept["sCAL"]) == (b"safe", b"\1" + b"0.25\0" + b"1.5")
     assert "prVT" not in kept
+
+
+def test_a_background_colour_is_kept_only_at_its_own_depth(cli, gray):
+    Path("in.png").write_bytes(with_chunks(as_file(gray, "PNG"), (b"bKGD", b"\0\x80")))
+    assert "bKGD" in dict(png_chunks(cli(f"{COPY} in.png")))
+    assert "bKGD" not in dict(png_chunks(cli(f"{COPY} in.png --depth 16", warns="chunk bKGD")))
 
 
 def test_exif_that_imagemagick_wrote_as_text_is_exif(cli, gray):

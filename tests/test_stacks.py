@@ -129,6 +129,13 @@ def test_colours_can_be_named_as_channels(cli, movie):
     assert_array_equal(read("out.png"), np.dstack(alone))
 
 
+def test_inks_that_are_named_as_channels_stay_inks(cli, movie):
+    tifffile.imwrite("in.tif", np.dstack(movie), photometric="separated")
+    cli("denoise in.tif --axes YXC --sigma 0 -o out.tif")
+    with Image.open("out.tif") as out:
+        assert out.mode == "CMYK" and np.array_equal(out, np.dstack(movie))
+
+
 def test_an_array_keeps_its_axes_in_a_tiff_and_gives_cubes(cli):
     np.save("in.npy", np.arange(2 * 5 * 8 * 9, dtype="u2").reshape(2, 5, 8, 9))
     cli("upscale in.npy --axes CZYX -o out.tif")
