@@ -209,13 +209,12 @@ def adaptive_steps(
             )
             _add_scaled(trial, code, -1, change)
             n_changed = times_gram(change, gram, found, product)
-            if count == size and n_changed <= size and gradient < tol:
+            if n_changed <= size and count == size and gradient < tol:
                 break
             gain = _dot(change, correlations) - _dot(change, product) / 2 - penalty * (count - size)
             if gain > 0:
                 _add_scaled(correlations, product, -1, correlations)
-                code, trial = trial, code
-                size, step = count, first_step
+                code, trial, size, step = trial, code, count, first_step
             else:
                 step /= 2
         else:
