@@ -8,6 +8,7 @@ import tifffile
 from scipy.ndimage import gaussian_filter
 from scipy.signal import fftconvolve
 from skimage.restoration import richardson_lucy
+from sparsecli.imaging.blurs import blur_from
 
 from benchmarks import peers
 from benchmarks.data import DATA, images, psnr, psnrs, with_noise, write_folder
@@ -21,7 +22,6 @@ from benchmarks.measuring import (
     table,
     times,
 )
-from sparsecli.imaging.blurs import blur_from
 
 SIGMA, VOLUME_SIGMA, VOLUME_BLUR = 2.55, 5, (2, 1, 1)
 LUCY_ITERATIONS, LUCY_RIM = (3, 5, 7, 10, 14, 20, 30), 16

@@ -6,6 +6,8 @@ from .api.decode import decode as decode
 from .api.degrade import degrade as degrade
 from .api.denoise import denoise as denoise
 from .api.encode import encode as encode
+from .api.estimate_noise import NoiseEstimate as NoiseEstimate
+from .api.estimate_noise import estimate_noise as estimate_noise
 from .api.extract import extract as extract
 from .api.files import load as load
 from .api.files import save as save
@@ -20,6 +22,7 @@ from .errors import SparsecliWarning as SparsecliWarning
 from .records.kinds import Classifier as Classifier
 from .records.kinds import Codes as Codes
 from .records.kinds import Dictionary as Dictionary
+from .records.kinds import Model as Model
 from .records.kinds import Patches as Patches
 
 __version__: str

@@ -11,11 +11,11 @@ from PIL import Image
 from scipy.ndimage import convolve as mirrored
 from scipy.ndimage import gaussian_filter
 from scipy.signal import convolve
+from sparsecli.imaging.blurs import blur_from
+from sparsecli.imaging.fourier import Convolver, scene_around
 
 import sparsecli
 from helpers import as_bytes, json_lines, noisy, psnr, read, write
-from sparsecli.imaging.blurs import blur_from
-from sparsecli.imaging.fourier import Convolver, scene_around
 from sparsecli.noise.blurred import variance_in
 from sparsecli.restoration.deblurring import splitting
 

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sparsecli.models.unrolled import Network
 
 import sparsecli
 from helpers import ROOT, SAMPLES, noisy, psnr, read
 from sparsecli.api.files import shipped
 from sparsecli.imaging.color import mix, opponent_axes
-from sparsecli.models.unrolled import Network
 from sparsecli.restoration.atoms import opponent_atoms
 from sparsecli.restoration.denoising import combined, group, ksvd, patch, unrolled
 

@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from scipy.ndimage import binary_dilation, gaussian_filter, laplace
+from sparsecli.models.unrolled import Network
 
 import sparsecli
 from helpers import CASES, SAMPLES, noisy, psnr, read, write
 from sparsecli.api.files import shipped
 from sparsecli.imaging.filling import smooth_fill
-from sparsecli.models.unrolled import Network
 from sparsecli.restoration.inpainting import patch, texture, unrolled
 
 every_method = pytest.mark.parametrize("method", ["patch", "unrolled"])

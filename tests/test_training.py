@@ -81,12 +81,13 @@ def test_training_leaves_pytorchs_threads_as_they_were(torch, gray):
 
 
 def test_training_sees_the_model_as_denoising_applies_it(torch):
-    from sparsecli.api.files import shipped
-    from sparsecli.learners.unrolled.batches import Batch
     from sparsecli.learners.unrolled.parameters import parameters_of
-    from sparsecli.learners.unrolled.patch_trainer import PatchTrainer
     from sparsecli.models.unrolled import Network
     from sparsecli.models.unrolled.weights import layout_of
+
+    from sparsecli.api.files import shipped
+    from sparsecli.learners.unrolled.batches import Batch
+    from sparsecli.learners.unrolled.patch_trainer import PatchTrainer
 
     model, rng = shipped("denoise-rgb-real"), np.random.default_rng(0)
     planes, levels = noisy(np.zeros((3, 2, 32, 32)), 2), rng.uniform(1, 2, (2, 32, 32)).astype("f")

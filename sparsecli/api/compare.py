@@ -3,8 +3,10 @@ from numpy.typing import NDArray
 
 from sparsecli.api.planes import Planes
 from sparsecli.errors import MismatchError, SparsecliError
-from sparsecli.imaging.pixels import data_range_of, size_of
+from sparsecli.imaging.pixels import data_range_of, size_of, type_range
 from sparsecli.imaging.quality import Scores, pool_scores, scores
+from sparsecli.io.image import Page
+from sparsecli.io.nodata import has_nodata, nodata_to_nan
 from sparsecli.runtime.parallel import threads
 
 
@@ -13,6 +15,7 @@ def compare(
     image: NDArray,
     *,
     data_range: float | None = None,
+    nodata: float | None = None,
     axes: str | None = None,
     jobs: int | None = None,
 ) -> Scores:
@@ -22,9 +25,11 @@ def compare(
     ----------
     reference, image : (height, width) or (height, width, channels) arrays, or with `axes`
         Of one shape. If both are integers but of different depths, `image` is rescaled.
-        Pixels that are NaN in either are left out.
+        Pixels that are NaN or masked in either are left out.
     data_range : float, optional
         The value of white. Left out, it is the range of the integer type.
+    nodata : float, optional
+        The value that marks pixels which are left out too.
     axes : str, optional
         A letter of T, Z, C, Y, X and S for each axis, as in 'ZYX'. The scores are over all
         planes. The last of two or four samples along S is alpha, and is left out.
@@ -45,18 +50,31 @@ def compare(
     >>> round(psnr, 1), round(ssim, 2)
     (20.0, 0.98)
     """
-    first, second = Planes.of(reference, axes), Planes.of(image, axes)
-    if first.along != second.along:
+    first, second = Planes.of(reference, axes, nodata), Planes.of(image, axes, nodata)
+    if first.image.axes != second.image.axes:
         raise MismatchError(
             f"the image is of {second.array.shape}, but the reference of {first.array.shape}"
         )
-    pairs = zip(first.pages, second.pages, strict=True)
+    pairs = zip(first.image.pages, second.image.pages, strict=True)
     with threads(jobs):
-        found = [compare_planes(old.pixels, new.pixels, data_range) for old, new in pairs]
-    return pool_scores(found, [page.pixels.size for page in first.pages])
+        found = [compare_pages(old, new, data_range) for old, new in pairs]
+    return pool_scores(found, [page.pixels.size for page in first.image.pages])
 
 
-def compare_planes(first: NDArray, second: NDArray, data_range: float | None) -> Scores:
+def compare_pages(old: Page, new: Page, data_range: float | None) -> Scores:
+    """Return the scores of the pixels that have data in both."""
+    span = data_range or old.storage.white
+    if not (has_nodata(old) or has_nodata(new)):
+        return _compare_planes(old.pixels, new.pixels, span)
+    # As floats, the two no longer tell their ranges.
+    first, second = nodata_to_nan(old), nodata_to_nan(new)
+    ranges = [type_range(x.pixels.dtype) for x in (old, new) if x.pixels.dtype.kind != "f"]
+    if ranges:
+        second, span = second * ranges[0] / ranges[-1], span or ranges[0]
+    return _compare_planes(first, second, span)
+
+
+def _compare_planes(first: NDArray, second: NDArray, data_range: float | None) -> Scores:
     """Return the scores of two (height, width, channels) planes."""
     if first.shape != second.shape:
         raise MismatchError(

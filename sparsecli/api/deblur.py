@@ -2,13 +2,13 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from sparsecli.api.files import shipped
-from sparsecli.api.planes import Planes, along_depth, filtered
+from sparsecli.api.jobs import Job, along_depth
+from sparsecli.api.planes import Planes
 from sparsecli.errors import OptionError, require_at_least
-from sparsecli.imaging.blurs import Blur, Numbers, blur_from
-from sparsecli.imaging.pixels import in_units, parse_amount
-from sparsecli.restoration.deblurring.deblurrer import Deblurrer
-from sparsecli.runtime.parallel import threads
+from sparsecli.imaging.axes import each_alone
+from sparsecli.imaging.pixels import parse_amount
+from sparsecli.imaging.psf import Numbers, psf_from
+from sparsecli.restoration.deblurring.task import Deblurring
 
 
 def deblur(
@@ -21,17 +21,18 @@ def deblur(
     sigma: float | str | None = None,
     strength: float = 1.0,
     data_range: float | None = None,
+    nodata: float | None = None,
     axes: str | None = None,
     jobs: int | None = None,
 ) -> NDArray:
-    """Undo a known blur in an image or a stack. Give the blur in one of four ways, in pixels.
+    """Deconvolve an image or a stack with a known PSF. Give it in one of four ways, in pixels.
 
     Parameters
     ----------
     image : (height, width) or (height, width, channels) array, or one with `axes`
         Of any type and units. NaN and infinite pixels stay as they are.
     kernel : (height, width) or (depth, height, width) array, optional
-        The picture of a point, centred on index `size // 2`. It is scaled to sum to 1.
+        The point spread function, centred on index `size // 2`. It is scaled to sum to 1.
     gaussian : float or (σz, σy, σx), optional
         The σ of a Gaussian blur. One number blurs within each plane.
     disk : float, optional
@@ -44,6 +45,8 @@ def deblur(
         Scales the noise that is allowed for. More gives a smoother result, with less ringing.
     data_range : float, optional
         The value of white. Left out, it is the range of an integer type.
+    nodata : float, optional
+        The value that marks missing pixels. They stay, as do those of a masked array.
     axes : str, optional
         A letter of T, Z, C, Y, X and S for each axis, as in 'ZYX'. A blur's depth runs along Z,
         or else along T. Left out, a 3-D array with a 3-D blur is 'ZYX'.
@@ -63,27 +66,17 @@ def deblur(
     >>> round(blurred.max()), bool(abs(sparsecli.deblur(blurred, motion=(9, 0)) - bar).mean() < 1)
     (133, True)
     """
-    blur = checked_blur(sigma, strength, kernel=kernel, gaussian=gaussian, disk=disk, motion=motion)
-    planes = Planes.of(image, axes, blur.has_depth)
-    deblurrer = deblurrer_for(planes.pages[0].pixels, blur, sigma, data_range, strength=strength)
-    with threads(jobs):
-        if not blur.has_depth:
-            return planes.each(lambda page, _: filtered(page, deblurrer.of_image))
-        return planes.holding(
-            along_depth(deblurrer.of_stack, planes.pages.__getitem__, planes.along)
-        )
+    job = deblur_job(sigma, strength, kernel=kernel, gaussian=gaussian, disk=disk, motion=motion)
+    planes = Planes.of(image, axes, nodata, is_stack=job.group is along_depth)
+    return job.on_array(planes, data_range, jobs)
 
 
-def checked_blur(sigma: float | str | None = None, strength: float = 1.0, **ways: Any) -> Blur:
+def deblur_job(sigma: float | str | None = None, strength: float = 1.0, **blurs: Any) -> Job:
+    """Return the job that these keywords of `deblur` ask for."""
     parse_amount("sigma", sigma or 0)
     require_at_least(0, strength=strength)
-    if (blur := blur_from(**ways)) is None:
+    if (psf := psf_from(**blurs)) is None:
         raise OptionError("say what the blur is: `kernel`, `gaussian`, `disk` or `motion`")
-    return blur
-
-
-def deblurrer_for(
-    image: NDArray, blur: Blur, sigma: float | str | None, data_range: float | None, **settings: Any
-) -> Deblurrer:
-    level = None if sigma is None else in_units("sigma", sigma, image, data_range)
-    return Deblurrer(blur=blur, shipped=shipped, sigma=level, **settings)
+    return Job.filtering(
+        Deblurring(psf, sigma, strength), along_depth if psf.has_depth else each_alone
+    )

@@ -46,7 +46,7 @@ def decode(
     >>> sparsecli.decode(np.array([[2, 0], [1, 1]]), np.array([[1, 2, 3], [0, 0, 1]])).tolist()
     [[2.0, 4.0, 6.0], [1.0, 2.0, 4.0]]
     """
-    dictionary = dictionaries.for_coding(dictionary, float_type(dtype))
+    dictionary = dictionaries.as_dictionary(dictionary, float_type(dtype))
     if isinstance(codes, Layout) and not isinstance(codes, Codes):
         raise SparsecliError(f"codes are wanted, not {codes.kind}; make them with encode")
     if not isinstance(codes, Codes) and np.ndim(codes) != 2:

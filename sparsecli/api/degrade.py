@@ -1,21 +1,19 @@
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import partial
-from itertools import count
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli.api.planes import Planes, along_depth
+from sparsecli.api.jobs import Job, Stack, along_depth
+from sparsecli.api.planes import Planes
 from sparsecli.errors import OptionError, require_at_least
-from sparsecli.imaging.axes import PlaneAxes
-from sparsecli.imaging.blurs import Blur, Numbers, blur_from
-from sparsecli.imaging.degrading import add_noise, blurring, missing_pixels, shrunk
-from sparsecli.imaging.pixels import in_units, parse_amount, to_type
-from sparsecli.io import gaps
+from sparsecli.imaging.axes import each_alone
+from sparsecli.imaging.operators import Mask
+from sparsecli.imaging.pixels import in_units, parse_amount
+from sparsecli.imaging.psf import Numbers, Psf, psf_from
 from sparsecli.io.image import Page
-from sparsecli.io.metadata.changes import resample
+from sparsecli.restoration import degrading
 from sparsecli.runtime.options import given
 
 # Keeps the seeds of planes apart from those of other images.
@@ -33,6 +31,7 @@ def degrade(
     missing: float | None = None,
     downscale: int | None = None,
     data_range: float | None = None,
+    nodata: float | None = None,
     axes: str | None = None,
     seed: int = 0,
 ) -> NDArray:
@@ -51,6 +50,8 @@ def degrade(
         Crop to a multiple of this, and divide the size by it, with bicubic weights.
     data_range : float, optional
         The value of white. A float image needs it for a percentage.
+    nodata : float, optional
+        The value that marks missing pixels. They stay, as do those of a masked array.
     axes : str, optional
         A letter of T, Z, C, Y, X and S for each axis, as in 'ZYX'. Each plane gets noise of its
         own, and the same missing pixels. The last of two or four samples along S is alpha.
@@ -68,75 +69,57 @@ def degrade(
     >>> noisy.shape, round(noisy.std())
     ((100, 200), 5)
     """
-    blur = checked_options(
-        noise, missing, downscale, kernel=kernel, gaussian=gaussian, disk=disk, motion=motion
+    blurs = {"kernel": kernel, "gaussian": gaussian, "disk": disk, "motion": motion}
+    job = Degradation.of(noise, missing, downscale, **blurs).job(seed)
+    return job.on_array(
+        Planes.of(image, axes, nodata, is_stack=job.group is along_depth), data_range
     )
-    planes = Planes.of(image, axes, is_deep := bool(blur and blur.has_depth))
-    blurred = blurrer(blur, planes.pages.__getitem__, planes.along)
-
-    def process(page: Page, number: int) -> Page:
-        def work(seen: Page) -> Page:
-            return spoilt(blurred(seen), number, noise, downscale, data_range, seed)
-
-        if (downscale or 1) > 1:
-            page = work(gaps.with_colour_spread(page))
-        else:
-            page = gaps.around_transparency(page, work)
-        if missing:
-            page.pixels[missing_pixels(page.pixels.shape, missing, seed)] = 0
-        return page
-
-    return planes.joined(map(process, planes.pages, count())) if is_deep else planes.each(process)
 
 
-def blurrer(
-    blur: Blur | None, read: Callable[[int], Page], along: PlaneAxes
-) -> Callable[[Page], Page]:
-    """If the blur has depth, it must be given each of the pages in turn."""
-    if blur is None:
-        return lambda page: page
+@dataclass(frozen=True)
+class Degradation:
+    """The checked options of `degrade`."""
 
-    def flat(page: Page) -> Page:
-        return replace(page, pixels=blurring(blur, page.pixels.shape[:2]).of_image(page.pixels))
+    psf: Psf | None
+    noise: float | str
+    missing: float
+    downscale: int
 
-    def of_stack(planes: Sequence[NDArray]) -> Iterator[NDArray]:
-        return blurring(blur, (len(planes), *planes[0].shape[:2])).of_stack(planes)
+    @classmethod
+    def of(
+        cls,
+        noise: float | str | None = None,
+        missing: float | None = None,
+        downscale: int | None = None,
+        **blurs: Any,
+    ) -> "Degradation":
+        if not given(noise=noise, missing=missing, downscale=downscale, **blurs):
+            raise OptionError("give `noise`, `missing`, `downscale`, or a blur such as `gaussian`")
+        parse_amount("noise", noise or 0)
+        require_at_least(1, downscale=downscale)
+        if missing is not None and not 0 <= missing <= 1:
+            raise OptionError(f"`missing` must be from 0 to 1, not {missing}")
+        return cls(psf_from(**blurs), noise or 0, missing or 0, downscale or 1)
 
-    def deep(page: Page) -> Page:
-        pixels = next(results)
-        gap = ~np.isfinite(pixels)
-        return replace(page, pixels=to_type(np.where(gap, page.pixels, pixels), page.pixels.dtype))
+    def job(self, seed: int) -> Job:
+        is_deep = self.psf is not None and self.psf.has_depth
+        return Job(partial(self._spoil, seed), along_depth if is_deep else each_alone)
 
-    if not blur.has_depth:
-        return flat
-    results = along_depth(of_stack, read, along)
-    return deep
+    def holes(self, size: tuple[int, ...], seed: int) -> NDArray:
+        """Return the missing pixels. They are the same in every page, as one mask serves a stack."""
+        return degrading.missing_pixels(size, self.missing, seed)
 
-
-def spoilt(
-    page: Page, number: int, noise: float | str | None, downscale: int | None,
-    data_range: float | None, seed: int,
-) -> Page:  # fmt: skip
-    """A shrunk and noisy copy of the plane of this number."""
-    sigma = in_units("noise", noise or 0, page.pixels, data_range)
-    if downscale and downscale > 1:
-        page = resample(page, partial(shrunk, factor=downscale), 1 / downscale)
-    else:
-        page = replace(page, pixels=page.pixels.copy())
-    if sigma:
-        add_noise(page.pixels, sigma, seed + number * _SEEDS_PER_PLANE if number else seed)
-    return page
-
-
-def checked_options(
-    noise: float | str | None = None, missing: float | None = None, downscale: int | None = None,
-    **ways: Any,
-) -> Blur | None:  # fmt: skip
-    """Gives the blur that `ways` state."""
-    if not given(noise=noise, missing=missing, downscale=downscale, **ways):
-        raise OptionError("give `noise`, `missing`, `downscale`, or a blur such as `gaussian`")
-    parse_amount("noise", noise or 0)
-    require_at_least(1, downscale=downscale)
-    if missing is not None and not 0 <= missing <= 1:
-        raise OptionError(f"`missing` must be from 0 to 1, not {missing}")
-    return blur_from(**ways)
+    def _spoil(self, seed: int, stack: Stack) -> Iterator[Page]:
+        sigma = in_units("noise", self.noise, stack.white)
+        pages = stack.pages if self.psf is None else stack.filter(partial(degrading.blur, self.psf))
+        for page, number in zip(pages, stack.numbers.ravel().tolist(), strict=True):
+            if self.downscale > 1:
+                shrink = partial(degrading.shrink, self.downscale)
+                [page] = Stack.of(page).resize(shrink, 1 / self.downscale)
+            if sigma:
+                add_noise = partial(degrading.add_noise, sigma, seed + number * _SEEDS_PER_PLANE)
+                [page] = Stack.of(page).filter(add_noise)
+            if self.missing:
+                known = Mask(~self.holes(page.pixels.shape, seed)[..., None])
+                page = replace(page, pixels=known.forward(page.pixels))
+            yield page

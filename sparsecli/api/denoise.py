@@ -1,23 +1,21 @@
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from numpy.typing import NDArray
 
-from sparsecli.api.files import shipped
-from sparsecli.api.planes import Planes, filtered, in_groups
+from sparsecli.api.jobs import Job, Stack
+from sparsecli.api.planes import Planes
 from sparsecli.errors import OptionError, require_at_least, require_positive
-from sparsecli.imaging.axes import PlaneAxes, is_deep, volumes
-from sparsecli.imaging.pixels import data_range_of, in_units
+from sparsecli.imaging.axes import PlaneAxes, each_alone, is_deep, volumes
+from sparsecli.imaging.pixels import parse_amount
 from sparsecli.io.image import Page
-from sparsecli.noise.detector import Detector
-from sparsecli.noise.jpeg import Quantisation
 from sparsecli.patches import dictionaries
-from sparsecli.records.kinds import Dictionary
-from sparsecli.restoration.denoising import METHODS
-from sparsecli.restoration.denoising.denoiser import Denoiser
-from sparsecli.restoration.denoising.volume.stack import Stack, denoise_stack
+from sparsecli.records.kinds import Dictionary, Model
+from sparsecli.restoration.denoising.methods import METHODS
+from sparsecli.restoration.denoising.task import Denoising
 from sparsecli.runtime.options import choose, given, refuse
-from sparsecli.runtime.parallel import threads
 
 
 def denoise(
@@ -26,12 +24,14 @@ def denoise(
     *,
     strength: float = 1.0,
     chroma: float = 1.0,
+    grain: float = 0.0,
     gain: float | None = None,
     offset: float | None = None,
     jpeg_quality: int | None = None,
     method: str | None = None,
-    dictionary: Dictionary | NDArray | None = None,
+    dictionary: Dictionary | Model | NDArray | None = None,
     data_range: float | None = None,
+    nodata: float | None = None,
     axes: str | None = None,
     seed: int = 0,
     jobs: int | None = None,
@@ -48,6 +48,8 @@ def denoise(
         Scales the noise that is removed.
     chroma : float
         Scales `strength` for colour noise. 0 leaves that noise in.
+    grain : float
+        From 0 to 1: the share of the brightness noise that is given back, without its colour.
     gain, offset : float, optional
         A known detector, in the image's units: the variance is `gain · (value − offset) + sigma²`.
     jpeg_quality : int, optional
@@ -55,10 +57,12 @@ def denoise(
     method : {'combined', 'volume', 'unrolled', 'group', 'patch', 'ksvd'}, optional
         Left out, it is the best that takes `dictionary`: for three or more planes along Z or T,
         'volume'. The others work plane by plane.
-    dictionary : Dictionary or (n_atoms, n_features) array, optional
+    dictionary : Dictionary, Model or (n_atoms, n_features) array, optional
         Atoms, or a model from `learn(method='unrolled')`.
     data_range : float, optional
         The value of white. Left out, it is the range of an integer type.
+    nodata : float, optional
+        The value that marks missing pixels. They stay, as do those of a masked array.
     axes : str, optional
         A letter of T, Z, C, Y, X and S for each axis, as in 'ZYX'. Each channel along C is
         denoised alone. S holds colour samples, of which the last of two or four is alpha.
@@ -82,77 +86,64 @@ def denoise(
     >>> sparsecli.denoise(movie, axes="TYX").shape
     (4, 32, 32)
     """
-    planes = Planes.of(image, axes)
-    denoiser = denoiser_for(
-        planes.pages[0].pixels, sigma=sigma, strength=strength, chroma=chroma, gain=gain,
-        offset=offset, jpeg_quality=jpeg_quality, method=method, dictionary=dictionary,
-        data_range=data_range, seed=seed, along=planes.along,
-    )  # fmt: skip
-    with threads(jobs):
-        if not spans_planes(denoiser, planes.along):
-            return planes.each(lambda page, _: filtered(page, denoiser))
-        return planes.holding(denoised_planes(denoiser, planes.pages.__getitem__, planes.along))
+    denoising = check_options(
+        dictionary,
+        sigma=sigma,
+        strength=strength,
+        chroma=chroma,
+        grain=grain,
+        gain=gain,
+        offset=offset,
+        jpeg_quality=jpeg_quality,
+        method=method,
+        seed=seed,
+    )
+    return denoise_job(denoising, method).on_array(Planes.of(image, axes, nodata), data_range, jobs)
 
 
-def spans_planes(denoiser: Denoiser, along: PlaneAxes) -> bool:
-    return METHODS[denoiser.method].spans_planes and volumes(along)[0].size > 1
+def check_options(dictionary: Any, **options: Any) -> Denoising:
+    """Return the task that these keywords of `denoise` ask for. None stands for a default."""
+    options = given(**options)
+    require_at_least(0, strength=options.get("strength"), chroma=options.get("chroma"))
+    require_at_least(0, offset=abs(options.get("offset", 0)))
+    require_positive(gain=options.get("gain"))
+    parse_amount("sigma", options.get("sigma", 0))
+    if not 0 <= options.get("grain", 0) <= 1:
+        raise OptionError(f"`grain` must be from 0 to 1, not {options['grain']}")
+    if "gain" not in options:
+        refuse(options.keys() & {"offset"}, "without `gain`")
+    if "jpeg_quality" in options:
+        for stated in sorted(options.keys() & {"sigma", "gain"}, reverse=True):
+            refuse(["jpeg_quality"], f"with `{stated}`, which states all of the noise")
+        if options["jpeg_quality"] not in range(1, 101):
+            raise OptionError(
+                f"`jpeg_quality` must be from 1 to 100, not {options['jpeg_quality']}"
+            )
+    own = None if dictionary is None else dictionaries.as_dictionary_or_model(dictionary)
+    method = options.pop("method", None) or ("patch" if isinstance(own, Dictionary) else "combined")
+    takes = choose(METHODS, method).takes
+    if own is not None:
+        if takes is None:
+            refuse(["dictionary"], f"with `method={method!r}`")
+        own = dictionaries.for_task("denoise", own, takes == "model")
+    return Denoising(method=method, dictionary=own, **options)
 
 
-def denoised_planes(
-    denoiser: Denoiser, read: Callable[[int], Page], along: PlaneAxes
-) -> Iterator[NDArray]:
-    """The pixels of each page in turn, with NaN in its gaps. Each channel is a stack of its own."""
-    channels = volumes(along)
-
-    def work(planes: Sequence[NDArray]) -> Iterator[NDArray]:
-        return denoise_stack(denoiser, Stack(planes.__getitem__, channels[0].shape))
-
-    return in_groups(work, read, channels.reshape(len(channels), -1))
+def denoise_job(denoising: Denoising, named: str | None) -> Job:
+    """Return the job. Unless a method was `named`, the default one takes stacks as volumes."""
+    if named == "volume":
+        return Job(partial(_denoise, denoising), volumes)
+    if named is None and denoising.method == "combined" and denoising.jpeg_quality is None:
+        return Job(partial(_denoise, denoising), default_groups)
+    return Job.filtering(denoising)
 
 
-def denoiser_for(
-    image: NDArray, *, sigma: float | str | None = None, gain: float | None = None,
-    offset: float | None = None, jpeg_quality: int | None = None, method: str | None = None,
-    dictionary: Any = None, data_range: float | None = None, along: PlaneAxes = (),
-    **settings: Any,
-) -> Denoiser:  # fmt: skip
-    """Check the options of `denoise`. Its other `settings` are fields of `Denoiser`.
-
-    `image` is a plane, and `along` are the axes of the stack that it belongs to.
-    """
-    require_at_least(0, strength=settings.get("strength"), chroma=settings.get("chroma"))
-    require_positive(gain=gain)
-    require_at_least(0, offset=offset and abs(offset))
-    level = None if sigma is None else in_units("sigma", sigma, image, data_range)
-    if gain is None:
-        refuse(given(offset=offset), "without `gain`")
-    else:
-        settings["detector"], level = Detector(gain, offset or 0, level or 0), None
-    if jpeg_quality is not None:
-        if stated := given(sigma=sigma, gain=gain):
-            refuse(["jpeg_quality"], f"with `{next(iter(stated))}`, which states all of the noise")
-        if jpeg_quality not in range(1, 101):
-            raise OptionError(f"`jpeg_quality` must be from 1 to 100, not {jpeg_quality}")
-        white = data_range_of(image, data_range, "`jpeg_quality`")
-        settings["quantisation"] = Quantisation.of_quality(int(jpeg_quality), white / 255)
-    name, own = _method_and_dictionary(method, dictionary, image.shape[2])
-    if method is None and name == "combined" and is_deep(along) and jpeg_quality is None:
-        name = "volume"
-    denoiser = Denoiser(method=name, shipped=shipped, dictionary=own, sigma=level, **settings)
-    if spans_planes(denoiser, along):
-        refuse(given(jpeg_quality=jpeg_quality), f"on a stack with `method={name!r}`")
-    return denoiser
+def default_groups(axes: PlaneAxes) -> NDArray:
+    return volumes(axes) if is_deep(axes) else each_alone(axes)
 
 
-def _method_and_dictionary(
-    method: str | None, dictionary: Any, channels: int
-) -> tuple[str, Dictionary | None]:
-    if dictionary is None:
-        choose(METHODS, method := method or next(iter(METHODS)))
-        return method, None
-    own = dictionaries.as_dictionary(dictionary)
-    kind = "unrolled" if own.method == "unrolled" else "atoms"
-    method = method or next(name for name, each in METHODS.items() if each.takes == kind)
-    if (takes := choose(METHODS, method).takes) is None:
-        refuse(["dictionary"], f"with `method={method!r}`")
-    return method, dictionaries.for_task(own, "denoise", takes == "unrolled", channels)
+def _denoise(denoising: Denoising, stack: Stack) -> Iterator[Page]:
+    if len(stack.pages) > 1:
+        refuse(given(jpeg_quality=denoising.jpeg_quality), "on a stack with `method='volume'`")
+        denoising = replace(denoising, method="volume")
+    return stack.filter(denoising)

@@ -127,7 +127,7 @@ def encode(
         grid=grid,
         joint=joint,
     )
-    dictionary = dictionaries.for_coding(dictionary, float_type(dtype))
+    dictionary = dictionaries.as_dictionary(dictionary, float_type(dtype))
     missing = None if mask is None else as_mask(mask)
     with threads(jobs):
         if axes is not None and not isinstance(data, Layout):

@@ -1,14 +1,11 @@
 import os
-from functools import cache
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 from sparsecli.errors import SparsecliError, verbatim
 from sparsecli.io.archives import read_data, write_archive
 from sparsecli.io.disk import read_file, write_file
-from sparsecli.patches.dictionaries import as_dictionary
-from sparsecli.records.kinds import Classifier, Codes, Dictionary, Patches
+from sparsecli.records.kinds import Classifier, Codes, Dictionary, Model, Patches
 from sparsecli.records.validation import validate
 
 
@@ -22,7 +19,7 @@ def load(path: str | os.PathLike[str]) -> Any:
 
     Returns
     -------
-    Patches, Dictionary, Codes, Classifier or array
+    Patches, Dictionary, Model, Codes, Classifier or array
         Whichever the file holds.
 
     Examples
@@ -37,14 +34,16 @@ def load(path: str | os.PathLike[str]) -> Any:
         raise SparsecliError(f"{verbatim(path)}: {error.message}") from error
 
 
-def save(path: str | os.PathLike[str], item: Patches | Dictionary | Codes | Classifier) -> None:
+def save(
+    path: str | os.PathLike[str], item: Patches | Dictionary | Model | Codes | Classifier
+) -> None:
     """Write an `.npz` file, whole or not at all. The same content gives the same bytes.
 
     Parameters
     ----------
     path : str or path
         Exactly this name is written, and replaced if it exists.
-    item : Patches, Dictionary, Codes or Classifier
+    item : Patches, Dictionary, Model, Codes or Classifier
 
     Examples
     --------
@@ -52,13 +51,9 @@ def save(path: str | os.PathLike[str], item: Patches | Dictionary | Codes | Clas
     >>> np.load("patches.npz")["patches"].shape
     (4, 64)
     """
-    if not isinstance(item, Patches | Dictionary | Codes | Classifier):
+    if not isinstance(item, Patches | Dictionary | Model | Codes | Classifier):
         raise SparsecliError(
-            f"save takes Patches, a Dictionary, Codes or a Classifier, not {type(item).__name__}"
+            f"save takes Patches, a Dictionary, a Model, Codes or a Classifier, "
+            f"not {type(item).__name__}"
         )
     write_file(Path(path), write_archive(validate(item)))
-
-
-@cache
-def shipped(name: str) -> Dictionary:
-    return as_dictionary(read_data((files("sparsecli") / "data" / f"{name}.npz").read_bytes()))

@@ -42,7 +42,7 @@ def lasso_path(
     """
     require_at_least(0, lam=lam)
     refuse_masked(signal)
-    rows = dictionaries.for_coding(atoms, np.float64).atoms
+    rows = dictionaries.as_dictionary(atoms, np.float64).atoms
     values = np.asarray(signal)
     if values.shape != rows.shape[1:]:
         raise MismatchError(

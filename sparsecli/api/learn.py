@@ -1,23 +1,19 @@
 import os
 from collections.abc import Iterator, Sequence
-from functools import partial
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from sparsecli.api.common import Images, as_masked_patches, each_image, float_type, images_in
+from sparsecli.api.common import Images, as_masked_patches, float_type, images_in
 from sparsecli.api.extract import extract
-from sparsecli.api.files import load, save
+from sparsecli.api.training import continue_from, train
 from sparsecli.errors import OptionError, SparsecliError, require_at_least, verbatim
 from sparsecli.learners import LEARNERS
 from sparsecli.learners.alternation import Alternation
 from sparsecli.learners.coupled import Coupled
 from sparsecli.learners.learning import LearningProblem
-from sparsecli.learners.tiles import sample_tiles
 from sparsecli.learners.unrolled import Unrolled
-from sparsecli.learners.unrolled.tasks import TASKS
 from sparsecli.patches import dictionaries
 from sparsecli.patches.cutting import PATCH_SIZE, PatchSize, has_depth, patch_shape_of
 from sparsecli.patches.matching import bring_to, match_dictionary
@@ -29,7 +25,7 @@ from sparsecli.patches.missing import (
     refuse_masked,
     zero_missing,
 )
-from sparsecli.records.kinds import USUAL_STEPS, Dictionary, Layout, Patches, Preprocessing
+from sparsecli.records.kinds import USUAL_STEPS, Dictionary, Layout, Model, Patches, Preprocessing
 from sparsecli.runtime.options import accepted, choose, configure, given, refuse
 from sparsecli.runtime.parallel import threads
 from sparsecli.solvers.coder import MAX_ATOMS
@@ -59,8 +55,9 @@ def learn(
     iterations: int | None = None,
     batch_size: int | None = None,
     learning_rate: float | None = None,
-    init: Literal["patches", "dct"] | Dictionary | NDArray | None = None,
+    init: Literal["patches", "dct"] | Dictionary | Model | NDArray | None = None,
     task: str | None = None,
+    truth: Images | None = None,
     steps: int | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
     scale: int | None = None,
@@ -72,7 +69,7 @@ def learn(
     dtype: DTypeLike | None = None,
     seed: int = 0,
     jobs: int | None = None,
-) -> Dictionary:
+) -> Any:
     """Learn atoms from which a few at a time rebuild the data.
 
     Parameters
@@ -99,10 +96,12 @@ def learn(
         Patches, or crops, for each update.
     learning_rate : float, optional
         The step of sgd and unrolled.
-    init : {'patches', 'dct'}, Dictionary or (n_atoms, n_features) array, optional
+    init : {'patches', 'dct'}, Dictionary, Model or (n_atoms, n_features) array, optional
         The first atoms, or a model to go on from.
     task : str, optional
         What an unrolled model is trained for.
+    truth : image or images, optional
+        The clean twin of each image in `data`, which is then noisy, to train a denoiser on.
     steps : int, optional
         The thresholding steps of an unrolled model.
     checkpoint : str or path, optional
@@ -121,7 +120,7 @@ def learn(
 
     Returns
     -------
-    Dictionary
+    Dictionary, or for unrolled and coupled a Model
         `.atoms` is (n_atoms, n_features), each of unit length. `.objective` is the learning curve.
 
     Examples
@@ -144,25 +143,40 @@ def learn(
             f"`init` must be patches, dct or a dictionary, not {verbatim(repr(init))}"
         )
     own = given(
-        iterations=iterations, batch_size=batch_size, learning_rate=learning_rate,
-        task=task, steps=steps, scale=scale,
-    )  # fmt: skip
+        iterations=iterations,
+        batch_size=batch_size,
+        learning_rate=learning_rate,
+        task=task,
+        steps=steps,
+        scale=scale,
+    )
     coding = given(
-        solver=solver, lam=lam, nonzeros=nonzeros, threshold=threshold, step=step,
-        positive=positive, ridge=ridge, weights=weights, groups=groups, tree=tree, grid=grid,
+        solver=solver,
+        lam=lam,
+        nonzeros=nonzeros,
+        threshold=threshold,
+        step=step,
+        positive=positive,
+        ridge=ridge,
+        weights=weights,
+        groups=groups,
+        tree=tree,
+        grid=grid,
         joint=joint,
-    )  # fmt: skip
+    )
     cutting = given(
         patch_size=patch_size, stride=stride, count=count, color_space=color_space, axes=axes
     )
     real = float_type(dtype)
-    start = (
-        init if init is None or isinstance(init, str) else dictionaries.as_dictionary(init, real)
+    start: Any = (
+        init
+        if init is None or isinstance(init, str)
+        else dictionaries.as_dictionary_or_model(init, real)
     )
-    method = method_of(own | given(method=method, init=start, checkpoint=checkpoint))
+    method = method_of(own | given(method=method, init=start, checkpoint=checkpoint, truth=truth))
     kind, where = choose(LEARNERS, method), f"with `method={method!r}`"
     if kind is not Unrolled:
-        refuse(given(checkpoint=checkpoint), where)
+        refuse(given(checkpoint=checkpoint, truth=truth), where)
     if not issubclass(kind, Alternation):
         refuse(coding | given(mask=mask, hold_out=hold_out), where)
         refuse_masked(getattr(data, "patches", data))
@@ -172,16 +186,20 @@ def learn(
         if kind in (Unrolled, Coupled):
             refuse(given(dtype=real != np.float32), where)
             refuse(cutting.keys() - {"color_space"} if kind is Unrolled else cutting, where)
-            assert not isinstance(start, str)
-            own = _continuing(start, own | given(n_atoms=n_atoms))
-            return _train(configure(kind, own, where), data, color_space, start, checkpoint, seed)
+            own |= given(n_atoms=n_atoms)
+            trainer = configure(kind, own if start is None else continue_from(start, own), where)
+            if _holds_patches(data):
+                raise SparsecliError(
+                    "this method makes its own training pairs; give images, not patches"
+                )
+            return train(trainer, data, truth, color_space, start, checkpoint, seed)
         learner, missing = configure(kind, own, where), None if mask is None else as_mask(mask)
-        earlier = dictionaries.for_coding(start, real) if isinstance(start, Dictionary) else None
+        earlier = dictionaries.as_dictionary(start, real) if isinstance(start, Layout) else None
         if _holds_patches(data) and (axes is None or isinstance(data, Layout)):
             refuse(cutting, "on patches")
             patches, known = as_masked_patches(data, missing)
         else:
-            patches, known = _extracted(data, cutting, earlier, missing, seed)
+            patches, known = _extract_patches(data, cutting, earlier, missing, seed)
             if earlier is None or dictionaries.is_bare(earlier):
                 plan = Preprocessing(getattr(kind, "preprocessing", USUAL_STEPS))
                 patches = bring_to(patches, plan, real, known)
@@ -193,10 +211,13 @@ def learn(
 
 
 def method_of(options: Options) -> str:
-    """The one that `learn`'s keywords name, else the first that takes the most of them."""
+    """Return the method that `learn`'s keywords name, else the first that takes most of them."""
     if "method" in options:
         return options["method"]
-    if "checkpoint" in options or getattr(options.get("init"), "method", None) == "unrolled":
+    if (
+        options.keys() & {"checkpoint", "truth"}
+        or getattr(options.get("init"), "method", None) == "unrolled"
+    ):
         return "unrolled"
     if "scale" in options and "task" not in options:
         return "coupled"
@@ -210,7 +231,7 @@ def _holds_patches(data: Any) -> bool:
     return isinstance(data, Layout) or (hasattr(data, "__array__") and np.ndim(data) != 3)
 
 
-def _extracted(
+def _extract_patches(
     images: Any, cutting: Options, earlier: Dictionary | None, mask: Mask | None, seed: int
 ) -> tuple[Patches, Mask | None]:
     if earlier is not None and earlier.patch_shape:
@@ -225,40 +246,7 @@ def _extracted(
             masks.append(np.asarray(missing_pixels(image, mask)))
             yield zero_missing(image, masks[-1])
 
-    of_whole: Options = cutting | {"axes": "Z" * has_depth(shape) + "YXS"}
+    of_whole: Options = cutting | {"axes": "ZYXS" if has_depth(shape) else "YXS"}
     patches = extract(whole(), **of_whole, seed=seed)
     corners = tuple(np.asarray(patches.positions)[:, 1:].T)
     return patches, known_at(max(masks, key=len), shape, corners, patches.channels)
-
-
-def _continuing(start: Dictionary | None, own: Options) -> Options:
-    """A model that goes on from another keeps its task and its size."""
-    if start is None:
-        return own
-    if start.method != "unrolled":
-        raise SparsecliError("`init` must be an unrolled model for `method='unrolled'`")
-    fixed = {key: start.options.get(key) for key in ("task", "steps", "n_atoms", "scale")}
-    if "task" in own and choose(TASKS, own["task"], "task").command == fixed["task"]:
-        del fixed["task"]  # Other examples for the same command.
-    refuse((key for key in fixed if own.get(key, fixed[key]) != fixed[key]), "with this `init`")
-    return own | fixed
-
-
-def _train(
-    learner: Unrolled | Coupled, data: Any, space: str | None, start: Dictionary | None,
-    checkpoint: str | os.PathLike[str] | None, seed: int,
-) -> Dictionary:  # fmt: skip
-    if _holds_patches(data):
-        raise SparsecliError("this method makes its own training pairs; give images, not patches")
-    if space not in (None, "gray", "rgb"):
-        raise OptionError("an unrolled model is for `color_space` gray or rgb")
-    space = space or (start.color_space if start else None)
-    tiles = sample_tiles(each_image(data), isinstance(learner, Coupled) or space == "gray", seed)
-    if isinstance(learner, Coupled):
-        return learner(tiles, seed)
-    if space == "rgb":
-        tiles = [np.repeat(tile, 3 // len(tile), axis=0) for tile in tiles]
-    if checkpoint is None:
-        return learner(tiles, seed, start)
-    earlier = dictionaries.as_dictionary(load(checkpoint)) if Path(checkpoint).exists() else None
-    return learner(tiles, seed, start, earlier, partial(save, checkpoint))

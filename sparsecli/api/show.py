@@ -4,12 +4,12 @@ from numpy.typing import NDArray
 from sparsecli.coding import mosaics
 from sparsecli.errors import SparsecliError, require_at_least
 from sparsecli.patches.dictionaries import as_dictionary
-from sparsecli.records.kinds import Dictionary, Layout, Patches
+from sparsecli.records.kinds import Dictionary, Layout, Model, Patches, shared_fields
 from sparsecli.records.validation import validate
 
 
 def show(
-    item: Dictionary | Patches | NDArray,
+    item: Dictionary | Model | Patches | NDArray,
     *,
     zoom: int | None = None,
     sort: bool = False,
@@ -23,7 +23,7 @@ def show(
 
     Parameters
     ----------
-    item : Dictionary, Patches, or (n_atoms, n_features) array
+    item : Dictionary, Model, Patches, or (n_atoms, n_features) array
     zoom : int, optional
         Pixels for each of an atom's. The default makes the picture about 800 wide.
     sort : bool
@@ -41,6 +41,8 @@ def show(
     (21, 21)
     """
     require_at_least(1, zoom=zoom, count=count)
+    if isinstance(item, Model):
+        item = Dictionary(item.atoms, **shared_fields(item, Layout))
     if isinstance(item, Layout) and not isinstance(item, Dictionary | Patches):
         raise SparsecliError(f"a dictionary or patches are wanted, not {item.kind}")
     if isinstance(item, Patches):

@@ -1,24 +1,18 @@
 from functools import partial
+from typing import Any
 
 from numpy.typing import NDArray
 
-from sparsecli.api.files import shipped
+from sparsecli.api.jobs import Job, Stack
 from sparsecli.api.planes import Planes
 from sparsecli.errors import SparsecliError
-from sparsecli.io.gaps import with_colour_spread
-from sparsecli.io.image import Page
-from sparsecli.io.metadata.changes import resample
 from sparsecli.models.coupled import SCALES
 from sparsecli.models.enlarger import scales_of
-from sparsecli.patches import dictionaries
-from sparsecli.records.kinds import Dictionary
-from sparsecli.restoration.upscaling import METHODS
-from sparsecli.restoration.upscaling.sizes import Size, passes_for, size_for
-from sparsecli.restoration.upscaling.tiles import enlarge
-from sparsecli.runtime.feedback import listener
-from sparsecli.runtime.limits import check_size
+from sparsecli.patches.dictionaries import as_dictionary_or_model
+from sparsecli.records.kinds import Model
+from sparsecli.restoration.upscaling.sizes import Size, check_scale_or_size
+from sparsecli.restoration.upscaling.task import METHODS, Upscaling
 from sparsecli.runtime.options import choose
-from sparsecli.runtime.parallel import threads
 
 
 def upscale(
@@ -27,7 +21,8 @@ def upscale(
     *,
     size: Size | None = None,
     method: str | None = None,
-    dictionary: Dictionary | None = None,
+    dictionary: Model | None = None,
+    nodata: float | None = None,
     axes: str | None = None,
     jobs: int | None = None,
 ) -> NDArray:
@@ -43,8 +38,10 @@ def upscale(
         In place of `scale`, as in '1920x1080'. A side that is left out, or None, keeps the shape.
     method : {'unrolled', 'coupled'}, optional
         Left out, it is the one that suits `dictionary`, or else 'unrolled'.
-    dictionary : Dictionary, optional
+    dictionary : Model, optional
         From `learn(method='unrolled', task='upscale')` or `learn(method='coupled')`.
+    nodata : float, optional
+        The value that marks missing pixels. They stay, as do those of a masked array.
     axes : str, optional
         A letter of T, Z, C, Y, X and S for each axis, as in 'ZYX'. Only Y and X are enlarged.
         The last of two or four samples along S is alpha.
@@ -64,37 +61,24 @@ def upscale(
     >>> sparsecli.upscale(np.zeros((10, 20)), size="50x").shape
     (25, 50)
     """
-    planes = Planes.of(image, axes)
-    work = partial(enlarged, scale=scale, size=size, method=method, dictionary=dictionary)
-    with threads(jobs):
-        return planes.each(lambda page, _: work(with_colour_spread(page)))
+    job = upscale_job(dictionary, scale, size, method)
+    return job.on_array(Planes.of(image, axes, nodata), jobs=jobs)
 
 
-def enlarged(
-    page: Page, *, scale: float | None = None, size: Size | None = None, method: str | None = None,
-    dictionary: Dictionary | None = None,
-) -> Page:  # fmt: skip
-    """One plane, with the options of `upscale`."""
-    own = None if dictionary is None else dictionaries.as_dictionary(dictionary)
+def upscale_job(dictionary: Any, scale: float | None, size: Size | None, method: str | None) -> Job:
+    """Return the job that these keywords of `upscale` ask for."""
+    check_scale_or_size(scale, size)
+    own = None if dictionary is None else as_dictionary_or_model(dictionary)
     method = method or ("unrolled" if own is None or own.method == "unrolled" else "coupled")
-    kind = choose(METHODS, method)
-    if own is not None:
-        _require_fit(own, method, scale)
-    scales, before = SCALES if own is None else scales_of(own), page.pixels.shape[:2]
-    height, width = after = size_for(before, scale, size, scales[0])
-    check_size(pixels=height * width, size=height * width * page.pixels[0, 0].nbytes)
-    passes = passes_for(scale or max(height / before[0], width / before[1]), scales)
-    upscalers = [kind(own or shipped(kind.shipped(each)), each) for each in passes]
-    listener().found(method=method)
-    return resample(page, partial(enlarge, size=after, upscalers=upscalers))
-
-
-def _require_fit(model: Dictionary, method: str, scale: float | None) -> None:
-    if model.method != method or model.options.get("task", "upscale") != "upscale":
+    choose(METHODS, method)
+    if own is not None and not (
+        isinstance(own, Model) and (own.method, own.task) == (method, "upscale")
+    ):
         raise SparsecliError(
             "upscaling needs a model learned with `method='unrolled'` `task='upscale'`"
             if method == "unrolled"
             else "upscaling needs a dictionary learned with `method='coupled'`"
         )
-    if scale in SCALES and scale not in (scales := scales_of(model)):
+    if own is not None and scale in SCALES and scale not in (scales := scales_of(own)):
         raise SparsecliError(f"the dictionary is for `scale={scales[0]}`, not {scale:g}")
+    return Job(partial(Stack.resize, task=Upscaling(method, own, scale, size)))

@@ -11,7 +11,7 @@ from sparsecli.cli.batch import Batch
 from sparsecli.cli.contents import load_image
 from sparsecli.cli.tasks import InputFile
 from sparsecli.errors import SparsecliError
-from sparsecli.imaging.blurs import measured
+from sparsecli.imaging.psf import measured_psf
 from sparsecli.io.archives import read_data
 from sparsecli.io.conversions import to_rgb
 
@@ -43,7 +43,7 @@ def load_kernel(batch: Batch, chosen: dict[str, Any]) -> dict[str, Any]:
 
     def parse(file: InputFile) -> NDArray:
         kernel = _read_kernel(file)
-        measured(kernel)  # A kernel that is refused here is named in the message.
+        measured_psf(kernel)  # A kernel that is refused here is named in the message.
         return kernel
 
     name = chosen.get("kernel")

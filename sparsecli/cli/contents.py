@@ -1,11 +1,9 @@
 """Between a task's files and the arrays and dataclasses that the core works on."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-import numpy as np
 from numpy.typing import NDArray
 
 from sparsecli.api.common import as_masked_patches
@@ -17,19 +15,21 @@ from sparsecli.imaging.axes import split
 from sparsecli.io.archives import read_data, write_archive
 from sparsecli.io.conversions import to_rgb
 from sparsecli.io.formats.npy import count_axes, write_array
-from sparsecli.io.image import Image, Page
+from sparsecli.io.image import Image
 from sparsecli.io.images import open_image, read_image
 from sparsecli.io.lazy import lazy_map
 from sparsecli.io.names import format_in
-from sparsecli.io.nodata import has_nodata
+from sparsecli.io.nodata import has_nodata, with_nodata
 from sparsecli.io.stacks import to_array
 from sparsecli.patches.cutting import PATCH_SIZE, has_depth, patch_shape_of, require_patches
-from sparsecli.patches.dictionaries import as_dictionary
+from sparsecli.patches.dictionaries import as_dictionary_or_model
 from sparsecli.patches.missing import Mask, as_mask, missing_pixels, zero_missing
 from sparsecli.patches.sampling import parts_in
-from sparsecli.records.kinds import Dictionary, Patches
+from sparsecli.records.kinds import Patches
 from sparsecli.records.validation import validate
 from sparsecli.runtime.feedback import listener
+
+T = TypeVar("T")
 
 
 def load_image(file: InputFile, axes: str | None, streamed: bool = True) -> Image:
@@ -42,19 +42,6 @@ def load_image(file: InputFile, axes: str | None, streamed: bool = True) -> Imag
 def input_image(request: Request, streamed: bool = False) -> Image:
     """Return the request's image, with the axes and the no-data value that the user states."""
     return with_nodata(load_image(request, request.axes, streamed), request.nodata)
-
-
-def with_nodata(image: Image, value: float | None) -> Image:
-    """Return the image with this no-data value in place of its own, unless that is None."""
-
-    def set_nodata(page: Page) -> Page:
-        return replace(
-            page,
-            metadata=replace(page.metadata, nodata=value),
-            storage=replace(page.storage, nodata_given=page.metadata.nodata is None),
-        )
-
-    return image if value is None else replace(image, pages=lazy_map(set_nodata, image.pages))
 
 
 def warn_of_nodata(image: Image) -> None:
@@ -118,25 +105,13 @@ def write_patches(patches: Patches, target: Target) -> bytes:
     return write_array(patches.patches) if target.format == "npy" else write_archive(patches)
 
 
-def load_dictionary(
-    batch: Batch, name: str | None, dry_run: Callable[[Dictionary | None], Any]
-) -> Any:
-    """Return the dictionary in a file, or None if there is no name.
+def load_dictionary(batch: Batch, name: str | None, use: Callable[[Any], T]) -> T:
+    """Return what `use` makes of the dictionary or the model in a file, or of None for no name.
 
-    `dry_run` tries the options on next to nothing, so that a mistake is told once and early.
+    It checks the options, so that a mistake is told once and early, with the file's name.
     """
 
-    def parse(data: bytes) -> Dictionary:
-        dictionary = as_dictionary(read_data(data), dtype=None)
-        dry_run(dictionary)
-        return dictionary
+    def parse(data: bytes) -> T:
+        return use(as_dictionary_or_model(read_data(data), dtype=None))
 
-    if name is None:
-        dry_run(None)
-        return None
-    return batch.load(name, parse)
-
-
-def blank_image(dictionary: Dictionary | None) -> NDArray:
-    """Return one black pixel that suits the dictionary, for a dry run."""
-    return np.zeros((1, 1, dictionary.channels if dictionary else 1), np.uint8)
+    return use(None) if name is None else batch.load(name, parse)

@@ -13,7 +13,7 @@ from sparsecli.imaging.pixels import size_of
 from sparsecli.io.conversions import to_rgb
 from sparsecli.io.image import Image, Page
 from sparsecli.io.lazy import Lazy, lazy_map
-from sparsecli.restoration.masks import Mask, drawn
+from sparsecli.restoration.masks import Mask, selection
 
 
 def _load_mask_image(file: InputFile, axes: str | None) -> Image:
@@ -35,7 +35,7 @@ class MaskFile:
     @classmethod
     def read(cls, file: InputFile, axes: str | None) -> "MaskFile":
         image = _load_mask_image(file, axes)
-        masks = lazy_map(lambda page: drawn(np.atleast_3d(to_rgb(page).samples())), image.pages)
+        masks = lazy_map(lambda page: selection(np.atleast_3d(to_rgb(page).samples())), image.pages)
         sizes = [page.pixels.shape[:2] for page in image.outlines]
         inverted = bool(image.outlines[0].storage.tiff.black_bits and masks[0].mean() > 0.5)
         return cls(file.source.name, masks, sizes, inverted)

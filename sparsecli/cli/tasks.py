@@ -12,10 +12,9 @@ from sparsecli.cli.outputs import Target
 from sparsecli.errors import with_flags
 from sparsecli.io.disk import Draft, read_head
 from sparsecli.io.names import format_in
-from sparsecli.runtime.feedback import Listener, listener, listening
+from sparsecli.runtime.feedback import Notes, Progress, listener, listening
 
 MAIN = "output"
-Progress = Callable[[int, int, float | None], None]
 
 
 @dataclass(frozen=True)
@@ -60,34 +59,16 @@ Files = dict[str, bytes | str | Draft]
 
 
 @dataclass
-class Notes(Listener):
-    """Keeps the warnings and facts about an input, to be printed in the order of the inputs."""
+class InputNotes(Notes):
+    """Also keeps the drafts of an input's outputs, which a failure must remove."""
 
-    on_progress: Progress | None = None
-    warnings: list[str] = field(default_factory=list)
-    facts: dict[str, Any] = field(default_factory=dict)
-    dictionary: Any = None
     drafts: list[Draft] = field(default_factory=list)
 
-    def warn(self, message: str) -> None:
-        if message not in self.warnings:
-            self.warnings.append(message)
 
-    def found(self, **facts: Any) -> None:
-        self.facts |= facts
-
-    def learned(self, dictionary: Any) -> None:
-        self.dictionary = self.dictionary or dictionary
-
-    def progress(self, done: int, total: int, objective: float | None = None) -> None:
-        if self.on_progress:
-            self.on_progress(done, total, objective)
-
-
-def notes() -> Notes:
+def notes() -> InputNotes:
     """Return the notes on the input that is being worked on."""
     current = listener()
-    assert isinstance(current, Notes)
+    assert isinstance(current, InputNotes)
     return current
 
 
@@ -102,7 +83,7 @@ class Outcome:
 
 def attempt(work: Callable[[], Any], on_progress: Progress | None = None) -> Outcome:
     """Return the work's value or its error, with its notes. A failure leaves no draft behind."""
-    current, start = Notes(on_progress), time.perf_counter()
+    current, start = InputNotes(on_progress), time.perf_counter()
     outcome = Outcome(facts=current.facts)
     try:
         with listening(current):

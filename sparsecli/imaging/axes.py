@@ -32,12 +32,12 @@ def misfit(axes: str, shape: tuple[int, ...]) -> SparsecliError:
 
 
 def looks_like_stack(shape: tuple[int, ...]) -> bool:
-    """Channels are few, or fewer than the rows and the columns."""
+    """Return whether the last axis is too long for channels, which are few or the fewest."""
     return len(shape) == 3 and shape[2] > _MOST_SAMPLES and shape[2] >= min(shape[:2])
 
 
 def split(array: NDArray, axes: str, cubes: bool = False) -> list[NDArray]:
-    """Views of (height, width, samples), or for `cubes` of (depth, height, width, samples).
+    """Return views of (height, width, samples), or for `cubes` of (depth, height, width, samples).
 
     Depth runs along Z, or else along T. Each step along any other axis is a view of its own.
     """
@@ -45,7 +45,9 @@ def split(array: NDArray, axes: str, cubes: bool = False) -> list[NDArray]:
     if len(axes) != array.ndim or not array.size:
         raise misfit(axes, array.shape)
     require_numbers(array)
-    inner = ("T" if "T" in axes and "Z" not in axes else "Z") * cubes + "YXS"
+    inner = "YXS"
+    if cubes:
+        inner = "TYXS" if "T" in axes and "Z" not in axes else "ZYXS"
     absent = [each for each in inner if each not in axes]
     order = [*(each for each in axes if each not in inner), *inner]
     ordered = array[(..., *[None] * len(absent))].transpose(
@@ -55,7 +57,7 @@ def split(array: NDArray, axes: str, cubes: bool = False) -> list[NDArray]:
 
 
 def joined(parts: list[NDArray], axes: str, shape: tuple[int, ...], cubes: bool = False) -> NDArray:
-    """The converse of `split`."""
+    """Return the array that `split` would cut into these parts."""
     whole = np.empty(shape, parts[0].dtype)
     for view, part in zip(split(whole, axes, cubes), parts, strict=True):
         view[...] = part.reshape(view.shape)
@@ -63,7 +65,7 @@ def joined(parts: list[NDArray], axes: str, shape: tuple[int, ...], cubes: bool 
 
 
 def resized(axes: str, shape: tuple[int, ...], plane: NDArray) -> tuple[int, ...]:
-    """The shape of an array whose planes have become like this one."""
+    """Return the shape of an array whose planes have become like this one."""
     sides = dict(zip("YXS", np.atleast_3d(plane).shape, strict=True))
     return tuple(sides.get(axis, length) for axis, length in zip(axes, shape, strict=True))
 
@@ -73,12 +75,17 @@ def plane_axes(axes: str, shape: tuple[int, ...]) -> PlaneAxes:
 
 
 def is_deep(axes: PlaneAxes) -> bool:
-    """Whether the planes form volumes or movies."""
+    """Return whether the planes form volumes or movies."""
     return any(axis in _DEPTHS and length >= _FEWEST_PLANES for axis, length in axes)
 
 
+def each_alone(axes: PlaneAxes) -> NDArray:
+    """Return the number of each plane, as (planes, 1, 1)."""
+    return np.arange(math.prod(length for _, length in axes)).reshape(-1, 1, 1)
+
+
 def volumes(axes: PlaneAxes) -> NDArray:
-    """The numbers of each channel's planes: (channels, the first of T and Z, the second or 1)."""
+    """Return the planes' numbers as (channels, the first of T and Z, the second or 1)."""
     lengths = [length for _, length in axes]
     deep = [at for at, (axis, length) in enumerate(axes) if axis in _DEPTHS and length > 1]
     numbers = np.arange(math.prod(lengths)).reshape(lengths)
@@ -87,7 +94,7 @@ def volumes(axes: PlaneAxes) -> NDArray:
 
 
 def columns(axes: PlaneAxes) -> NDArray | None:
-    """The numbers of the planes in each run along Z, or else along T: (runs, depth)."""
+    """Return the numbers of the planes in each run along Z, or else along T: (runs, depth)."""
     deep = [at for letter in "ZT" for at, (axis, n) in enumerate(axes) if axis == letter and n > 1]
     if not deep:
         return None

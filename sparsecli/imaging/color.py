@@ -34,8 +34,16 @@ def mix(matrix: NDArray, planes: NDArray) -> NDArray:
 
 
 def opponent_axes(channels: int) -> NDArray:
-    """The rotation to opponent colours, which leaves other channel counts alone."""
+    """Return the rotation to opponent colours, which leaves other channel counts alone."""
     return _OPPONENT if channels == 3 else np.eye(channels)
+
+
+def to_opponent(planes: NDArray) -> NDArray:
+    return mix(_OPPONENT, planes) if len(planes) == 3 else planes
+
+
+def from_opponent(planes: NDArray) -> NDArray:
+    return mix(_OPPONENT.T, planes) if len(planes) == 3 else planes
 
 
 def _to_linear(values: NDArray) -> NDArray:
@@ -64,7 +72,7 @@ def from_rgb(planes: NDArray, space: str) -> NDArray:
 
 
 def to_rgb(planes: NDArray, space: str) -> NDArray:
-    """The inverse of `from_rgb`. Grey stays grey."""
+    """Return the inverse of `from_rgb`. Grey stays grey."""
     if space == "ycbcr":
         return mix(np.linalg.inv(_YCBCR), planes)
     if space == "xyz":
@@ -78,7 +86,7 @@ def to_rgb(planes: NDArray, space: str) -> NDArray:
 
 
 def directions_to_rgb(space: str) -> NDArray:
-    """The matrix that turns small differences in a space into ones in RGB, around mid-grey."""
+    """Return the matrix from small differences in a space to ones in RGB, around mid-grey."""
     if space in ("gray", "rgb"):
         return np.eye(1 if space == "gray" else 3)
     nudge = 0.02

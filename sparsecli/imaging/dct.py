@@ -1,6 +1,9 @@
-"""Cosine bases, and the frequency bands in which noise is described."""
+"""Cosine bases, and the cosines of an image's blocks."""
+
+from functools import cache
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from sparsecli.records.kinds import Matrix
@@ -29,19 +32,27 @@ def overcomplete_dct(shape: tuple[int, int], n_atoms: int, channels: int = 1) ->
     return (atoms / np.maximum(norms, 1e-12)).astype(np.float32)
 
 
+def blocks_of(planes: NDArray, side: int, stride: int | None = None) -> NDArray:
+    """Return a view of the whole blocks of planes, as (..., rows, columns, side, side)."""
+    windows = sliding_window_view(planes, (side, side), axis=(-2, -1))
+    return windows[..., :: stride or side, :: stride or side, :, :]
+
+
+@cache
+def block_basis(side: int) -> Matrix:
+    """Return the cosines of a square block, a flattened one in each row."""
+    return np.kron(cosine_basis(side), cosine_basis(side)).astype(np.float32)
+
+
+def block_cosines(planes: NDArray, side: int, stride: int | None = None) -> NDArray:
+    """Return the cosine transform of each of `blocks_of`, in the same shape."""
+    blocks = blocks_of(planes, side, stride)
+    return (blocks.reshape(-1, side**2) @ block_basis(side).T).reshape(blocks.shape)
+
+
 BLOCK_SIDE = 8
-BLOCK_DCT = np.kron(cosine_basis(BLOCK_SIDE), cosine_basis(BLOCK_SIDE)).astype(np.float32)
 FREQUENCY = np.hypot(*np.indices((BLOCK_SIDE, BLOCK_SIDE))).ravel()
-_BAND_EDGES = [1.5, 2.5, 3.7, 5.1, 7.0]
-N_BANDS = len(_BAND_EDGES) + 1
-
-
-def band_of(shape: tuple[int, int]) -> NDArray[np.int64]:
-    """The band of each cosine in a patch of any shape. The mean is put in the first."""
-    down, across = (np.arange(side) * BLOCK_SIDE / side for side in shape)
-    return np.digitize(np.hypot(down[:, None], across).ravel(), _BAND_EDGES)
-
-
-# Which coefficients of a block are in each band, (64, N_BANDS). The mean is in none.
-BANDS = np.eye(N_BANDS, dtype=np.float32)[band_of((BLOCK_SIDE, BLOCK_SIDE))]
-BANDS[0] = 0
+RING_EDGES = (1.5, 2.5, 3.7, 5.1, 7.0)
+# Which cosines of a block lie in each of six rings of frequency, (64, 6). The mean is in none.
+RINGS = np.eye(len(RING_EDGES) + 1, dtype=np.float32)[np.digitize(FREQUENCY, RING_EDGES)]
+RINGS[0] = 0

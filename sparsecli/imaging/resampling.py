@@ -10,9 +10,12 @@ Box = tuple[float, float, float, float]
 
 
 def resize(
-    planes: Matrix, height: int, width: int, box: Box | None = None,
+    planes: Matrix,
+    height: int,
+    width: int,
+    box: Box | None = None,
     kernel: Image.Resampling = Image.Resampling.BICUBIC,
-) -> Matrix:  # fmt: skip
+) -> Matrix:
     """Resize (channels, height, width) planes, with antialiasing when they shrink.
 
     `box` is the left, top, right and bottom of the part to show.
@@ -26,14 +29,8 @@ def rescale(planes: Matrix, factor: float) -> Matrix:
     return resize(planes, height, width)
 
 
-def shrink(planes: Matrix, scale: int) -> Matrix:
-    """Crop to a multiple of `scale`, then divide the size by it."""
-    height, width = planes.shape[1] // scale, planes.shape[2] // scale
-    return resize(planes[:, : height * scale, : width * scale], height, width)
-
-
 def nearest(image: NDArray, size: tuple[int, ...], factor: float | None = None) -> NDArray:
-    """For (height, width, ...) labels, which must not be blended."""
+    """Resize (height, width, ...) labels, which must not be blended."""
     rows, columns = (
         np.minimum((np.arange(new) + 0.5) / (factor or new / old), old - 1).astype(int)
         for new, old in zip(size, image.shape, strict=False)

@@ -1,35 +1,39 @@
 """Working on an image tile by tile, so that memory follows the tile and not the image."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise, product
-from typing import Any
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli.runtime.feedback import listener
-from sparsecli.runtime.parallel import ordered_map
-
 Window = tuple[slice, slice]
+Mirror = Literal["reflect", "symmetric"]
+# Tiles that start on this grid see a JPEG's blocks where the whole image has them.
+ALIGNMENT = 8
 
 
 @dataclass(frozen=True)
 class Tile:
     """Gives the pixels in `inner`, and sees `margin` more on each side.
 
-    At the image's edge it sees instead a mirror image `rim` pixels wide.
+    At the image's edge it sees instead a mirror image `rim` pixels wide. In the arrays that its
+    methods take, the image's rows and columns are the last two axes.
     """
 
     size: tuple[int, ...]
     inner: Window
     margin: int
-    rim: int
+    rim: int = 0
 
     def _reach(self, axis: int) -> tuple[slice, tuple[int, int]]:
+        """Return what it sees of the image along an axis, and the rims before and after that."""
         span, length = self.inner[axis], self.size[axis]
         start, stop = max(span.start - self.margin, 0), min(span.stop + self.margin, length)
-        return slice(start, stop), (self.rim * (start == 0), self.rim * (stop == length))
+        return slice(start, stop), (
+            self.rim if start == 0 else 0,
+            self.rim if stop == length else 0,
+        )
 
     @property
     def outer(self) -> Window:
@@ -48,37 +52,45 @@ class Tile:
         reaches = map(self._reach, (0, 1))
         return [np.pad(np.arange(span.start, span.stop), rim, "reflect") for span, rim in reaches]
 
-    def read(self, image: NDArray, mirror: Any = "reflect") -> NDArray:
-        """All that the tile sees of an array whose first axes are the image's."""
+    def read(self, planes: NDArray, mirror: Mirror = "reflect") -> NDArray:
+        """Return all that it sees. With no rim, that is a view."""
         (rows, down), (columns, across) = self._reach(0), self._reach(1)
-        return np.pad(image[rows, columns], [down, across, *[(0, 0)] * (image.ndim - 2)], mirror)
+        seen = planes[..., rows, columns]
+        if not any(down + across):
+            return seen
+        return np.pad(seen, [*[(0, 0)] * (planes.ndim - 2), down, across], mirror)
 
     def trim(self, seen: NDArray) -> NDArray:
-        """The inner part of an array laid out as `read` gives it."""
-        window = []
-        for axis, inner in enumerate(self.inner):
-            outer, (before, _) = self._reach(axis)
-            start = inner.start - outer.start + before
-            window.append(slice(start, start + inner.stop - inner.start))
-        return seen[tuple(window)]
+        """Return the inner part of an array that is laid out as `read` gives it."""
+        (rows, columns), (top, left) = self.inner, self.corner
+        return seen[..., rows.start - top : rows.stop - top, columns.start - left : columns.stop - left]
+
+    def enlarged(self, size: tuple[int, ...]) -> Window:
+        """Return the pixels that it gives of the image at another size."""
+        rows, columns = (
+            slice(span.start * new // old, span.stop * new // old)
+            for span, old, new in zip(self.inner, self.size, size, strict=True)
+        )
+        return rows, columns
+
+    def edges(self, size: tuple[int, ...]) -> list[NDArray]:
+        """Return where those rows, and those columns, begin and end among the ones that it sees."""
+        axes = zip(self.enlarged(size), self.size, size, self.corner, strict=True)
+        return [np.arange(x.start, x.stop + 1) * old / new - start for x, old, new, start in axes]
+
+    def nearest(self, seen: NDArray, size: tuple[int, ...]) -> NDArray:
+        """Return, for each of those pixels, the one that it sees at their middle."""
+        rows, columns = (((each[:-1] + each[1:]) / 2).astype(int) for each in self.edges(size))
+        return seen.take(columns, axis=-1).take(rows, axis=-2)
 
 
-def tiles(size: tuple[int, ...], side: int, margin: int = 0, rim: int = 0) -> list[Tile]:
-    """Equal tiles of at most `side`, whatever the number of threads."""
-    cuts = (np.linspace(0, length, -(-length // side) + 1, dtype=int) for length in size[:2])
-    axes = [[slice(*pair) for pair in pairwise(ends.tolist())] for ends in cuts]
+def tiles(
+    size: tuple[int, ...], side: int, margin: int = 0, rim: int = 0, alignment: int = 1
+) -> list[Tile]:
+    """Return equal tiles of about `side` at most, whatever the number of threads."""
+    axes = []
+    for length in size[:2]:
+        starts = np.linspace(0, length, -(-length // side), endpoint=False, dtype=int)
+        ends = [*(starts - starts % alignment).tolist(), length]
+        axes.append([slice(start, stop) for start, stop in pairwise(ends)])
     return [Tile(size[:2], (rows, columns), margin, rim) for rows, columns in product(*axes)]
-
-
-def each(parts: list[Tile], work: Callable[[Tile], None]) -> None:
-    for done, _ in enumerate(ordered_map(work, parts), 1):
-        listener().progress(done, len(parts))
-
-
-def fill(out: NDArray, parts: list[Tile], make: Callable[[Tile], NDArray]) -> None:
-    """Write to `out` the inner part of what `make` gives for each tile."""
-
-    def write(tile: Tile) -> None:
-        out[tile.inner] = tile.trim(make(tile))
-
-    each(parts, write)

@@ -1,5 +1,7 @@
 """Random parts of images, and random numbers to spoil them with, for training."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,16 +15,23 @@ def log_uniform(rng: np.random.Generator, low: float, high: float, *shape: int) 
     return np.exp(rng.uniform(np.log(low), np.log(high), shape)).astype(np.float32)
 
 
-def random_window(image: Matrix, side: int, rng: np.random.Generator) -> Matrix:
-    """A square of (channels, height, width) planes, turned, mirrored and maybe in other hues."""
+def random_window(
+    image: Matrix, side: int, rng: np.random.Generator, recolour: bool = True
+) -> Matrix:
+    """Return a square of (channels, height, width) planes: turned, mirrored, maybe in other hues."""
     top, left = (rng.integers(length - side + 1) for length in image.shape[1:])
     window = np.rot90(image[:, top : top + side, left : left + side], int(rng.integers(4)), (1, 2))
-    window = window[rng.permutation(len(window))] if rng.random() < 0.5 else window
+    window = window[rng.permutation(len(window))] if recolour and rng.random() < 0.5 else window
     return window[:, :: rng.choice([-1, 1])]
 
 
-def detailed_window(images: list[Matrix], side: int, rng: np.random.Generator) -> Matrix:
-    """From any of the images, more often where it has detail. A small one gives all that it has."""
-    chosen = rng.integers(len(images), size=3 if rng.random() < _CHOOSY_SHARE else 1)
+def detailed_window(images: Sequence[Matrix], side: int, rng: np.random.Generator) -> Matrix:
+    """Return a random window, more often from a large image and from where it has detail.
+
+    An image that is too small gives all that it has.
+    """
+    chances = np.sqrt([image[0].size for image in images])
+    draws = 3 if rng.random() < _CHOOSY_SHARE else 1
+    chosen = rng.choice(len(images), draws, p=chances / chances.sum())
     windows = (random_window(images[at], min(side, *images[at].shape[1:]), rng) for at in chosen)
     return max(windows, key=lambda window: np.abs(np.diff(window[0, ::4, ::2])).mean())

@@ -1,6 +1,7 @@
 """Our `.npz` files: plain arrays and a JSON string, never a pickle."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import asdict
 from io import BytesIO
 from typing import Any
@@ -15,33 +16,46 @@ from sparsecli.io.formats.npy import read_array
 from sparsecli.io.names import format_in
 from sparsecli.patches.dictionaries import as_dictionary
 from sparsecli.records.kinds import (
+    Architecture,
     Classifier,
     Codes,
     Dictionary,
     Layout,
+    Model,
     Origin,
     Patches,
     Preprocessing,
     Source,
+    shared_fields,
 )
 from sparsecli.records.validation import require, validate
 from sparsecli.runtime.limits import check_size
 
-# Version 2 added cubes, float64, penalties and new unrolled models. It reads version 1 as it is.
-VERSION = 2
+# Version 2 added cubes, float64 and penalties. In version 3 a model is a kind of its own.
+VERSION = 3
 _KINDS: dict[str, Any] = {
-    "patches": Patches, "codes": Codes, "dictionary": Dictionary, "classifier": Classifier,
-}  # fmt: skip
+    "patches": Patches,
+    "codes": Codes,
+    "dictionary": Dictionary,
+    "model": Model,
+    "classifier": Classifier,
+}
 _ARRAYS = {
     "patches": ("patches", "positions", "means", "norms"),
     "codes": ("positions", "means", "norms"),
     "dictionary": ("atoms", "objective", "usage", "held_out"),
+    "model": ("atoms", "objective"),
     "classifier": ("atoms",),
 }
-_SCALARS = {"codes": ("dictionary_digest", "error"), "classifier": ("labels",)}
+_SCALARS = {
+    "codes": ("dictionary_digest", "error"),
+    "model": ("architecture",),
+    "classifier": ("labels",),
+}
 _WHITENING = ("whitening", "unwhitening")
 _CSR = ("data", "indices", "indptr")
-_EXTRA = "extra."
+# The fields that hold named arrays, and how those names start in a file.
+_PREFIXES = {"extras": "extra.", "weights": "weight.", "training_state": "state."}
 _DEFLATE_RATIO = 1032
 
 Arrays = dict[str, NDArray]
@@ -65,9 +79,9 @@ def write_archive(item: Layout) -> bytes:
     arrays = {name: getattr(item, name) for name in _ARRAYS[item.kind]}
     arrays |= {name: getattr(fitted, name) for name in _WHITENING}
     arrays = {name: _typed(name, array) for name, array in arrays.items() if array is not None}
-    arrays |= {
-        _EXTRA + name: np.asarray(item.extras[name], order="C") for name in sorted(item.extras)
-    }
+    for field, prefix in _PREFIXES.items():
+        named = getattr(item, field, {})
+        arrays |= {prefix + name: np.asarray(named[name], order="C") for name in sorted(named)}
     if isinstance(item, Codes):
         # The layout of `scipy.sparse.save_npz`.
         arrays |= {name: getattr(item.matrix, name) for name in _CSR}
@@ -116,6 +130,22 @@ def _bare(arrays: Arrays) -> Layout:
     raise SparsecliError("the archive is not one of ours, nor does it hold just patches or atoms")
 
 
+def _starting_with(prefix: str, arrays: Mapping[str, NDArray]) -> Arrays:
+    return {name.removeprefix(prefix): arrays[name] for name in arrays if name.startswith(prefix)}
+
+
+def _migrate_model(old: Dictionary) -> Model:
+    """Return the model that versions 1 and 2 stored as a dictionary with extras."""
+    architecture: Architecture = "coupled"
+    if old.method == "unrolled":
+        architecture = "enlarger" if old.options.get("task") == "upscale" else "patchwise"
+    prefix = _PREFIXES["training_state"]
+    weights = {name: each for name, each in old.extras.items() if not name.startswith(prefix)}
+    layout: dict[str, Any] = shared_fields(old, Layout) | {"extras": {}}
+    state = _starting_with(prefix, old.extras)
+    return Model(architecture, old.atoms, weights, old.objective, state, **layout)
+
+
 def _described(arrays: Arrays) -> Layout:
     meta = json.loads(arrays["meta"].item())
     if meta["version"] > VERSION:
@@ -139,16 +169,17 @@ def _described(arrays: Arrays) -> Layout:
     fitted = meta["preprocessing"] | {
         name: _typed(name, arrays[name]) for name in _WHITENING if name in arrays
     }
-    return _KINDS[kind](
+    for field in _PREFIXES if kind == "model" else ["extras"]:
+        fields[field] = _starting_with(_PREFIXES[field], arrays)
+    item = _KINDS[kind](
         **fields,
         patch_shape=None if meta["patch_shape"] is None else tuple(meta["patch_shape"]),
         color_space=meta["color_space"],
         preprocessing=Preprocessing(**fitted | {"steps": tuple(fitted["steps"])}),
         options=dict(meta["options"]),
-        extras={
-            name.removeprefix(_EXTRA): arrays[name] for name in arrays if name.startswith(_EXTRA)
-        },
     )
+    is_old_model = isinstance(item, Dictionary) and item.method in ("unrolled", "coupled")
+    return _migrate_model(item) if is_old_model else item
 
 
 def read_archive(data: bytes) -> Layout:
@@ -158,7 +189,7 @@ def read_archive(data: bytes) -> Layout:
 
 
 def read_data(data: bytes) -> Any:
-    """One of our files, or a bare array."""
+    """Return one of our files, or a bare array."""
     found = format_in(data)
     if found == "npz":
         return read_archive(data)

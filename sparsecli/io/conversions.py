@@ -25,6 +25,11 @@ def white_level(page: Page) -> float:
     return page.storage.white or type_range(page.pixels.dtype)
 
 
+def range_of(page: Page, data_range: float | None) -> float | None:
+    """Return the value of white: the stated one, or else that of an integer page."""
+    return data_range or (None if page.pixels.dtype.kind == "f" else white_level(page))
+
+
 def opaque_alpha(page: Page) -> float:
     """Return the alpha of an opaque pixel."""
     dtype = page.pixels.dtype

@@ -19,6 +19,7 @@ class Page:
     """One plane of an image. `pixels` is (height, width, channels), and `alpha` (height, width).
 
     `lost` names what the file held that cannot be kept, for the warning when it is written.
+    `masked` is true where the pixels of a masked array are missing.
     """
 
     pixels: NDArray
@@ -26,6 +27,7 @@ class Page:
     metadata: Metadata = field(default_factory=Metadata)
     storage: Storage = field(default_factory=Storage)
     lost: tuple[str, ...] = ()
+    masked: NDArray[np.bool_] | None = None
 
     def with_lost(self, *names: str) -> "Page":
         """Return the page with these names added to `lost`."""

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli.io.image import Page
+from sparsecli.io.image import Image, Page
+from sparsecli.io.lazy import lazy_map
 
 # The largest float32 is often written with only six digits.
 _SIX_DIGITS = 1e-5
@@ -25,11 +26,25 @@ def _nodata_value(page: Page) -> np.number | None:
     return None if largest < abs(value) < np.inf else dtype.type(value)
 
 
+def with_nodata(image: Image, value: float | None) -> Image:
+    """Return the image with this no-data value in place of its own, unless that is None."""
+
+    def set_nodata(page: Page) -> Page:
+        return replace(
+            page,
+            metadata=replace(page.metadata, nodata=value),
+            storage=replace(page.storage, nodata_given=page.metadata.nodata is None),
+        )
+
+    return image if value is None else replace(image, pages=lazy_map(set_nodata, image.pages))
+
+
 def nodata_mask(page: Page) -> NDArray[np.bool_] | None:
-    """Return which samples have the no-data value, or None if none can have it."""
+    """Return which samples are masked or have the no-data value, or None if none can be."""
     if (value := _nodata_value(page)) is None:
-        return None
-    return np.isnan(page.pixels) if np.isnan(value) else page.pixels == value
+        return page.masked
+    marked = np.isnan(page.pixels) if np.isnan(value) else page.pixels == value
+    return marked if page.masked is None else marked | page.masked
 
 
 def has_nodata(page: Page) -> bool:
@@ -46,8 +61,10 @@ def nodata_to_nan(page: Page) -> NDArray:
     return pixels
 
 
-def mark_nodata(page: Page, gaps: NDArray[np.bool_] | np.bool_) -> Page:
+def mark_nodata(page: Page, gaps: NDArray[np.bool_]) -> Page:
     """Return the page with its no-data value at `gaps`. Elsewhere that value moves by one step."""
+    if page.masked is not None:
+        page = replace(page, masked=gaps)
     if (value := _nodata_value(page)) is None:
         return page
     if page.pixels.dtype.kind == "f":

@@ -55,7 +55,7 @@ def _vector_type(argument_types: tuple[Any, ...]) -> Vector:
     return Vector(first.dtype)
 
 
-def _broadcast(builder: Any, scalar: Any, count: int) -> Any:
+def broadcast(builder: Any, scalar: Any, count: int) -> Any:
     first = builder.insert_element(ir.VectorType(scalar.type, count)(None), scalar, _INT32(0))
     return builder.shuffle_vector(first, first, ir.VectorType(_INT32, count)(None))
 
@@ -69,7 +69,7 @@ def _broadcasting(emit: Callable[..., Any]) -> Callable[..., Any]:
         for value, value_type in zip(values, signature.args, strict=True):
             if isinstance(value_type, types.Number):
                 scalar = context.cast(builder, value, value_type, vector.dtype)
-                value = _broadcast(builder, scalar, vector.count)
+                value = broadcast(builder, scalar, vector.count)
             arguments.append(value)
         return emit(builder, *arguments)
 
@@ -297,8 +297,8 @@ def tag_indices(_: Any, scores: Any, start: Any, count: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         bits = _as_bits(builder, values[0])
         integer, width = bits.type.element, scores.count
-        first = _broadcast(builder, builder.trunc(values[1], integer), width)
-        kept = _broadcast(builder, builder.not_(_index_mask(builder, values[2], integer)), width)
+        first = broadcast(builder, builder.trunc(values[1], integer), width)
+        kept = broadcast(builder, builder.not_(_index_mask(builder, values[2], integer)), width)
         indices = builder.or_(first, bits.type(list(range(width))))
         return builder.bitcast(builder.or_(builder.and_(bits, kept), indices), values[0].type)
 

@@ -9,13 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsecli.errors import OptionError, SparsecliError, require_at_least
-from sparsecli.imaging.resampling import rescale, resize, shrink
+from sparsecli.imaging.operators import Downscale
+from sparsecli.imaging.resampling import rescale, resize
 from sparsecli.learners.ksvd import Ksvd
 from sparsecli.learners.renewal import from_patches
 from sparsecli.models import coupled
 from sparsecli.models.coupled import FEATURE_SIDE, FEATURES, ORIENTATIONS, OVERLAP, SIDE, turns
 from sparsecli.patches.cutting import cut
-from sparsecli.records.kinds import Dictionary, Matrix
+from sparsecli.records.kinds import Matrix, Model
 from sparsecli.runtime.feedback import listener
 from sparsecli.runtime.parallel import ordered_map, spans
 from sparsecli.solvers import Coder
@@ -67,7 +68,7 @@ class Coupled:
         if self.n_atoms > coupled.MOST_ATOMS:
             raise OptionError(f"`n_atoms` is limited to {coupled.MOST_ATOMS:,} for a coupled model")
 
-    def __call__(self, images: list[Matrix], seed: int) -> Dictionary:
+    def __call__(self, images: list[Matrix], seed: int) -> Model:
         least = (SIDE + 2) * self.scale
         views = [
             (image, zoom)
@@ -92,12 +93,13 @@ class Coupled:
         for done, part in enumerate(parts, 1):
             moments = moments + part
             listener().progress(done, len(views))
-        return Dictionary(
+        return Model(
+            "coupled",
             atoms,
-            objective,
+            weights={"regressions": _solve_regressions(moments).astype(np.float16)},
+            objective=objective,
             patch_shape=(FEATURE_SIDE, FEATURE_SIDE),
             options={"method": "coupled", **asdict(self), "seed": seed},
-            extras={"regressions": _solve_regressions(moments).astype(np.float16)},
         )
 
     def _learn_atoms(self, features: Matrix, rng: np.random.Generator) -> tuple[Matrix, Matrix]:
@@ -122,7 +124,7 @@ def _sample_pairs(
 ) -> tuple[Matrix, Matrix]:
     """Return small patches, mostly from where there is detail to gain, and that detail."""
     top, left = rng.integers(scale, size=2)
-    small = shrink(sharp[:, top:, left:], scale)
+    small = Downscale(scale, sharp[0, top:, left:].shape).forward(sharp[:, top:, left:])
     height, width = (side * scale for side in small.shape[1:])
     detail = sharp[:, top : top + height, left : left + width] - resize(small, height, width)
     rows, columns = np.indices([side - SIDE + 1 for side in small.shape[1:]]).reshape(2, -1)

@@ -1,40 +1,82 @@
-"""The clean images of methods that make their own training pairs."""
+"""The images of the methods that learn from whole pictures, not from patches."""
 
 import heapq
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sparsecli.errors import SparsecliError
 from sparsecli.imaging.color import from_rgb
-from sparsecli.imaging.pixels import as_image, unit_planes
+from sparsecli.imaging.pixels import as_image, size_of, unit_planes
 from sparsecli.imaging.tiling import tiles
 from sparsecli.patches.cutting import require_patches
 from sparsecli.patches.sampling import parts_in
 from sparsecli.records.kinds import Matrix
 
 _TILE_SIDE = 768
-_MOST_PIXELS = 48_000_000
+_MOST_PIXELS = 72_000_000
 
 
-def sample_tiles(images: Iterable[NDArray], gray: bool, seed: int) -> list[Matrix]:
-    """A uniform sample of planes, each stretched to span 0 to 1. All are grey, or all are RGB."""
+class TrainingSet(NamedTuple):
+    """(channels, height, width) planes from about 0 to 1. All are grey, or all are RGB.
+
+    A pair has twice the channels: those of a noisy image, and then those of its truth.
+    """
+
+    scenes: list[Matrix]
+    pairs: list[Matrix]
+    # Of all the images, each counted by its side.
+    share_of_pairs: float
+
+
+def require_twins(image: NDArray, truth: NDArray) -> None:
+    if image.shape != truth.shape:
+        raise SparsecliError(
+            f"the image is {size_of(image)}×{image.shape[2]}, "
+            f"but its truth is {size_of(truth)}×{truth.shape[2]}"
+        )
+
+
+def _tiles_of(image: NDArray, truth: NDArray, gray: bool) -> Iterator[list[Matrix]]:
+    """Yield each tile that is not blank: alone if it is clean, and else before its truth."""
+    require_twins(image, truth)
+    versions = [image] if np.array_equal(image, truth) else [image, truth]
+    for each in versions:
+        require_patches(each, (1, 1))
+    if any(each.dtype.kind == "f" for each in versions):  # A float truth has its image's units.
+        versions = [each.astype(np.float32, copy=False) for each in versions]
+    for parts in zip(*(parts_in(each, None) for each in versions), strict=True):
+        for tile in tiles(parts[0].shape, _TILE_SIDE):
+            planes = [unit_planes(part[tile.inner]) for part in parts]
+            planes = [from_rgb(x, "gray") if gray and len(x) == 3 else x for x in planes]
+            if span := np.ptp(planes[0]):
+                yield [(each - planes[0].min()) / span for each in planes]
+
+
+def sample_tiles(
+    twins: Iterable[tuple[NDArray, NDArray]], space: str | None, seed: int
+) -> TrainingSet:
+    """Return a uniform sample of images with their truths. A clean image is its own truth.
+
+    With no `space`, they are in colour if any is.
+    """
     rng, pixels, number = np.random.default_rng(seed), 0, 0
-    kept: list[tuple[float, int, Matrix]] = []
-    for image in map(as_image, images):
-        require_patches(image, (1, 1))
-        for part in parts_in(image, None):
-            for tile in tiles(part.shape, _TILE_SIDE):
-                planes = unit_planes(part[tile.inner])
-                planes = from_rgb(planes, "gray") if gray and len(planes) == 3 else planes
-                if span := np.ptp(planes):
-                    heapq.heappush(kept, (rng.random(), number, (planes - planes.min()) / span))
-                    pixels, number = pixels + planes[0].size, number + 1
-                while pixels > _MOST_PIXELS:
-                    pixels -= heapq.heappop(kept)[2][0].size
+    kept: list[tuple[float, int, list[Matrix]]] = []
+    for image, truth in twins:
+        for versions in _tiles_of(as_image(image), as_image(truth), space == "gray"):
+            heapq.heappush(kept, (rng.random(), number, versions))
+            pixels, number = pixels + versions[0][0].size, number + 1
+            while pixels > _MOST_PIXELS:
+                pixels -= heapq.heappop(kept)[2][0][0].size
     if not kept:
         raise SparsecliError("there is nothing to learn from: every image is blank")
-    channels = max(len(planes) for _, _, planes in kept)
-    kept.sort(key=lambda entry: entry[1])
-    return [np.repeat(planes, channels // len(planes), axis=0) for _, _, planes in kept]
+    channels = 3 if space == "rgb" else max(len(versions[0]) for _, _, versions in kept)
+    scenes, pairs = list[Matrix](), list[Matrix]()
+    for _, _, versions in sorted(kept, key=lambda entry: entry[1]):
+        planes = np.concatenate([np.repeat(x, channels // len(x), axis=0) for x in versions])
+        (pairs if len(versions) > 1 else scenes).append(planes)
+    sides = [sum(np.sqrt(each[0].size) for each in images) for images in (scenes, pairs)]
+    # Where there are no other scenes, noise is made up on the truths of the pairs.
+    return TrainingSet(scenes or [pair[channels:] for pair in pairs], pairs, sides[1] / sum(sides))

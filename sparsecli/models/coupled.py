@@ -25,13 +25,13 @@ def require_scale(scale: object) -> None:
 
 
 def turns(side: int) -> NDArray[np.int64]:
-    """The flips and turns of a square patch, as (8, side²) permutations."""
+    """Return the flips and turns of a square patch, as (8, side²) permutations."""
     square = np.arange(side**2).reshape(side, side)
     return np.stack([np.rot90(each, k).ravel() for each in (square, square.T) for k in range(4)])
 
 
 def _feature_map() -> Matrix:
-    """Each central pixel less the mean around it, counting less away from the centre."""
+    """Return the map to each central pixel less the mean around it, tapered towards the edge."""
     inner = np.eye(SIDE)[:, 1:-1]
     blur = (np.roll(inner, 1, axis=0) + 2 * inner + np.roll(inner, -1, axis=0)) / 4
     window = np.exp(-0.5 * ((np.arange(FEATURE_SIDE) - FEATURE_SIDE // 2) / _WINDOW_WIDTH) ** 2)
@@ -42,5 +42,5 @@ FEATURES = _feature_map()
 
 
 def oriented(atoms: Matrix) -> Matrix:
-    """Row `8·a + k` matches what atom `a` would match in `patch[turns(side)[k]]`."""
+    """Return rows of which `8·a + k` matches what atom `a` would in `patch[turns(side)[k]]`."""
     return atoms[:, np.argsort(turns(FEATURE_SIDE), axis=1)].reshape(-1, atoms.shape[1])

@@ -3,8 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
+
+from sparsecli.imaging.dct import blocks_of
+from sparsecli.imaging.pixels import usable
 
 _SIDE, _LEAST_SIDE, _FEWEST_BLOCKS, _MOST_BLOCKS = 24, 6, 10, 3000
 _QUIET_SHARE = 0.25
@@ -32,7 +34,7 @@ class Variance(NamedTuple):
 
 
 def _passed(kernel: NDArray, side: int) -> NDArray:
-    """The share of the power at each frequency of a block that the blur lets through."""
+    """Return the share of the power at each frequency of a block that the blur lets through."""
     profile = kernel.reshape(-1, *kernel.shape[-2:]).sum(axis=0)
     fine = side * -(-max(*profile.shape, 4 * side) // side)
     lags = np.fft.ifft2(np.abs(np.fft.fft2(profile, (fine, fine))) ** 2).real
@@ -44,41 +46,38 @@ def _passed(kernel: NDArray, side: int) -> NDArray:
 
 
 def _unexplained(powers: NDArray, passed: NDArray, rings: NDArray) -> float:
-    """The most power at any fineness that is too much for a blurred scene, even one of points."""
+    """Return the most power in any ring that is too much for a blurred scene, even of points."""
     ratios = [np.median((powers / passed)[rings == ring]) for ring in _COARSE_RINGS]
     excess = powers - _LENIENCE * max(ratios) * passed
     return max(np.median(excess[rings == ring]) for ring in range(1, len(rings) // 2))
 
 
-def _blocks(image: NDArray, side: int) -> NDArray:
-    """Of all channels. One that is flat or clipped says nothing about the rest."""
-    step = max(side // 3, int(np.sqrt(image.size / _MOST_BLOCKS)))
-    blocks = sliding_window_view(image, (side, side), axis=(0, 1))[::step, ::step]
-    blocks = blocks.reshape(-1, side, side).astype(np.float64)
-    blocks = blocks[np.isfinite(blocks).all(axis=(1, 2))]
+def _blocks(planes: NDArray, side: int) -> NDArray:
+    """Return blocks of all channels. One that is flat or clipped says nothing about the rest."""
+    step = max(side // 3, int(np.sqrt(planes.size / _MOST_BLOCKS)))
+    blocks = blocks_of(planes, side, step).reshape(-1, side, side)
+    blocks = blocks[usable(blocks).all(axis=(1, 2))].astype(np.float64)
     blocks = blocks[np.ptp(blocks, axis=(1, 2)) > 0]
     unclipped = np.sum(blocks == blocks.max(initial=-np.inf), axis=(1, 2)) < 2
     return blocks[unclipped] if unclipped.sum() >= _FEWEST_BLOCKS else blocks
 
 
-def variance_in(image: NDArray, kernel: NDArray) -> Variance:
-    """Of (height, width, channels)."""
-    side = min(_SIDE, *image.shape[:2])
-    if side < _LEAST_SIDE or not len(blocks := _blocks(image, side)):
+def variance_in(planes: NDArray, kernel: NDArray) -> Variance:
+    """Return the variance of the noise in (channels, height, width) planes that a PSF has blurred."""
+    side = min(_SIDE, *planes.shape[1:])
+    if side < _LEAST_SIDE or not len(blocks := _blocks(planes, side)):
         return Variance(0.0)
     window, passed = np.outer(*[np.hanning(side + 2)[1:-1]] * 2), _passed(kernel, side) + 1e-6
     radii = side * np.hypot(np.fft.fftfreq(side)[:, None], np.fft.rfftfreq(side))
     # A scene's power falls with the square of the frequency.
     quiet = (expected := passed / (radii**2 + 1e-9)) <= np.quantile(expected, _QUIET_SHARE)
     means = np.tensordot(blocks, window**2) / np.sum(window**2)
-    spectra = np.abs(np.fft.rfft2((blocks - means[:, None, None]) * window)) ** 2 / np.sum(
-        window**2
-    )
+    spectra = np.abs(np.fft.rfft2((blocks - means[:, None, None]) * window)) ** 2
+    spectra /= np.sum(window**2)
     # Under the window, about four frequencies make one independent sample.
     powers = spectra[:, quiet].mean(axis=1) / max(1 - _BELOW / np.sqrt(quiet.sum() / 4), 0.5)
-    if (
-        excess := _unexplained(spectra.mean(axis=0), passed, radii.round())
-    ) > _LENIENCE * powers.mean():
+    excess = _unexplained(spectra.mean(axis=0), passed, radii.round())
+    if excess > _LENIENCE * powers.mean():
         return Variance(float(excess), holds_detail=True)
     even = Variance(float(np.percentile(powers, _PERCENTILE)))
     if len(blocks) < _BLOCKS_FOR_A_SLOPE:

@@ -12,16 +12,12 @@ _CLIPPED = np.array(
 )
 
 
-def piles_up(channel: NDArray, bound: float, sigma: float) -> bool:
-    """Whether more pixels lie exactly at the darkest or brightest value than just beside it."""
-    at_bound = np.count_nonzero(channel == bound)
-    near = np.count_nonzero((channel >= bound - sigma / 8) & (channel <= bound + sigma / 8))
-    return bool(at_bound > 3 and at_bound > near - at_bound)
+def tint(noisy: NDArray, denoised: NDArray) -> NDArray:
+    """Return how much of each denoised value is due to clipping.
 
-
-def tint(distances: NDArray, sigmas: NDArray) -> NDArray:
-    """How much of a denoised value's distance from the bound is due to clipping."""
-    near, out = distances < _CLIPPED[-1] * sigmas, np.zeros_like(distances)
-    sigmas = np.broadcast_to(sigmas, near.shape)[near]
-    out[near] = sigmas * np.interp(distances[near] / sigmas, _CLIPPED, _CLIPPED - _CLEAN)
-    return out
+    Both are (channels, height, width) distances from the bound, in σ. There is no tint unless more
+    pixels lie at the bound than just beside it.
+    """
+    at_bound, near = (np.count_nonzero(noisy <= each, axis=(1, 2)) for each in (0, 1 / 8))
+    piles_up = (at_bound > 3) & (at_bound > near - at_bound)
+    return piles_up[:, None, None] * np.interp(denoised, _CLIPPED, _CLIPPED - _CLEAN, right=0)

@@ -1,103 +1,129 @@
-"""A description of noise: its kind, its level from place to place, and its spectrum."""
+"""The description of noise: a variance for each place, a spectrum, and a few more numbers."""
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Literal, get_args
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli.imaging.dct import BANDS, BLOCK_SIDE
+from sparsecli.imaging.dct import BLOCK_SIDE, RINGS
+from sparsecli.noise.spectrum import at_cosines, colour_variances, white_spectrum
 from sparsecli.records.kinds import Matrix
 
-# "uneven" is white noise whose level varies. "composite" is three channels that are not colours.
-Kind = Literal[
-    "none", "white", "uneven", "photon", "camera", "correlated", "compression", "composite"
-]
-KINDS: tuple[Kind, ...] = get_args(Kind)
-# Bands whose σ differ by less than this are as good as level.
+# What the estimator tells apart. "uneven" is white noise whose level varies, "raw" a photograph
+# that was developed with no smoothing, and "composite" three channels that are not colours.
+Source = Literal[
+    "none", "white", "uneven", "photon", "speckle", "camera", "raw", "correlated", "compression",
+    "composite",
+]  # fmt: skip
+SOURCES: tuple[Source, ...] = get_args(Source)
+# Rings whose σ differ by less than this are reported as white.
 _LEVEL_SPECTRUM = 0.3
-_BRIGHTNESSES = 5
-_MANY_PHOTONS = 7
+_REPORTED_BRIGHTNESSES = 5
 
 
-@dataclass(frozen=True, eq=False)
-class BlockMap:
-    """A σ for each 8×8 block. The first block starts at the pixel `origin`, 0 or before."""
+class Traits(NamedTuple):
+    """What a variance and a spectrum do not say. Each is from 0 to 1."""
 
-    values: Matrix
-    origin: tuple[int, int] = (0, 0)
+    # The values are measurements, so their local mean is the truth, even where it is clipped.
+    measurement: float = 0.0
+    # The noise was born before a tone curve, and so has darkened the picture.
+    tone_curve: float = 0.0
+    # The noise is what lossy compression left.
+    compression: float = 0.0
 
-    def at(self, rows: NDArray, columns: NDArray) -> Matrix:
-        """For blocks centred at every pairing of these pixels, whose variances are in between."""
-        values = np.square(self.values)
-        for pixels, start in zip((rows, columns), self.origin, strict=True):
-            places = ((pixels - start + 0.5) / BLOCK_SIDE - 0.5).clip(0, len(values) - 1)
-            before, after = (each(places).astype(int) for each in (np.floor, np.ceil))
-            share = (places - before).astype(np.float32)[:, None]
-            values = (values[before] + share * (values[after] - values[before])).T
-        return np.sqrt(values)
+    @classmethod
+    def of(cls, chances: Mapping[Any, float]) -> "Traits":
+        """Return the traits that go with these chances of each source."""
+        return cls(
+            measurement=sum(chances.get(each, 0.0) for each in ("photon", "speckle", "composite")),
+            tone_curve=chances.get("raw", 0.0),
+            compression=chances.get("compression", 0.0),
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class Noise:
-    """`sigma` is the root mean square over the image, in its units. The rest are multiples of it.
+    """The noise of one or three channels.
 
-    `gains` has one for each channel, `levels` one for each block, and `spectrum` one for each
-    opponent colour and band. None stands for ones. `brightness` is the mean of each block.
+    `sigma` is its root mean square over the image, in the image's units. `levels` holds the σ of
+    each 8×8 block, or one for all, and `gains` that of each channel, both as multiples of `sigma`.
+    `doubt` is the likely error in the logarithm of a level: 0 for noise that the user has stated.
+
+    `source` and `brightness`, the mean of each block, serve only the report.
     """
 
-    kind: Kind
     sigma: float
-    gains: NDArray | None = None
-    levels: BlockMap | None = None
-    spectrum: NDArray | None = None
+    levels: Matrix
+    gains: NDArray
+    spectrum: NDArray
+    traits: Traits = field(default_factory=Traits)
+    doubt: float = 0.0
+    source: Source = "white"
     brightness: NDArray | None = None
 
     @classmethod
-    def by_block(cls, kind: Kind, sigmas: BlockMap, **more: Any) -> "Noise":
-        if not (largest := float(sigmas.values.max())):
-            return cls("none", 0.0)
-        sigma = largest * float(np.sqrt(np.mean(np.square(sigmas.values / largest))))
-        levels = BlockMap((sigmas.values / sigma).astype(np.float32), sigmas.origin)
-        return cls(kind, sigma, levels=levels, **more)
+    def white(cls, sigma: float, channels: int = 1) -> "Noise":
+        levels, gains = np.ones((1, 1), np.float32), np.ones(channels)
+        source: Source = "white" if sigma else "none"
+        return cls(sigma, levels, gains, white_spectrum(channels), source=source)
+
+    def with_sigmas(self, sigmas: NDArray) -> "Noise":
+        """Return the same kind of noise with this σ, in the image's units, in each block."""
+        if not (largest := float(sigmas.max())):
+            return Noise.white(0.0, len(self.gains))
+        sigma = largest * float(np.sqrt(np.mean(np.square(sigmas / largest))))
+        return replace(self, sigma=sigma, levels=(sigmas / sigma).astype(np.float32))
+
+    def scaled(self, factor: float) -> "Noise":
+        return replace(self, sigma=self.sigma * factor)
 
     @property
-    def typical(self) -> float:
-        """The median σ of the blocks that have any noise to speak of."""
-        levels = np.ones(1) if self.levels is None else self.levels.values
-        return self.sigma * float(np.median(levels[levels > 0.03]))
+    def colour_variances(self) -> NDArray:
+        """The variance in each opponent colour, over the square of `sigma`."""
+        return colour_variances(self.spectrum)
 
     @property
-    def has_level_spectrum(self) -> bool:
-        return self.spectrum is None or bool(np.ptp(self.spectrum) < _LEVEL_SPECTRUM)
+    def is_plain(self) -> bool:
+        """Whether it is surely white, Gaussian and the same everywhere."""
+        return not (self.doubt or self.traits.measurement or np.ptp(self.spectrum))
 
-    @cached_property
-    def is_nearly_white(self) -> bool:
-        """Many photons are too. Their number is the variance over the gain squared."""
-        if self.kind != "photon" or self.levels is None or self.brightness is None:
-            return self.kind == "white"
-        if not self.has_level_spectrum or np.ptp(self.brightness) < 1e-3 * self.sigma:
-            return False
-        variances, values = self.levels.values.ravel() ** 2, self.brightness.ravel() / self.sigma
-        gain = np.cov(values, variances)[0, 1] / np.var(values, ddof=1)
-        return bool(np.median(variances) > _MANY_PHOTONS * gain**2)
+    def levels_at(self, rows: NDArray, columns: NDArray) -> Matrix:
+        """Return the levels at every pairing of these pixels, by interpolating the variances."""
+        if self.levels.size == 1:
+            return np.full((len(rows), len(columns)), self.levels.item(), np.float32)
+        variances = self.levels**2
+        for axis, pixels in enumerate((rows, columns)):
+            places = ((pixels + 0.5) / BLOCK_SIDE - 0.5).clip(0, variances.shape[axis] - 1)
+            before = variances.take(np.floor(places).astype(int), axis)
+            after = variances.take(np.ceil(places).astype(int), axis)
+            share = np.expand_dims(places % 1, 1 - axis).astype(np.float32)
+            variances = before + share * (after - before)
+        return np.sqrt(variances)
 
-    def facts(self) -> dict[str, Any]:
-        is_white = self.has_level_spectrum
-        facts: dict[str, Any] = {"sigma": self.sigma, "source": self.kind}
-        facts["noise"] = "white" if is_white else "correlated"
-        if self.gains is not None:
-            facts["sigma_by_channel"] = (self.sigma * self.gains).tolist()
-        if self.levels is not None and self.brightness is not None:
-            blocks = np.column_stack([self.brightness.ravel(), self.levels.values.ravel()])
-            blocks = blocks[np.argsort(blocks[:, 0])] * [1, self.sigma]
-            parts = np.array_split(blocks, min(_BRIGHTNESSES, len(blocks)))
-            facts["sigma_by_brightness"] = [np.median(part, axis=0).tolist() for part in parts]
-        if self.spectrum is not None and not is_white:
-            facts["sigma_by_frequency"] = (self.sigma * self.spectrum).tolist()
-        return facts
+    def ring_levels(self) -> NDArray:
+        """Return the (colours, 6) σ over `sigma` in rings of frequency, from coarse to fine."""
+        cosines = at_cosines(self.spectrum, (BLOCK_SIDE, BLOCK_SIDE)).reshape(len(self.gains), -1)
+        return np.sqrt(cosines @ RINGS / RINGS.sum(axis=0))
 
-
-def channel_variances(spectrum: NDArray | None, channels: int) -> NDArray:
-    return np.ones(channels) if spectrum is None else spectrum**2 @ BANDS.sum(0) / BANDS.sum()
+    def report(self) -> dict[str, Any]:
+        """Return the summary that `--report` gives."""
+        rings = self.ring_levels()
+        is_white = np.ptp(rings) < _LEVEL_SPECTRUM
+        report: dict[str, Any] = {
+            "sigma": self.sigma,
+            "source": "camera" if self.source == "raw" else self.source,
+            "noise": "white" if is_white else "correlated",
+        }
+        if np.ptp(self.gains) > 0.1:
+            report["sigma_by_channel"] = (self.sigma * self.gains).tolist()
+        if self.brightness is not None:
+            levels = np.broadcast_to(self.levels, self.brightness.shape)
+            blocks = np.column_stack([self.brightness.ravel(), levels.ravel()]) * [1, self.sigma]
+            blocks = blocks[np.argsort(blocks[:, 0])]
+            parts = np.array_split(blocks, min(_REPORTED_BRIGHTNESSES, len(blocks)))
+            report["sigma_by_brightness"] = [np.median(part, axis=0).tolist() for part in parts]
+        if not is_white:
+            report["sigma_by_frequency"] = (self.sigma * rings).tolist()
+        return report

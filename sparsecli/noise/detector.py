@@ -1,15 +1,14 @@
 """The noise of a detector whose gain and offset are known."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli.imaging.dct import BLOCK_SIDE
-from sparsecli.imaging.filling import blur
-from sparsecli.noise.blocks import blocks_of
-from sparsecli.noise.description import BlockMap, Noise
-from sparsecli.noise.estimation import grid_size, pixels_of
+from sparsecli.imaging.dct import BLOCK_SIDE, blocks_of
+from sparsecli.imaging.filters import local_mean
+from sparsecli.noise.description import Noise, Traits
+from sparsecli.noise.estimation import grid_size, whole_blocks
 from sparsecli.runtime.parallel import spans
 
 _BLOCK_ROWS = 32
@@ -25,13 +24,17 @@ class Detector:
     offset: float = 0.0
     read_noise: float = 0.0
 
-    def noise_in(self, image: NDArray) -> Noise:
-        rows, columns = grid_size(image)
-        bands = (pixels_of(image, (x, slice(0, columns)), (0, 0)) for x in spans(rows, _BLOCK_ROWS))
-        brightness = np.vstack([blocks_of(x).mean(axis=(0, -1), dtype=float) for x in bands])
+    def noise_in(self, planes: NDArray) -> Noise:
+        if not self.gain:
+            return Noise.white(self.read_noise, len(planes))
+        rows, columns = grid_size(planes)
+        bands = (whole_blocks(planes, (x, slice(0, columns))) for x in spans(rows, _BLOCK_ROWS))
+        means = [blocks_of(band, BLOCK_SIDE).mean(axis=(0, -2, -1), dtype=float) for band in bands]
+        brightness = np.vstack(means)
         rates = ((brightness - self.offset) / self.gain).clip(-1e30, 1e30).astype(np.float32)
-        around = (blur(rates, 1) / blur(np.ones_like(rates), 1)).clip(0)
-        doubt = _FEW_PHOTONS / (_FEW_PHOTONS + BLOCK_SIDE**2 * around)
-        rates = (rates + doubt * (around - rates)).clip(0).astype(float)
-        sigmas = np.sqrt(self.gain**2 * rates + self.read_noise**2)
-        return Noise.by_block("photon", BlockMap(sigmas), brightness=brightness)
+        around = local_mean(rates, 1).clip(0)
+        share = _FEW_PHOTONS / (_FEW_PHOTONS + BLOCK_SIDE**2 * around)
+        rates = (rates + share * (around - rates)).clip(0).astype(float)
+        white, traits = Noise.white(1.0, len(planes)), Traits(measurement=1.0)
+        photons = replace(white, traits=traits, source="photon", brightness=brightness)
+        return photons.with_sigmas(np.hypot(self.gain * np.sqrt(rates), self.read_noise))

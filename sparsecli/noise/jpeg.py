@@ -1,4 +1,4 @@
-"""JPEG's quantisation: how much noise it makes, and how far from the file the truth can lie."""
+"""JPEG's quantisation, and how far from the file the truth can lie."""
 
 from dataclasses import dataclass
 from io import BytesIO
@@ -6,7 +6,8 @@ from io import BytesIO
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli.imaging.dct import BLOCK_DCT, BLOCK_SIDE
+from sparsecli.imaging.color import LUMA, mix
+from sparsecli.imaging.dct import BLOCK_SIDE, block_basis
 
 # The truth is within half a step of the file, and more often near it than far.
 _REACH = 0.35
@@ -22,30 +23,30 @@ class Quantisation:
 
     @classmethod
     def of_quality(cls, quality: int, unit: float = 1.0) -> "Quantisation":
-        """The table that libjpeg uses."""
+        """Return the table that libjpeg uses."""
         from PIL import Image
 
         Image.new("L", (1, 1)).save(file := BytesIO(), "JPEG", quality=quality)
         return cls(np.array(Image.open(file).quantization[0]), unit)  # type: ignore[attr-defined]
 
-    @property
-    def sigma(self) -> float:
-        """Of the white noise that is about as strong, by a rule of thumb."""
-        coarsest = self.steps.reshape(BLOCK_SIDE, BLOCK_SIDE)[:3, :3].mean()
-        return self.unit * float(np.sqrt(0.69 * coarsest**1.3))
+    def excess(self, change: NDArray, unit: float, corner: tuple[int, int]) -> NDArray:
+        """Return the part of a change of brightness that would not compress to the same file.
 
-    def allowed(self, change: NDArray, corner: tuple[int, int]) -> NDArray:
-        """As much of a change of brightness as would, compressed again, give the same file.
-
-        `change` is a plane whose first pixel is at `corner` in the image.
+        `change` is grey or RGB planes in steps of `unit`, and starts at `corner` in the image.
         """
-        out = change.copy()
-        starts = ((origin - x) % BLOCK_SIDE for origin, x in zip(self.origin, corner, strict=True))
-        whole = out[tuple(slice(start, None) for start in starts)]
-        rows, columns = (side // BLOCK_SIDE for side in whole.shape)
-        blocks = whole[: rows * BLOCK_SIDE, : columns * BLOCK_SIDE]
-        blocks = blocks.reshape(rows, BLOCK_SIDE, columns, BLOCK_SIDE).swapaxes(1, 2)
-        reach = _REACH * self.unit * self.steps
-        cosines = (blocks.reshape(-1, BLOCK_SIDE**2) @ BLOCK_DCT.T).clip(-reach, reach)
-        blocks[:] = (cosines @ BLOCK_DCT).reshape(blocks.shape)
-        return out
+        brightness = change[0] if len(change) == 1 else mix(LUMA, change)
+        top, left = (
+            (origin - x) % BLOCK_SIDE for origin, x in zip(self.origin, corner, strict=True)
+        )
+        rows, columns = (side // BLOCK_SIDE for side in brightness[top:, left:].shape)
+        whole = np.s_[top : top + rows * BLOCK_SIDE, left : left + columns * BLOCK_SIDE]
+        shape, basis = (rows, BLOCK_SIDE, columns, BLOCK_SIDE), block_basis(BLOCK_SIDE)
+        blocks = brightness[whole].reshape(shape).swapaxes(1, 2)
+        cosines, reach = (
+            blocks.reshape(-1, BLOCK_SIDE**2) @ basis.T,
+            _REACH * self.unit / unit * self.steps,
+        )
+        blocks = ((cosines - cosines.clip(-reach, reach)) @ basis).reshape(blocks.shape)
+        excess = np.zeros_like(brightness)
+        excess[whole] = blocks.swapaxes(1, 2).reshape(excess[whole].shape)
+        return excess

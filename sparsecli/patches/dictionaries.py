@@ -11,14 +11,20 @@ from sparsecli.errors import MismatchError, SparsecliError
 from sparsecli.imaging.color import directions_to_rgb
 from sparsecli.imaging.pixels import require_numbers
 from sparsecli.patches.cutting import has_depth
-from sparsecli.records.kinds import CENTER, Dictionary, Layout, Matrix, Preprocessing
-from sparsecli.records.validation import require_in_range
-
-_PURPOSES = {"unrolled": "denoise, inpaint or upscale", "coupled": "upscale"}
+from sparsecli.records.kinds import CENTER, Dictionary, Layout, Matrix, Model, Preprocessing
+from sparsecli.records.validation import require_in_range, validate
 
 
 def as_dictionary(atoms: Any, dtype: DTypeLike | None = np.float32) -> Dictionary:
-    """Bare atoms of three or four dimensions state their own layout. No `dtype` keeps float64."""
+    """Return a checked dictionary. Bare atoms of three or four dimensions state their own layout.
+
+    No `dtype` keeps float64.
+    """
+    if isinstance(atoms, Model):
+        raise SparsecliError(
+            f"the dictionary was learned with `method={atoms.method!r}`, "
+            f"and serves only to {atoms.task}"
+        )
     if isinstance(atoms, Layout) and not isinstance(atoms, Dictionary):
         raise SparsecliError(f"a dictionary is wanted, not {atoms.kind}; make one with learn")
     array = np.asarray(atoms.atoms if isinstance(atoms, Dictionary) else atoms)
@@ -41,28 +47,26 @@ def as_dictionary(atoms: Any, dtype: DTypeLike | None = np.float32) -> Dictionar
     return replace(dictionary, patch_shape=(array.shape[1], array.shape[2]), color_space=space)
 
 
-def for_coding(atoms: Any, dtype: DTypeLike = np.float32) -> Dictionary:
-    dictionary = as_dictionary(atoms, dtype)
-    if purpose := _PURPOSES.get(dictionary.method or ""):
-        raise SparsecliError(
-            f"the dictionary was learned with `method={dictionary.method!r}`, "
-            f"and serves only to {purpose}"
-        )
-    return dictionary
+def as_dictionary_or_model(item: Any, dtype: DTypeLike | None = np.float32) -> Dictionary | Model:
+    return validate(item) if isinstance(item, Model) else as_dictionary(item, dtype)
 
 
 def is_bare(dictionary: Dictionary) -> bool:
-    """Whether it is unknown what the atoms were learned from."""
+    """Return whether it is unknown what the atoms were learned from."""
     return not dictionary.preprocessing.steps and not (dictionary.patch_shape and dictionary.method)
 
 
-def for_images(dictionary: Dictionary, channels: int) -> Dictionary:
-    """With a patch shape. Bare atoms are taken as square, grey and centred."""
-    if dictionary.channels not in (1, channels):
+def require_channels(item: Layout | None, channels: int) -> None:
+    if item is not None and item.channels not in (1, channels):
+        has = "1 channel" if channels == 1 else f"{channels} channels"
         raise MismatchError(
-            f"the dictionary is in colour, but the image has {channels} "
-            f"channel{'s' * (channels > 1)}; use a grey dictionary"
+            f"the dictionary is in colour, but the image has {has}; use a grey dictionary"
         )
+
+
+def for_images(dictionary: Dictionary, channels: int) -> Dictionary:
+    """Return it with a patch shape. Bare atoms are taken as square, grey and centred."""
+    require_channels(dictionary, channels)
     if is_bare(dictionary):
         dictionary = replace(dictionary, preprocessing=Preprocessing((CENTER,)))
     if dictionary.patch_shape:
@@ -75,21 +79,21 @@ def for_images(dictionary: Dictionary, channels: int) -> Dictionary:
     return replace(dictionary, patch_shape=(side, side))
 
 
-def for_task(dictionary: Dictionary, task: str, unrolled: bool, channels: int) -> Dictionary:
-    """Check that a dictionary suits a method of denoising, inpainting or upscaling."""
-    if has_depth(dictionary.patch_shape):
+def for_task(task: str, item: Dictionary | Model, needs_model: bool) -> Dictionary | Model:
+    """Return a user's dictionary or model, if a method of denoising or inpainting can use it."""
+    if has_depth(item.patch_shape):
         raise SparsecliError(f"a dictionary of cubes cannot be used to {task}; learn a flat one")
-    if not unrolled:
-        return for_images(for_coding(dictionary), channels)
-    if (dictionary.method, dictionary.options.get("task")) != ("unrolled", task):
+    if not needs_model:
+        return for_images(as_dictionary(item), item.channels)
+    if not isinstance(item, Model) or item.task != task:
         raise SparsecliError(
             f"this method needs a dictionary learned with `method='unrolled'` `task={task!r}`"
         )
-    return for_images(dictionary, channels)
+    return item
 
 
 def in_pixels(dictionary: Dictionary) -> Matrix:
-    """What the atoms add to a grey or RGB patch: unit (n_atoms, channels, area), with no mean."""
+    """Return what the atoms add to a patch: (n_atoms, channels, area), of length 1 and mean 0."""
     atoms = dictionary.atoms.astype(np.float64)
     if dictionary.preprocessing.unwhitening is not None:
         atoms = atoms @ dictionary.preprocessing.unwhitening

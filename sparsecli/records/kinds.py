@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,8 @@ DTYPES = ("float32", "float64")
 COLOR_SPACES = ("gray", "rgb", "ycbcr", "lab", "xyz")
 STEPS = CENTER, NORMALIZE, WHITEN = "center", "normalize", "whiten"
 USUAL_STEPS = (CENTER, NORMALIZE)
+# Each has its code in `sparsecli.models`.
+Architecture = Literal["unet", "patchwise", "enlarger", "coupled"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,10 +130,37 @@ class Dictionary(Layout):
 
     @property
     def digest(self) -> str:
-        """The same in either precision, so codes decode in the other."""
-        with np.errstate(over="ignore"):
-            atoms = np.ascontiguousarray(self.atoms, "<f4")
-        return hashlib.sha256(repr(atoms.shape).encode() + atoms.tobytes()).hexdigest()
+        return _digest(self.atoms)
+
+
+@dataclass(frozen=True, eq=False)
+class Model(Layout):
+    """A trained model that denoises, inpaints or upscales.
+
+    `atoms` are the filters that `show` draws, `weights` its other arrays, and `objective` the
+    learning curve. Only a checkpoint has a `training_state`.
+    """
+
+    architecture: Architecture
+    atoms: Matrix
+    weights: Mapping[str, NDArray]
+    objective: Matrix | None = None
+    training_state: Mapping[str, NDArray] = field(default_factory=dict)
+
+    @property
+    def method(self) -> str:
+        return "coupled" if self.architecture == "coupled" else "unrolled"
+
+    @property
+    def task(self) -> str:
+        """The command that it serves."""
+        if self.architecture == "patchwise":
+            return self.options.get("task", "denoise")
+        return "denoise" if self.architecture == "unet" else "upscale"
+
+    @property
+    def digest(self) -> str:
+        return _digest(self.atoms)
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,6 +171,13 @@ class Classifier(Layout):
     labels: tuple[str, ...]
 
 
+def _digest(atoms: Matrix) -> str:
+    """Return a hash that is the same in either precision, so that codes decode in the other."""
+    with np.errstate(over="ignore"):
+        atoms = np.ascontiguousarray(atoms, "<f4")
+    return hashlib.sha256(repr(atoms.shape).encode() + atoms.tobytes()).hexdigest()
+
+
 def shared_fields(item: Layout, base: type[Layout]) -> dict[str, Any]:
-    """The fields of `item` that `base` declares, to pass on to the next stage."""
+    """Return the fields of `item` that `base` declares, to pass on to the next stage."""
     return {each.name: getattr(item, each.name) for each in fields(base)}

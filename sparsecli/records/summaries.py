@@ -1,10 +1,10 @@
-"""Facts about patches, dictionaries, codes and classifiers, as plain JSON values."""
+"""Facts about patches, dictionaries, models, codes and classifiers, as plain JSON values."""
 
 from typing import Any
 
 import numpy as np
 
-from sparsecli.records.kinds import Classifier, Codes, Dictionary, Layout, Matrix, Patches
+from sparsecli.records.kinds import Classifier, Codes, Dictionary, Layout, Matrix, Model, Patches
 from sparsecli.runtime.parallel import spans
 
 Facts = dict[str, Any]
@@ -17,6 +17,10 @@ def summary(item: Layout) -> Facts:
         facts["images"] = len(item.sources) or None
     elif isinstance(item, Dictionary):
         facts |= _of_dictionary(item)
+    elif isinstance(item, Model):
+        facts |= {"task": item.task, "architecture": item.architecture, "n_atoms": len(item.atoms)}
+        facts["n_weights"] = sum(each.size for each in item.weights.values())
+        facts["objective"] = None if item.objective is None else item.objective.tolist() or None
     elif isinstance(item, Codes):
         facts |= _of_codes(item)
     elif isinstance(item, Classifier):
@@ -27,7 +31,7 @@ def summary(item: Layout) -> Facts:
 
 
 def _coherence(atoms: Matrix) -> float:
-    """The largest correlation between two atoms."""
+    """Return the largest correlation between two atoms."""
     norms = np.hypot.reduce(atoms, axis=1, keepdims=True, initial=0)
     unit, largest = atoms / np.where(norms > 0, norms, 1), 0.0
     for span in spans(len(unit), 256):

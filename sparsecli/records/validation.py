@@ -2,7 +2,7 @@
 
 import math
 from numbers import Real
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -12,10 +12,12 @@ from sparsecli.records.kinds import (
     COLOR_SPACES,
     STEPS,
     WHITEN,
+    Architecture,
     Classifier,
     Codes,
     Dictionary,
     Layout,
+    Model,
     Origin,
     Patches,
 )
@@ -29,7 +31,7 @@ def require(holds: object, part: str) -> None:
 
 
 def require_array(array: NDArray | None, shape: tuple[int | None, ...], part: str) -> NDArray:
-    """Finite real numbers in this shape, where None is any length."""
+    """Return the array, if it has finite real numbers in this shape. None is any length."""
     require(array is not None and array.dtype.kind in "uif" and array.ndim == len(shape), part)
     assert array is not None
     require(all(want in (None, have) for want, have in zip(shape, array.shape, strict=True)), part)
@@ -42,11 +44,10 @@ def require_in_range(array: NDArray, part: str, least: Any, most: Any, dtype: DT
     """Unless it is blank, the array's largest magnitude must lie between the two."""
     peak = max(float(array.max(initial=0)), -float(array.min(initial=0)))
     if peak and not float(least) <= peak <= float(most):
+        way_out = "" if np.dtype(dtype) == float else ", or give `dtype='float64'`"
         raise SparsecliError(
             f"the {part} reach {peak:.2g}, which is too {'large' if peak > 1 else 'small'} for "
-            f"{np.dtype(dtype)}; rescale them"
-            + ", or give `dtype='float64'`"
-            * (np.dtype(dtype) != float)
+            f"{np.dtype(dtype)}; rescale them{way_out}"
         )
 
 
@@ -70,7 +71,7 @@ def _check_layout(item: Layout, n_features: int | None) -> None:
 
 
 def image_sizes(item: Origin) -> list[tuple[int, ...]]:
-    """The sides of each image that `positions` counts."""
+    """Return the sides of each image that `positions` counts."""
     return [
         source.shape[:-1]
         for source in item.sources
@@ -104,7 +105,7 @@ def _check_origin(item: Origin, count: int) -> None:
 
 
 def _check_matrix(matrix: Any) -> int:
-    """Gives the number of rows. SciPy's own full check would sort and prune the caller's arrays."""
+    """Return the number of rows. SciPy's own full check would sort and prune the caller's arrays."""
     require(matrix.ndim == 2, "codes")
     (count, n_atoms), starts, indices = matrix.shape, matrix.indptr, matrix.indices
     require_array(matrix.data, indices.shape, "codes")
@@ -115,7 +116,7 @@ def _check_matrix(matrix: Any) -> int:
 
 
 def _check_coding(coding: Any) -> None:
-    """A solver's name, and numbers. A penalty's setting may be a list of them."""
+    """Check for a solver's name, and numbers. A penalty's setting may be a list of them."""
     require(isinstance(coding, dict), "options")
     for key, value in coding.items():
         parts = value if isinstance(value, list) else [value]
@@ -130,12 +131,17 @@ def validate(item: Item) -> Item:
         count, n_features = require_array(item.patches, (None, None), "patches").shape
     elif isinstance(item, Codes):
         count = _check_matrix(item.matrix)
-    elif isinstance(item, Dictionary | Classifier):
+    elif isinstance(item, Dictionary | Model | Classifier):
         count, n_features = require_array(item.atoms, (None, None), "atoms").shape
         require(item.atoms.size, "atoms")
     _check_layout(item, n_features)
     if isinstance(item, Origin):
         _check_origin(item, count)
+    if isinstance(item, Model):
+        require(item.architecture in get_args(Architecture), "architecture")
+        require(item.color_space in ("gray", "rgb") and item.patch_shape, "color_space")
+        if item.objective is not None:
+            require_array(item.objective, (None,), "objective")
     if isinstance(item, Dictionary):
         _check_coding(item.options.get("coding", {}))
         require(isinstance(item.method or "", str), "options")

@@ -18,14 +18,19 @@ _ROWS_PER_BAND = (2 * _RADIUS + PATCH_SIDE) // STRIDE + 1
 
 
 def alternate_rows(height: int) -> NDArray[np.bool_]:
-    """The (height, 1) pixels of every other row of references. Groups reach far enough for all."""
+    """Return the (height, 1) pixels of every other row of references. Groups reach the rest."""
     return ((np.arange(height) + STRIDE // 2) // STRIDE % 2 == 1)[:, None]
 
 
 def regress(
-    noisy: Matrix, guide: Matrix, size: int, ridge: NDArray, gain: NDArray | None = None,
-    wanted: NDArray[np.bool_] | None = None, levels: Matrix | None = None,
-) -> Matrix:  # fmt: skip
+    noisy: Matrix,
+    guide: Matrix,
+    size: int,
+    ridge: NDArray,
+    gain: NDArray | None = None,
+    wanted: NDArray[np.bool_] | None = None,
+    levels: Matrix | None = None,
+) -> Matrix:
     """Rebuild each patch from its `size` most similar ones, with weights fitted on `guide`.
 
     `ridge` and `gain` are variances, one per channel, and `levels` scales their roots from pixel
@@ -54,16 +59,27 @@ def regress(
     def run(band: slice) -> None:
         search, work = zeros(2, 2 * _RADIUS + 1, WINDOW_WIDTH), zeros(4, ROW + 1, ROW)
         restore_groups(
-            noisy, guide, bordered, tops[band], variances, size, ridges, gains, _WINDOW,
-            search, work, sums, weights,
-        )  # fmt: skip
+            noisy,
+            guide,
+            bordered,
+            tops[band],
+            variances,
+            size,
+            ridges,
+            gains,
+            _WINDOW,
+            search,
+            work,
+            sums,
+            weights,
+        )
 
     in_bands(run, spans(len(tops), _ROWS_PER_BAND))
     return sums / weights
 
 
 def reference(noisy: NDArray, guide: NDArray, size: int, ridge: float, gain: float) -> NDArray:
-    """`Y − gain · (XXᵀ + ridge · I)⁻¹ Y` for each group of one plane, and the mean of the overlaps.
+    """Return the mean of the overlapping `Y − gain · (XXᵀ + ridge · I)⁻¹ Y` of a plane's groups.
 
     X and Y are the centred group in `guide` and in `noisy`, with a patch in each row.
     """

@@ -7,9 +7,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from sparsecli.imaging import tiling
-from sparsecli.imaging.pixels import finite_bounds
 from sparsecli.noise.estimation import estimate_noise
-from sparsecli.restoration.masks import Mask, dilated
+from sparsecli.restoration.masks import Mask, dilate
+from sparsecli.runtime.parallel import run_all
 
 _TILE_SIDE = 512
 # A hot pixel stands out from its neighbours by this many σ, and this share of the image's range.
@@ -25,7 +25,7 @@ _MIDDLE, _BESIDE = np.s_[..., 2, 2], np.s_[..., [1, 2, 2, 3], [2, 1, 3, 2]]
 
 
 def _ring(plane: NDArray, radius: int) -> list[NDArray]:
-    """For each pixel, those at this many rows or columns from it."""
+    """Return, for each pixel, those at this many rows or columns from it."""
     wide, (height, width) = np.pad(plane, radius, "reflect"), plane.shape
     return [
         wide[down : down + height, across : across + width]
@@ -35,7 +35,7 @@ def _ring(plane: NDArray, radius: int) -> list[NDArray]:
 
 
 def _extremes(ring: list[NDArray]) -> tuple[NDArray, NDArray]:
-    """The second lowest and highest, so that pairs are found too. SciPy is far slower."""
+    """Return the second lowest and highest, so that pairs are found too. SciPy is far slower."""
     highest = high = np.full(ring[0].shape, -np.inf, np.float32)
     lowest = low = -high
     for other in ring:
@@ -50,7 +50,7 @@ def _stands_out(plane: NDArray, radius: int, floor: float) -> Mask:
 
 
 def _shares(planes: NDArray, channel: int, places: tuple[NDArray, ...]) -> NDArray:
-    """(channels, places, 5, 5) heights above the surroundings, where that of each place is 1."""
+    """Return (channels, places, 5, 5) heights above the surroundings, over that of each place."""
     wide = np.pad(planes, [(0,), (_DOT_RADIUS,), (_DOT_RADIUS,)], "reflect")
     squares = sliding_window_view(wide, (2 * _DOT_RADIUS + 1,) * 2, axis=(1, 2))
     around = squares[:, places[0], places[1]]
@@ -59,7 +59,7 @@ def _shares(planes: NDArray, channel: int, places: tuple[NDArray, ...]) -> NDArr
 
 
 def _lone(plane: NDArray, floor: float) -> Mask:
-    """A star or a bead spreads to all sides, but a stuck pixel does not."""
+    """Return the stuck pixels. A star or a bead spreads to all sides, but they do not."""
     found = _stands_out(plane, 1, floor)
     if found.any():
         found[found] = ~(_shares(plane[None], 0, found.nonzero())[0][_BESIDE] > _SPREAD).all(axis=1)
@@ -67,7 +67,7 @@ def _lone(plane: NDArray, floor: float) -> Mask:
 
 
 def _dots(planes: NDArray, floors: list[float]) -> Mask:
-    """A star or a glint shows in all colours, but a sensor's pixel has only one."""
+    """Return the dots of one colour. A star or a glint shows in all three."""
     found = np.zeros(planes.shape[1:], bool)
     for channel, floor in enumerate(floors):
         places = _stands_out(planes[channel], _DOT_RADIUS, _DOT_FLOORS * floor).nonzero()
@@ -78,30 +78,31 @@ def _dots(planes: NDArray, floors: list[float]) -> Mask:
         is_spread = shares[channel][_BESIDE].mean(axis=1) > _SPREAD
         is_pure = np.delete(shares[_MIDDLE], channel, 0).max(axis=0) < _OTHER_COLOURS
         found[places] |= is_peak & is_spread & is_pure
-    return dilated(found, _DOT_RADIUS)
+    return dilate(found, _DOT_RADIUS)
 
 
-def hot(image: NDArray) -> Mask:
-    """Pixels that are far brighter or darker than all around them, in any channel."""
-    floors, step = [], max(1, max(image.shape[:2]) // _TILE_SIDE)
-    for channel in range(image.shape[2]):
-        plane = image[..., channel : channel + 1]
-        sample = plane[::step, ::step].astype(np.float64)
-        sample = sample[np.isfinite(sample)]
-        span = np.ptp(np.percentile(sample, _RANGE_PERCENTILES)) if sample.size else 0
-        bounds = finite_bounds(plane)
-        sigma = estimate_noise(plane, bounds).sigma if span else 0
-        rounding = 0 if image.dtype.kind == "f" else _LEAST_STEPS
-        floors.append(max(_HOT_SIGMAS * sigma, _HOT_SHARE * span, rounding))
+def _floor(channel: NDArray, is_rounded: bool) -> float:
+    """Return how far a hot pixel must stand out."""
+    step = max(1, max(channel.shape) // _TILE_SIDE)
+    sample = channel[::step, ::step].astype(np.float64)
+    sample = sample[np.isfinite(sample)]
+    span = np.ptp(np.percentile(sample, _RANGE_PERCENTILES)) if sample.size else 0
+    sigma = estimate_noise(channel[None]).sigma if span else 0
+    return max(_HOT_SIGMAS * sigma, _HOT_SHARE * span, _LEAST_STEPS if is_rounded else 0)
 
-    def find(tile: tiling.Tile) -> Mask:
-        planes = np.moveaxis(tile.read(image), -1, 0).astype(np.float32, order="C")
+
+def find_hot_pixels(image: NDArray) -> Mask:
+    """Return the pixels of (channels, height, width) that stand far out from all around them."""
+    floors = [_floor(channel, image.dtype.kind != "f") for channel in image]
+    found = np.empty(image.shape[1:], bool)
+
+    def find(tile: tiling.Tile) -> None:
         with np.errstate(all="ignore"):
-            lone = [_lone(x, floor) for x, floor in zip(planes, floors, strict=True)]
-            return np.logical_or.reduce(
-                [*lone, _dots(planes, floors)] if len(planes) == 3 else lone
-            )
+            planes = tile.read(image).astype(np.float32, order="C")
+            kinds = [_lone(plane, floor) for plane, floor in zip(planes, floors, strict=True)]
+            if len(planes) == 3:
+                kinds.append(_dots(planes, floors))
+        found[tile.inner] = tile.trim(np.logical_or.reduce(kinds))
 
-    found = np.empty(image.shape[:2], bool)
-    tiling.fill(found, tiling.tiles(image.shape, _TILE_SIDE, 2 * _DOT_RADIUS), find)
+    run_all(find, tiling.tiles(found.shape, _TILE_SIDE, 2 * _DOT_RADIUS))
     return found

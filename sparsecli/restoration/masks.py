@@ -12,11 +12,11 @@ Mask = NDArray[np.bool_]
 _COLOR_ROUNDING = 1 / 512
 
 
-def drawn(mask: NDArray) -> Mask:
-    """Where the largest colour channel, times any alpha, is above half of its own maximum."""
+def selection(mask: NDArray) -> Mask:
+    """Return where the largest colour channel, times any alpha, is above half of its maximum."""
     has_alpha = mask.shape[2] in (2, 4)
     values = mask[..., 0]
-    for channel in range(1, mask.shape[2] - has_alpha):
+    for channel in range(1, mask.shape[2] - 1 if has_alpha else mask.shape[2]):
         values = np.fmax(values, mask[..., channel])
     if has_alpha:
         values = values * mask[..., -1].astype(np.float32)
@@ -40,8 +40,8 @@ def of_color(image: NDArray, color: NDArray, white: float, tolerance: float) -> 
     return chosen
 
 
-def dilated(mask: Mask, distance: int) -> Mask:
-    """Grown by `distance` rows and columns. SciPy's `maximum_filter` takes six times as long."""
+def dilate(mask: Mask, distance: int) -> Mask:
+    """Grow it by `distance` rows and columns. SciPy's `maximum_filter` takes six times as long."""
     mask = mask.copy()
     for view in (mask, mask.T):
         grown = 0

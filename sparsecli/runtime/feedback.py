@@ -1,12 +1,15 @@
 """How the core tells its caller about progress, estimates and warnings without printing."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 from typing import Any
 
 from sparsecli.errors import SparsecliWarning, with_keywords
+
+Progress = Callable[[int, int, float | None], None]
 
 
 class Listener:
@@ -23,6 +26,30 @@ class Listener:
 
     def progress(self, done: int, total: int, objective: float | None = None) -> None:
         """Report that a long job has advanced."""
+
+
+@dataclass
+class Notes(Listener):
+    """Keeps the warnings and facts about a piece of work, until it is its turn to be heard."""
+
+    on_progress: Progress | None = None
+    warnings: list[str] = field(default_factory=list)
+    facts: dict[str, Any] = field(default_factory=dict)
+    dictionary: Any = None
+
+    def warn(self, message: str) -> None:
+        if message not in self.warnings:
+            self.warnings.append(message)
+
+    def found(self, **facts: Any) -> None:
+        self.facts |= facts
+
+    def learned(self, dictionary: Any) -> None:
+        self.dictionary = self.dictionary or dictionary
+
+    def progress(self, done: int, total: int, objective: float | None = None) -> None:
+        if self.on_progress:
+            self.on_progress(done, total, objective)
 
 
 _DEFAULT = Listener()

@@ -5,11 +5,11 @@ from typing import Any
 import click
 import numpy as np
 
-from sparsecli.api.compare import compare_planes
+from sparsecli.api.compare import compare_pages
 from sparsecli.cli import options
 from sparsecli.cli.batch import Batch
 from sparsecli.cli.console import escape_controls
-from sparsecli.cli.contents import input_image, load_image, with_nodata
+from sparsecli.cli.contents import input_image, load_image
 from sparsecli.cli.inputs import STREAM, Input, Partners, blame_file, is_folder
 from sparsecli.cli.outputs import PICTURE, Target, text_product
 from sparsecli.cli.report import json_line
@@ -18,12 +18,11 @@ from sparsecli.cli.tasks import MAIN, Files, Request, notes
 from sparsecli.cli.writing import Output, can_stream_to
 from sparsecli.errors import MismatchError
 from sparsecli.imaging import pictures
-from sparsecli.imaging.pixels import type_range
-from sparsecli.imaging.quality import Scores, pool_scores
+from sparsecli.imaging.quality import pool_scores
 from sparsecli.imaging.sheets import draw_images
 from sparsecli.io.conversions import to_rgb, white_level
 from sparsecli.io.image import Image, Page
-from sparsecli.io.nodata import has_nodata, nodata_to_nan
+from sparsecli.io.nodata import has_nodata, nodata_to_nan, with_nodata
 
 Rows = list[dict[str, Any]]
 
@@ -80,25 +79,13 @@ def _compare(settings: Settings, original: Image | None, request: Request) -> Fi
     picture = target and Output(target, target.format or "png", image)
     scores, sizes = [], []
     for old, new in zip(map(to_rgb, original.pages), map(to_rgb, image.pages), strict=True):
-        scores.append(_scores(old, new, settings))
+        scores.append(compare_pages(old, new, settings.data_range))
         sizes.append(old.pixels.size)
         if picture:
             picture.add(_side_by_side((old, new), settings))
         notes().progress(len(scores), len(image.pages))
     notes().found(**pool_scores(scores, sizes)._asdict())
     return {MAIN: picture.finish()} if picture else {}
-
-
-def _scores(old: Page, new: Page, settings: Settings) -> Scores:
-    span = settings.data_range or old.storage.white
-    if not (has_nodata(old) or has_nodata(new)):
-        return compare_planes(old.pixels, new.pixels, span)
-    # As floats, the two no longer tell their ranges.
-    first, second = nodata_to_nan(old), nodata_to_nan(new)
-    ranges = [type_range(x.pixels.dtype) for x in (old, new) if x.pixels.dtype.kind != "f"]
-    if ranges:
-        second, span = second * ranges[0] / ranges[-1], span or ranges[0]
-    return compare_planes(first, second, span)
 
 
 def _side_by_side(pair: tuple[Page, Page], settings: Settings) -> Page:

@@ -7,7 +7,7 @@ from sparsecli.api.common import float_type
 from sparsecli.cli import options
 from sparsecli.cli.batch import Batch
 from sparsecli.cli.contents import load_dictionary, write_patches
-from sparsecli.cli.imaging import at_depth, encoded
+from sparsecli.cli.imaging import at_depth, encode_image
 from sparsecli.cli.inputs import ARCHIVES, Input
 from sparsecli.cli.outputs import NPZ, Product
 from sparsecli.cli.settings import Settings
@@ -17,7 +17,7 @@ from sparsecli.io.archives import read_data
 from sparsecli.io.names import ARCHIVE, FORMATS
 from sparsecli.io.wrapping import source_format, wrap_pixels
 from sparsecli.patches.cutting import has_depth
-from sparsecli.patches.dictionaries import for_coding
+from sparsecli.patches.dictionaries import as_dictionary
 
 
 def _suffix_for(settings: Settings, source: Input) -> str | None:
@@ -39,7 +39,7 @@ def _suffix_for(settings: Settings, source: Input) -> str | None:
 @options.dtype
 def decode(batch: Batch, dictionary: str, dtype: str | None) -> None:
     """Rebuild the image, or with -o FILE.npz the patches, and undo the preprocessing."""
-    atoms = load_dictionary(batch, dictionary, partial(for_coding, dtype=float_type(dtype)))
+    atoms = load_dictionary(batch, dictionary, partial(as_dictionary, dtype=float_type(dtype)))
     product = Product("patches or an image", (*FORMATS, NPZ), partial(_suffix_for, batch.settings))
     batch.each(partial(_decode, batch.settings, atoms, dtype), product, batch.inputs((ARCHIVES,)))
 
@@ -61,4 +61,4 @@ def _decode(
     elif has_depth(codes.patch_shape):
         pages = [plane for stack in pages for plane in stack]
     image = wrap_pixels(pages, codes.extras)
-    return {MAIN: encoded(at_depth(image, settings), target)}
+    return {MAIN: encode_image(at_depth(image, settings), target)}

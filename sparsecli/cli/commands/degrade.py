@@ -1,20 +1,18 @@
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 import click
 import numpy as np
 
-from sparsecli.api.degrade import blurrer, checked_options, spoilt
+from sparsecli.api.degrade import Degradation
 from sparsecli.cli import options
 from sparsecli.cli.batch import Batch
 from sparsecli.cli.blurs import blur_options, load_kernel
-from sparsecli.cli.imaging import Conversion, Pairs
+from sparsecli.cli.imaging import Conversion
 from sparsecli.cli.outputs import IMAGE, PICTURE
 from sparsecli.cli.settings import Settings
 from sparsecli.cli.tasks import MAIN, Files, Request
 from sparsecli.errors import OptionError
-from sparsecli.imaging.blurs import Blur
-from sparsecli.imaging.degrading import missing_pixels
 from sparsecli.io.image import Page
 from sparsecli.io.images import write_image
 from sparsecli.runtime.options import given
@@ -43,39 +41,20 @@ def degrade(batch: Batch, save_mask: str | None, **chosen: Any) -> None:
     chosen = given(**chosen)
     if save_mask and "missing" not in chosen:
         raise OptionError("--save-mask has no effect without --missing; leave it out")
-    blur = checked_options(**load_kernel(batch, chosen))
     sides = {"save_mask": (save_mask, PICTURE)}
-    work = partial(_degrade, batch.settings, chosen, blur)
+    work = partial(_degrade, batch.settings, Degradation.of(**load_kernel(batch, chosen)))
     batch.each(work, IMAGE, batch.inputs(sides=sides), sides)
 
 
-def _degrade(
-    settings: Settings, chosen: dict[str, Any], blur: Blur | None, request: Request
-) -> Files:
-    seed, factor = settings.seed + request.index, chosen.get("downscale", 1)
-    sizes: list[tuple[int, ...]] = []
-
-    @lru_cache(maxsize=1)
-    def holes_in(size: tuple[int, ...]) -> np.ndarray:
-        """The same in every page, as one mask serves a whole stack."""
-        return missing_pixels(size, chosen["missing"], seed)
-
-    def process(page: Page, number: int, white: float | None) -> Page:
-        return spoilt(blurred(page), number, chosen.get("noise"), factor, white, seed)
-
-    def with_holes(pairs: Pairs) -> Pairs:
-        for old, new in pairs:
-            sizes.append(new.pixels.shape[:2])
-            new.pixels[holes_in(sizes[-1])] = 0
-            yield old, new
-
-    conversion = Conversion.of(request, settings)
-    is_deep = bool(blur and blur.has_depth)
-    blurred = blurrer(blur, conversion.page, conversion.image.axes)
-    pairs = conversion.pairs(process, "resamples" if factor > 1 else "filters", in_turn=is_deep)
-    files: Files = {MAIN: conversion.written(with_holes(pairs) if "missing" in chosen else pairs)}
+def _degrade(settings: Settings, degradation: Degradation, request: Request) -> Files:
+    conversion, seed = Conversion.of(request, settings), settings.seed + request.index
+    files: Files = {MAIN: conversion.write(conversion.run(degradation.job(seed)))}
     if target := request.targets.get("save_mask"):
-        sizes = sizes[:1] if len(set(sizes)) == 1 else sizes
-        masks = [Page(holes_in(size)[..., None] * np.uint8(255)) for size in sizes]
+        shapes = (page.pixels.shape[:2] for page in conversion.image.outlines)
+        sizes = [tuple(side // degradation.downscale for side in shape) for shape in shapes]
+        holes = (
+            degradation.holes(size, seed) for size in (sizes[:1] if len(set(sizes)) == 1 else sizes)
+        )
+        masks = [Page(np.where(each[..., None], np.uint8(255), np.uint8(0))) for each in holes]
         files["save_mask"] = write_image(masks, target.format or "png")
     return files

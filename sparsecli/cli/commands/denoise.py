@@ -1,39 +1,35 @@
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import click
 import numpy as np
 
-import sparsecli
-from sparsecli.api.denoise import denoised_planes, denoiser_for, spans_planes
+from sparsecli.api.denoise import check_options, denoise_job
+from sparsecli.api.jobs import Job, Stack
 from sparsecli.cli import options
 from sparsecli.cli.batch import Batch
-from sparsecli.cli.contents import blank_image, input_image, load_dictionary
-from sparsecli.cli.imaging import WAY_TO_FLOATS, Conversion, Pairs, quantisation_of, range_of
+from sparsecli.cli.contents import input_image, load_dictionary
+from sparsecli.cli.imaging import Conversion
 from sparsecli.cli.inputs import is_folder
 from sparsecli.cli.outputs import FORMAT_OF_SUFFIX, IMAGE, NPZ_FILE, PICTURE, Target
 from sparsecli.cli.settings import Settings
-from sparsecli.cli.tasks import MAIN, Files, Notes, Request, notes
+from sparsecli.cli.tasks import MAIN, Files, Request, notes
 from sparsecli.cli.writing import Output
 from sparsecli.errors import OptionError
-from sparsecli.imaging.axes import PlaneAxes
-from sparsecli.imaging.pixels import data_range_of
+from sparsecli.imaging.pixels import require_white
 from sparsecli.io.archives import write_archive
-from sparsecli.io.conversions import to_depth, to_rgb
+from sparsecli.io.conversions import range_of, to_depth, to_rgb
 from sparsecli.io.formats.base import get_format
 from sparsecli.io.image import Image, Page
 from sparsecli.io.images import write_image
 from sparsecli.io.metadata.record import Kind
 from sparsecli.io.names import suffix_of
-from sparsecli.restoration.denoising import METHODS
-from sparsecli.restoration.denoising.denoiser import Denoiser
-from sparsecli.restoration.denoising.preview import (
-    detailed_window,
-    draw_preview,
-    parse_region,
-    window_of,
-)
-from sparsecli.runtime.feedback import listening
+from sparsecli.restoration.denoising.methods import METHODS
+from sparsecli.restoration.denoising.preview import draw_preview, parse_region
+from sparsecli.restoration.denoising.task import Denoising
+from sparsecli.runtime.feedback import Notes, listening
 from sparsecli.runtime.options import given, refuse
 
 
@@ -46,6 +42,7 @@ from sparsecli.runtime.options import given, refuse
 @options.sigma
 @options.number("strength", "Scales the noise that is removed. Default: 1.")
 @options.number("chroma", "Scales --strength for colour noise. Default: 1.")
+@options.number("grain", "The share of the brightness noise to give back, 0 to 1. Default: 0.")
 @options.number("gain", "A known detector: the variance is G · (value − O) + S².", metavar="G")
 @options.number("offset", "That detector's value for no light. Default: 0.", metavar="O")
 @options.number("jpeg_quality", "Of a JPEG that was saved again in another format.", int, "Q")
@@ -56,19 +53,23 @@ from sparsecli.runtime.options import given, refuse
 @options.file("--preview", help="Draw a region at several strengths; with no -o, do only that.")
 @click.option("--region", metavar="X,Y,WIDTH,HEIGHT", help="Of --preview. Default: a detailed one.")
 def denoise(
-    batch: Batch, dictionary: str | None, save_dictionary: str | None, residual: str | None,
-    preview: str | None, region: str | None, **chosen: Any,
-) -> None:  # fmt: skip
+    batch: Batch,
+    dictionary: str | None,
+    save_dictionary: str | None,
+    residual: str | None,
+    preview: str | None,
+    region: str | None,
+    **chosen: Any,
+) -> None:
     """Remove noise from photographs, scans and microscope stacks."""
     settings, chosen = batch.settings, given(**chosen, seed=batch.settings.seed)
     if save_dictionary and chosen.setdefault("method", "ksvd") != "ksvd":
         raise OptionError("--save-dictionary needs --method ksvd, the only one that learns")
     if not preview:
         refuse(given(region=region), "without --preview")
-    chosen["dictionary"] = load_dictionary(
-        batch, dictionary, lambda own: sparsecli.denoise(blank_image(own), dictionary=own, **chosen)
-    )
-    work = _Work(settings, chosen, None if region is None else parse_region(region))
+    denoising = load_dictionary(batch, dictionary, partial(check_options, **chosen))
+    job = denoise_job(denoising, chosen.get("method"))
+    work = _Work(settings, denoising, job, None if region is None else parse_region(region))
     sides = {"save_dictionary": (save_dictionary, NPZ_FILE), "residual": (residual, IMAGE)}
     outputs = (settings.output, settings.out_dir, settings.in_place, save_dictionary, residual)
     sides["preview"] = (preview, PICTURE)
@@ -85,40 +86,18 @@ def denoise(
 @dataclass(frozen=True)
 class _Work:
     settings: Settings
-    chosen: dict[str, Any]
+    denoising: Denoising
+    job: Job
     region: tuple[int, ...] | None
-
-    def _denoiser(self, page: Page, white: float | None, along: PlaneAxes = ()) -> Denoiser:
-        stated = self.chosen.keys() & {"sigma", "gain", "jpeg_quality"}
-        return denoiser_for(
-            page.pixels, data_range=white, way_to_floats=WAY_TO_FLOATS,
-            quantisation=None if stated else quantisation_of(page), along=along, **self.chosen,
-        )  # fmt: skip
 
     def _preview(self, image: Image, target: Target) -> bytes:
         page = to_rgb(image.pages[len(image.pages) // 2])
-        pixels, white = page.pixels, range_of(page, self.settings)
-        window = window_of(self.region, pixels) if self.region else detailed_window(pixels)
-        denoiser = self._denoiser(page, white)
-        denoiser.tell(parts := denoiser.parts_of(pixels))
-        sheet = draw_preview(denoiser, pixels, parts, window, white)
+        volume = Stack.of(page, range_of(page, self.settings.data_range)).volume()
+        sheet = draw_preview(self.denoising, volume, self.region)
         return write_image([Page(sheet)], target.format or "png")
 
     def preview_alone(self, request: Request) -> Files:
         return {MAIN: self._preview(input_image(request, streamed=True), request.targets[MAIN])}
-
-    def _pairs(self, conversion: Conversion) -> Pairs:
-        image, along = conversion.image, conversion.image.axes
-        first = image.outlines[0]
-
-        def alone(page: Page, _: int, white: float | None) -> Page:
-            return replace(page, pixels=self._denoiser(page, white)(page.pixels))
-
-        if len(image.pages) == 1 or not spans_planes(
-            denoiser := self._denoiser(first, range_of(first, self.settings), along), along
-        ):
-            return conversion.pairs(alone)
-        return conversion.holding(denoised_planes(denoiser, conversion.page, along))
 
     def files(self, request: Request) -> Files:
         conversion = Conversion.of(request, self.settings, "residual")
@@ -126,10 +105,10 @@ class _Work:
         if "preview" in targets:
             with listening(Notes()):  # The run itself says the same.
                 files["preview"] = self._preview(conversion.image, targets["preview"])
-        pairs = self._pairs(conversion)
+        pages = conversion.run(self.job)
         if "residual" in targets:
-            pairs = _with_residual(pairs, conversion, files)
-        files[MAIN] = conversion.written(pairs)
+            pages = _with_residual(pages, conversion, files)
+        files[MAIN] = conversion.write(pages)
         if "save_dictionary" in targets:
             if (learned := notes().dictionary) is None:
                 notes().warn("there was no noise to remove, so no dictionary was learned or saved")
@@ -138,26 +117,29 @@ class _Work:
         return files
 
 
-def _with_residual(pairs: Pairs, conversion: Conversion, files: Files) -> Pairs:
-    """Passes the pairs on, and after the last of them adds their residual to `files`."""
+def _with_residual(pages: Iterator[Page], conversion: Conversion, files: Files) -> Iterator[Page]:
+    """Pass the results on, and after the last of them add their residual to `files`."""
     target = conversion.request.targets["residual"]
     output = Output(target, name := target.format or "tiff", conversion.image)
-    for old, new in pairs:
-        output.add(_residual(old, new, name, conversion.settings))
-        yield old, new
+    for new, old in zip(pages, conversion.image.pages, strict=True):
+        white = range_of(old, conversion.settings.data_range)
+        same_type = old.pixels.dtype == new.pixels.dtype
+        output.add(_residual(old if same_type else to_depth(old, "float"), new, name, white))
+        yield new
     files["residual"] = output.finish()
 
 
-def _residual(old: Page, new: Page, format: str, settings: Settings) -> Page:
-    """Signed floats where the format has them, else the same steps from mid-grey."""
+def _residual(old: Page, new: Page, format: str, white: float | None) -> Page:
+    """Return signed floats where the format has them, else the same steps from mid-grey."""
     types, exact = get_format(format).types, np.promote_types(old.pixels.dtype, np.float32)
     kept = old.metadata.only(Kind.DESCRIPTION, Kind.RESOLUTION)
     tiff = replace(old.storage.tiff, inverted=False)
     storage = replace(old.storage, white=None, inks=None, tiff=tiff)
-    taken = np.subtract(old.pixels, new.pixels, dtype=exact)
+    with np.errstate(invalid="ignore"):
+        taken = np.subtract(old.pixels, new.pixels, dtype=exact)
     if types is None:
         return Page(taken, metadata=kept, storage=storage)
-    white = range_of(old, settings) or data_range_of(taken, None, "this --residual")
+    white = require_white(white, "this --residual")
     depth = "16" if "uint16" in types and old.pixels.itemsize > 1 else "8"
     middle = white / 2 / (1 - 2.0 ** -int(depth))  # 128, or 32768
     return to_depth(Page(taken + middle, storage=storage), depth, white)

@@ -37,7 +37,7 @@ from sparsecli.solvers import SOLVERS
 def encode(batch: Batch, dictionary: str, stride: int | None, **chosen: Any) -> None:
     """Find sparse codes for patches or images. With no options, as the dictionary was learned."""
 
-    def dry_run(loaded: Any) -> None:
+    def dry_run(loaded: Any) -> Any:
         # What has a row for each patch is tried on those.
         tried = dict(chosen)
         if "mask" in chosen:
@@ -45,6 +45,7 @@ def encode(batch: Batch, dictionary: str, stride: int | None, **chosen: Any) -> 
         if np.ndim(chosen.get("weights", 0)) == 2:
             tried["weights"] = chosen["weights"][:1]
         sparsecli.encode(np.empty((0, loaded.atoms.shape[1])), loaded, **tried)
+        return loaded
 
     chosen = load_arrays(batch, given(**chosen))
     chosen |= given(dictionary=load_dictionary(batch, dictionary, dry_run), stride=stride)

@@ -23,7 +23,7 @@ _CURVES = {"objective": "iterations", "held_out": "checks"}
 @options.command("sparsecli info atoms.npz", "sparsecli info photos/ --json", stacks=True)
 @options.as_json
 def info(batch: Batch, as_json: bool) -> None:
-    """Describe images, patches, dictionaries, codes and classifiers.
+    """Describe images, patches, dictionaries, models, codes and classifiers.
 
     A dictionary's coherence is the largest correlation of two atoms. An atom's usage is the share
     of patches that used it at the end of learning. --json writes a line for each input.

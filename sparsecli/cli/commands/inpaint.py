@@ -1,14 +1,13 @@
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import click
-import numpy as np
 
-import sparsecli
-from sparsecli.api.inpaint import repaired
+from sparsecli.api.inpaint import Inpainting
 from sparsecli.cli import options
 from sparsecli.cli.batch import Batch
-from sparsecli.cli.contents import blank_image, load_dictionary
+from sparsecli.cli.contents import load_dictionary
 from sparsecli.cli.imaging import Conversion, format_for
 from sparsecli.cli.inputs import Partners, blame_file, is_folder
 from sparsecli.cli.masks import MaskFile
@@ -17,14 +16,11 @@ from sparsecli.cli.settings import Settings
 from sparsecli.cli.tasks import MAIN, Files, Request, notes
 from sparsecli.errors import OptionError, verbatim
 from sparsecli.io.formats.base import get_format
-from sparsecli.io.image import Image, Page
-from sparsecli.restoration.inpainting import METHODS
-from sparsecli.restoration.masks import parse_color
-from sparsecli.runtime.options import given
+from sparsecli.io.image import Image
+from sparsecli.restoration.inpainting.task import METHODS
 
 # Compression smears a marker's colour by about this much.
 _LOSSY_TOLERANCE = "15%"
-_SELECTIONS = {"mask_color", "mask_alpha", "hot_pixels"}
 
 
 @options.command(
@@ -51,56 +47,44 @@ def inpaint(batch: Batch, mask: str | None, dictionary: str | None, **chosen: An
 
     With nothing else selected, so are no-data pixels.
     """
-    chosen = given(**chosen)
-    if "mask_color" in chosen:
-        parse_color(chosen["mask_color"])
-
-    def rehearse(own: sparsecli.Dictionary | None) -> None:
-        whole = None if mask is None else np.full((1, 1), "invert_mask" in chosen)
-        tried = {key: chosen[key] for key in chosen.keys() & {"method", "dilate", "invert_mask"}}
-        sparsecli.inpaint(blank_image(own), whole, dictionary=own, **tried)
-
-    chosen["dictionary"], drawn = load_dictionary(batch, dictionary, rehearse), None
+    check = partial(Inpainting.of, has_mask=mask is not None, seed=batch.settings.seed, **chosen)
+    inpainting, drawn = load_dictionary(batch, dictionary, check), None
+    is_default = not (chosen["method"] or dictionary)
     if mask is not None and is_folder(mask):
         batch.partners = Partners(mask, "mask", batch.settings.recursive)
     elif mask is not None:
         drawn = batch.open(mask, partial(MaskFile.read, axes=batch.settings.axes))
-    batch.each(partial(_inpaint, batch.settings, chosen, drawn), IMAGE, batch.inputs())
+    batch.each(
+        partial(_inpaint, batch.settings, inpainting, is_default, drawn), IMAGE, batch.inputs()
+    )
 
 
 def _inpaint(
-    settings: Settings, chosen: dict[str, Any], drawn: MaskFile | None, request: Request
+    settings: Settings,
+    inpainting: Inpainting,
+    is_default: bool,
+    drawn: MaskFile | None,
+    request: Request,
 ) -> Files:
     conversion = Conversion.of(request, settings)
     image = conversion.image
     if request.partner:
         with blame_file(request.partner.source):
             drawn = MaskFile.read(request.partner, request.axes)
-    selects = drawn is not None or bool(chosen.keys() & _SELECTIONS)
-    if not selects:
+    if not inpainting.selects:
         _require_gaps(image)
-    elif drawn and drawn.may_be_inverted and "invert_mask" not in chosen:
+    elif drawn and drawn.may_be_inverted and not inpainting.invert_mask:
         notes().warn(
             f"the mask {verbatim(drawn.name)} stores white as 0, and so selects most of the image; "
             "if its ones mark the damage, give --invert-mask"
         )
     masks = drawn.for_pages(image.outlines) if drawn else None
-    if image.lossy and "mask_color" in chosen:
-        chosen = {"color_tolerance": _LOSSY_TOLERANCE} | chosen
-
-    def process(page: Page, number: int, white: float | None) -> Page:
-        return repaired(
-            page, masks[number] if masks else None, **chosen, data_range=white, seed=settings.seed
-        )
-
-    data = conversion.written(conversion.pairs(process, "repairs" if selects else "fills gaps"))
+    if image.lossy and inpainting.color_tolerance is None:
+        inpainting = replace(inpainting, color_tolerance=_LOSSY_TOLERANCE)
+    data = conversion.write(conversion.run(inpainting.job(masks)))
     if not notes().facts["repaired"]:
         notes().warn("nothing was selected for repair, so this is a copy")
-    if (
-        selects
-        and notes().facts["wide_holes"]
-        and not (chosen.get("method") or chosen["dictionary"])
-    ):
+    if inpainting.selects and is_default and notes().facts["wide_holes"]:
         notes().warn("a wide hole was filled smoothly; --method texture invents detail for it")
     if get_format(format_for(image, request.targets[MAIN])).lossy and data is not request.data:
         notes().warn("JPEG is lossy, so the known pixels change a little; write PNG to keep them")

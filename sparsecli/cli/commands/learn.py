@@ -1,6 +1,6 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import chain
+from itertools import chain, tee
 from pathlib import Path
 from typing import Any
 
@@ -15,20 +15,22 @@ from sparsecli.cli.batch import Batch
 from sparsecli.cli.contents import (
     load_arrays,
     load_dictionary,
+    load_image,
     patch_sources,
     patches_or_image,
     source_axes,
 )
-from sparsecli.cli.inputs import ARCHIVES, IMAGES
+from sparsecli.cli.inputs import ARCHIVES, IMAGES, Input, Partners, blame_file
 from sparsecli.cli.outputs import NPZ_FILE, Target
-from sparsecli.cli.tasks import Request, notes
+from sparsecli.cli.tasks import InputFile, Request, notes
 from sparsecli.errors import SparsecliError
 from sparsecli.io.archives import write_archive
 from sparsecli.io.image import Image
 from sparsecli.learners import LEARNERS
+from sparsecli.learners.tiles import require_twins
 from sparsecli.learners.unrolled.tasks import TASKS
 from sparsecli.patches.matching import concatenate_patches
-from sparsecli.runtime.options import given
+from sparsecli.runtime.options import given, refuse
 from sparsecli.solvers import SOLVERS
 
 Data = sparsecli.Patches | Sequence[NDArray]
@@ -49,25 +51,39 @@ Data = sparsecli.Patches | Sequence[NDArray]
 @options.number("learning_rate", "The step of sgd and unrolled.")
 @click.option("--init", type=options.FILE, metavar="patches|dct|FILE", help="The first atoms.")
 @options.choice("task", TASKS, "What unrolled trains for. Default: denoise.")
+@click.option(
+    "--truth",
+    type=options.FOLDER,
+    metavar="FOLDER",
+    help="The inputs are noisy, and these are their clean twins, matched by stem.",
+)
 @options.number("steps", "The thresholding steps of an unrolled model.", int)
 @options.file("--checkpoint", help="Where unrolled saves and resumes. Default: OUTPUT.checkpoint.")
 @options.number("scale", "What a model enlarges by. Default: 2; for unrolled, all.", int, "2|3|4")
 @options.patch_options
 @options.patch_count
 @options.dtype
-def learn(batch: Batch, init: str | None, **chosen: Any) -> None:
+def learn(batch: Batch, init: str | None, truth: str | None, **chosen: Any) -> None:
     """Learn a dictionary from patches or from images.
 
     Images are extracted, centred and normalised first, except that unrolled and coupled make
     their own training pairs. The default sparsity is --lambda 0.15; with ksvd, --nonzeros 10.
     nmf does not centre, and by default has no penalty.
     """
-    start = init if init in ("patches", "dct") else load_dictionary(batch, init, lambda _: None)
+    start = init if init in ("patches", "dct") else load_dictionary(batch, init, lambda own: own)
     chosen = load_arrays(batch, given(**chosen, init=start, seed=batch.settings.seed))
+    if truth and chosen.setdefault("method", "unrolled") != "unrolled":
+        refuse(["truth"], f"with `method={chosen['method']!r}`")
     if checkpoint := _usual_checkpoint(batch.settings.output, chosen):
         chosen["checkpoint"] = checkpoint
-    inputs = batch.inputs((IMAGES, ARCHIVES))
-    batch.combine(partial(_data, chosen), partial(_learn, chosen), NPZ_FILE, inputs)
+    if truth:
+        batch.partners = Partners(truth, "twin", batch.settings.recursive)
+        inputs = batch.inputs()
+        _check_twins(inputs, batch.partners, batch.settings.axes)
+        batch.combine(partial(_pairs, chosen), partial(_learn_from_pairs, chosen), NPZ_FILE, inputs)
+    else:
+        inputs = batch.inputs((IMAGES, ARCHIVES))
+        batch.combine(partial(_data, chosen), partial(_learn, chosen), NPZ_FILE, inputs)
     if checkpoint and batch.failures < batch.total:
         checkpoint.unlink(missing_ok=True)
 
@@ -103,6 +119,37 @@ def _learn(chosen: dict[str, Any], files: Iterator[Data], _: Target) -> bytes:
         else concatenate_patches(first, *rest)
     )
     axes = source_axes(_with_patch_size(chosen)) if isinstance(first, Sequence) else None
-    dictionary = sparsecli.learn(data, **chosen, axes=axes)
-    notes().found(method=dictionary.method, objective=float(np.asarray(dictionary.objective)[-1]))
-    return write_archive(dictionary)
+    return _write(sparsecli.learn(data, **chosen, axes=axes))
+
+
+def _check_twins(inputs: list[Input], twins: Partners, axes: str | None) -> None:
+    """Fail on the first pair that is wrong, so that no hours are spent on the rest."""
+    for source in inputs:
+        with blame_file(source):
+            twin = twins.find(source)
+            image = load_image(InputFile(source, source.read()), axes)
+            with blame_file(twin):
+                truth = load_image(InputFile(twin, twin.read()), axes)
+                if len(image.pages) != len(truth.pages):
+                    raise SparsecliError(
+                        f"the image has {len(image.pages)} pages, but its truth {len(truth.pages)}"
+                    )
+                for pages in zip(image.pages, truth.pages, strict=True):
+                    require_twins(*(page.pixels for page in pages))
+
+
+def _pairs(chosen: dict[str, Any], request: Request) -> list[tuple[NDArray, NDArray]]:
+    assert request.partner is not None
+    images = (load_image(file, request.axes) for file in (request, request.partner))
+    return list(zip(*(patch_sources(image, chosen) for image in images), strict=True))
+
+
+def _learn_from_pairs(chosen: dict[str, Any], files: Iterator[list], _: Target) -> bytes:
+    first, second = tee(chain.from_iterable(files))
+    truths = (truth for _, truth in second)
+    return _write(sparsecli.learn((image for image, _ in first), truth=truths, **chosen))
+
+
+def _write(learned: sparsecli.Dictionary | sparsecli.Model) -> bytes:
+    notes().found(method=learned.method, objective=float(np.asarray(learned.objective)[-1]))
+    return write_archive(learned)

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 import sparsecli
+from sparsecli.api.jobs import Job
 from sparsecli.api.preprocess import as_example
 from sparsecli.cli import options
 from sparsecli.cli.batch import Batch
 from sparsecli.cli.contents import patches_or_image, write_patches
-from sparsecli.cli.imaging import each_page
 from sparsecli.cli.inputs import ARCHIVES, IMAGES, Input
 from sparsecli.cli.outputs import NPZ, Product, Target
 from sparsecli.cli.settings import Settings
@@ -91,7 +91,7 @@ def _preprocess_image(
         chosen.get("color_space") or getattr(chosen.get("like"), "color_space", "rgb")
     )
 
-    def process(page: Page, _: int) -> Page:
+    def process(page: Page) -> Page:
         page = to_rgb(page)
         values = sparsecli.preprocess(page.pixels, **chosen)
         # A corner's depth is changed just for the alpha's sake.
@@ -102,4 +102,5 @@ def _preprocess_image(
             values = values @ directions_to_rgb(space).T.astype(np.float32)
         return to_depth(replace(page, pixels=pictures.around_mid_grey(values)), depth, 1)
 
-    return Output(target, name, image).finish(new for _, new in each_page(image, process))
+    job = Job(lambda stack: map(process, stack.pages))
+    return Output(target, name, image).finish(job.run(image))

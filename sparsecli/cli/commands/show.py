@@ -6,7 +6,7 @@ import numpy as np
 import sparsecli
 from sparsecli.cli import options
 from sparsecli.cli.batch import Batch
-from sparsecli.cli.imaging import at_depth, encoded
+from sparsecli.cli.imaging import at_depth, encode_image
 from sparsecli.cli.inputs import ARCHIVES
 from sparsecli.cli.outputs import PICTURE
 from sparsecli.cli.settings import Settings
@@ -27,4 +27,4 @@ def show(batch: Batch, **chosen: Any) -> None:
 def _show(settings: Settings, chosen: dict[str, Any], request: Request) -> Files:
     mosaic = sparsecli.show(read_data(request.data), **chosen)
     image = Image([Page(np.atleast_3d(mosaic))], "png")
-    return {MAIN: encoded(at_depth(image, settings), request.targets[MAIN])}
+    return {MAIN: encode_image(at_depth(image, settings), request.targets[MAIN])}

@@ -3,18 +3,12 @@ from typing import Any
 
 import click
 
-import sparsecli
-from sparsecli.api.upscale import enlarged
+from sparsecli.api.upscale import upscale_job
 from sparsecli.cli import options
 from sparsecli.cli.batch import Batch
-from sparsecli.cli.contents import blank_image, load_dictionary
-from sparsecli.cli.imaging import Conversion
-from sparsecli.cli.outputs import IMAGE
-from sparsecli.cli.settings import Settings
-from sparsecli.cli.tasks import MAIN, Files, Request
-from sparsecli.restoration.upscaling import METHODS
-from sparsecli.restoration.upscaling.sizes import check_wish
-from sparsecli.runtime.options import given
+from sparsecli.cli.contents import load_dictionary
+from sparsecli.cli.imaging import restore_each
+from sparsecli.restoration.upscaling.task import METHODS
 
 
 @options.command(
@@ -30,18 +24,4 @@ from sparsecli.runtime.options import given
 @options.file("-d", "--dictionary", help="A model from learn --task upscale or --method coupled.")
 def upscale(batch: Batch, dictionary: str | None, **chosen: Any) -> None:
     """Enlarge images with sharper detail than interpolation gives."""
-    check_wish(chosen["scale"], chosen["size"])
-
-    def rehearse(own: sparsecli.Dictionary | None) -> None:
-        if own is not None:
-            tried = {"method": chosen["method"], "dictionary": own}
-            sparsecli.upscale(blank_image(own), chosen["scale"], **tried)
-
-    chosen = given(**chosen, dictionary=load_dictionary(batch, dictionary, rehearse))
-    batch.each(partial(_upscale, batch.settings, chosen), IMAGE, batch.inputs())
-
-
-def _upscale(settings: Settings, chosen: dict[str, Any], request: Request) -> Files:
-    conversion = Conversion.of(request, settings)
-    pairs = conversion.pairs(lambda page, *_: enlarged(page, **chosen), "resamples")
-    return {MAIN: conversion.written(pairs)}
+    restore_each(batch, load_dictionary(batch, dictionary, partial(upscale_job, **chosen)))

@@ -5,19 +5,20 @@ import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from importlib.util import find_spec
+from typing import Any
 
 import numpy as np
 
 from sparsecli.errors import OptionError, SparsecliError, require_at_least, require_positive
 from sparsecli.imaging.resampling import rescale
-from sparsecli.learners.unrolled import parameters
-from sparsecli.learners.unrolled.task import LEAST_CROP, State, Task
+from sparsecli.learners.tiles import TrainingSet
+from sparsecli.learners.unrolled.task import LEAST_CROP, Task
 from sparsecli.learners.unrolled.tasks import TASKS
 from sparsecli.learners.unrolled.tasks.shrinking import Shrinking
 from sparsecli.models.coupled import require_scale
-from sparsecli.records.kinds import Dictionary, Matrix
+from sparsecli.records.kinds import Model
 from sparsecli.runtime.feedback import listener
-from sparsecli.runtime.options import choose, refuse
+from sparsecli.runtime.options import choose, given, refuse
 
 _WARM_UP = 100
 _DECAYING_SHARE = 0.8
@@ -34,7 +35,7 @@ class Unrolled:
     scale: int | None = None  # None: all of them
     iterations: int = 5000
     batch_size: int = 3
-    learning_rate: float = 3e-3
+    learning_rate: float = 2e-3
 
     def __post_init__(self) -> None:
         task = choose(TASKS, self.task, "task")
@@ -45,8 +46,9 @@ class Unrolled:
             raise OptionError(
                 f"`n_atoms` must be a multiple of {task.atom_multiple} for an unrolled model"
             )
+        if task is not Shrinking:
+            refuse(given(scale=self.scale), "without `task='upscale'`")
         if self.scale is not None:
-            refuse(["scale"] * (task is not Shrinking), "without `task='upscale'`")
             require_scale(self.scale)
         if not find_spec("torch"):
             raise SparsecliError(
@@ -56,50 +58,45 @@ class Unrolled:
 
     def __call__(
         self,
-        images: list[Matrix],
+        examples: TrainingSet,
         seed: int,
-        init: Dictionary | None = None,
-        checkpoint: Dictionary | None = None,
-        keep: Callable[[Dictionary], None] | None = None,
-    ) -> Dictionary:
+        init: Model | None = None,
+        checkpoint: Model | None = None,
+        keep: Callable[[Model], None] | None = None,
+    ) -> Model:
         """Hand checkpoints to `keep`. Given one back, end just as an unbroken run would."""
         from sparsecli.learners.unrolled.trainer import one_torch_thread
 
         kind = TASKS[self.task]
-        images = _at_several_sizes(images, kind)
-        task = Shrinking(images, seed, self.scale) if self.scale else kind(images, seed)
-        steps, n_atoms = self.steps or task.usual_steps, self.n_atoms or task.usual_atoms
-        # Coarse, so that a run can resume on a processor that rounds differently.
-        summary = [(each.shape, round(float(each.mean(dtype=float)), 3)) for each in images]
-        digest = hashlib.sha256(repr(summary).encode())
-        options = {"method": "unrolled", **asdict(self), "seed": seed, "images": digest.hexdigest()}
-        options |= {"task": task.command, "examples": self.task, "steps": steps, "n_atoms": n_atoms}
-        if self.scale is None:
-            del options["scale"]
-        if init is not None:
-            if init.channels != task.channels:
-                raise SparsecliError("`init` needs a grey model for grey images, else a colour one")
-            options["init"] = init.digest
-        state: State = {}
-        losses = list[float]()
+        examples = _at_several_sizes(examples, kind)
+        task = Shrinking(examples, seed, self.scale) if self.scale else kind(examples, seed)
+        _check_init(init, task)
+        options = self._options(task, init)
+        trainer, losses = task.trainer(options["steps"], options["n_atoms"], init), list[float]()
         if checkpoint is not None:
-            if checkpoint.options != options or not parameters.is_checkpoint(checkpoint):
+            state = getattr(checkpoint, "training_state", None)
+            if (
+                not state
+                or checkpoint.options != options
+                or checkpoint.architecture != task.architecture
+            ):
                 raise SparsecliError(
                     "the checkpoint is of a run with other images or options; "
                     "delete it to start anew"
                 )
-            state, losses = checkpoint.extras, np.asarray(checkpoint.objective).tolist()
-        trainer = task.trainer(steps, n_atoms, init, state)
+            trainer.resume(state)
+            losses = np.asarray(checkpoint.objective).tolist()
 
-        def model() -> Dictionary:
+        def model() -> Model:
             arrays = trainer.trained_arrays()
-            return Dictionary(
-                arrays.pop("atoms").reshape(-1, task.channels * task.patch_side**2),
-                np.array(losses, np.float32),
+            return Model(
+                task.architecture,
+                atoms=arrays.pop("atoms").reshape(-1, task.channels * task.patch_side**2),
+                weights=arrays,
+                objective=np.array(losses, np.float32),
                 patch_shape=(task.patch_side, task.patch_side),
                 color_space="gray" if task.channels == 1 else "rgb",
                 options=options,
-                extras=arrays,
             )
 
         kept_at = -np.inf
@@ -114,15 +111,43 @@ class Unrolled:
                 raise SparsecliError(f"training diverged; a `learning_rate` of {safe} is safe")
             listener().progress(count, self.iterations, float(np.mean(losses[-100:])))
             if keep and time.monotonic() - kept_at > _SECONDS_BETWEEN_CHECKPOINTS:
-                so_far, kept_at = model(), time.monotonic()
-                keep(replace(so_far, extras={**so_far.extras, **trainer.state()}))
+                keep(replace(model(), training_state=trainer.state()))
+                kept_at = time.monotonic()
         return model()
 
+    def _options(self, task: Task, init: Model | None) -> dict[str, Any]:
+        """Return all that the result depends on."""
+        # Coarse, so that a run can resume on a processor that rounds differently.
+        means = [(x.shape, round(float(x.mean(dtype=float)), 3)) for x in task.images + task.pairs]
+        return given(**asdict(self), init=init and init.digest) | {
+            "method": "unrolled",
+            "task": task.command,
+            "examples": self.task,
+            "steps": self.steps or task.usual_steps,
+            "n_atoms": self.n_atoms or task.usual_atoms,
+            "seed": task.seed,
+            "images": hashlib.sha256(repr(means).encode()).hexdigest(),
+        }
 
-def _at_several_sizes(images: list[Matrix], task: type[Task]) -> list[Matrix]:
-    """Those that hold a crop. Only if none does are the crops made smaller."""
-    scaled = [rescale(image, size) for image in images for size in task.sizes]
+
+def _check_init(init: Model | None, task: Task) -> None:
+    if init is None:
+        return
+    if init.channels != task.channels:
+        raise SparsecliError("`init` needs a grey model for grey images, else a colour one")
+    if init.architecture != task.architecture:
+        raise SparsecliError(
+            "`init` is a denoiser of sparsecli 0.1, which can be applied but not trained further; "
+            "start from one in sparsecli/data, or leave `init` out"
+        )
+
+
+def _at_several_sizes(examples: TrainingSet, task: type[Task]) -> TrainingSet:
+    """Return the images that hold a crop. Only if none does are the crops made smaller."""
+    scaled = [rescale(image, size) for image in examples.scenes for size in task.sizes]
+    if any(min(pair.shape[1:]) < LEAST_CROP for pair in examples.pairs):
+        scaled = []
     for side in (task.crop, LEAST_CROP):
         if large := [image for image in scaled if min(image.shape[1:]) >= side]:
-            return large
+            return examples._replace(scenes=large)
     raise SparsecliError(f"training needs images of at least {LEAST_CROP}×{LEAST_CROP} pixels")

@@ -1,18 +1,32 @@
-"""What a task hands to a trainer."""
+"""What a task hands to its trainer."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from sparsecli.records.kinds import Matrix
 
 
-@dataclass(frozen=True)
-class Batch:
-    """Images are (channels, crops, height, width), in opponent colours, and maps lack the first."""
+class HoledBatch(NamedTuple):
+    """Images are (channels, crops, height, width) in opponent colours. `holes` lacks the first."""
 
-    damaged: Matrix
+    filled: Matrix
     clean: Matrix
-    # A squared error so small that lowering it further is not worth the model's capacity.
-    good_enough: float
-    holes: Matrix | None = None
-    levels: Matrix | None = None
-    spectra: Matrix | None = None
+    holes: Matrix
+
+
+class ShrunkBatch(NamedTuple):
+    """Images are (crops, channels, height, width) in opponent colours."""
+
+    small: Matrix
+    large: Matrix
+
+
+class NoisyBatch(NamedTuple):
+    """Images are (crops, planes, rows, columns) of cells. `noise` is what is to be taken away.
+
+    It and the `levels` that the model was told are in units that make all places count alike.
+    """
+
+    features: Matrix
+    conditions: Matrix
+    levels: Matrix
+    noise: Matrix

@@ -11,15 +11,14 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from sparsecli.learners.unrolled import optimizer
-from sparsecli.learners.unrolled.parameters import STATE
 
-# Without decay, gates saturate and a long run ends no better than a short one.
-_WEIGHT_DECAY = 0.12
+# Without decay, weights grow and a long run ends no better than a short one.
+_WEIGHT_DECAY = 0.05
 
 
 @contextmanager
 def one_torch_thread() -> Iterator[None]:
-    """Our own pool spreads the crops over the cores."""
+    """Keep the result from depending on the number of threads."""
     before = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
@@ -32,43 +31,49 @@ def as_arrays(tensors: Mapping[str, Tensor]) -> dict[str, NDArray]:
     return {name: tensor.numpy(force=True).copy() for name, tensor in tensors.items()}
 
 
-def log_errors(errors: Tensor, rim: int, good_enough: float) -> Tensor:
-    """For each crop of (crops, channels, height, width) errors, without its rim.
+def log_errors(errors: Tensor, rim: int, negligible: float) -> Tensor:
+    """Return the loss of each crop of (crops, channels, height, width) errors, without its rim.
 
-    The logarithm makes their mean the mean PSNR, so that hard crops do not drown easy ones.
+    The logarithm makes their mean the mean PSNR, so that hard crops do not drown easy ones. A
+    `negligible` squared error is not worth the model's capacity to lower.
     """
-    return (errors[..., rim:-rim, rim:-rim].square().mean((1, 2, 3)) + good_enough).log()
+    inner = errors[..., rim : -rim or None, rim : -rim or None]
+    return (inner.square().mean((1, 2, 3)) + negligible).log()
 
 
 class Trainer(ABC):
-    """Parameters and optimiser state, which `state` gives back in the form that this takes."""
+    """Holds the parameters, and what the optimiser remembers of each."""
 
-    # The parameters whose last two axes the optimiser rotates.
-    matrices: ClassVar[tuple[str, ...]]
+    # The parameters with two axes or more that are no matrices.
+    tables: ClassVar[tuple[str, ...]] = ()
 
-    def __init__(self, state: Mapping[str, NDArray]) -> None:
+    def __init__(self, values: Mapping[str, NDArray]) -> None:
         self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         self._tensor = partial(torch.tensor, dtype=torch.float32, device=self._device)
-        self._moments: dict[str, dict[str, Tensor]] = {}
-        for key in state:
-            if key.startswith(STATE):
-                name, part = key.removeprefix(STATE).split(".")
-                self._moments.setdefault(name, {})[part] = self._tensor(state[key])
         self._values = {
-            name: self._moments[name].pop("value").requires_grad_()
-            for name in sorted(self._moments)
+            name: self._tensor(values[name]).requires_grad_() for name in sorted(values)
         }
+        self._moments: dict[str, dict[str, Tensor]] = {name: {} for name in values}
 
     def state(self) -> dict[str, NDArray]:
+        """Return each parameter as "NAME.value", and the optimiser's memory as "NAME.PART"."""
         return {
-            f"{STATE}{name}.{part}": tensor.numpy(force=True).copy()
+            f"{name}.{part}": tensor.numpy(force=True).copy()
             for name, value in self._values.items()
             for part, tensor in {"value": value, **self._moments[name]}.items()
         }
 
+    def resume(self, state: Mapping[str, NDArray]) -> None:
+        for key, array in state.items():
+            name, part = key.split(".")
+            if part == "value":
+                self._values[name] = self._tensor(array).requires_grad_()
+            else:
+                self._moments[name][part] = self._tensor(array)
+
     @abstractmethod
     def trained_arrays(self) -> dict[str, NDArray]:
-        """The model's `atoms`, and its extras."""
+        """Return the model's `atoms`, and its weights."""
 
     @abstractmethod
     def _losses(self, batch: Any) -> Tensor: ...
@@ -80,9 +85,10 @@ class Trainer(ABC):
         torch.nn.utils.clip_grad_norm_(self._values.values(), 1.0)
         with torch.no_grad():
             for name, value in self._values.items():
-                if value.grad is not None:
-                    matrix = name in self.matrices
-                    update = optimizer.direction(value.grad, self._moments[name], count, matrix)
-                    value.mul_(1 - rate * _WEIGHT_DECAY).sub_(update, alpha=rate)
-                    value.grad = None
+                if value.ndim > 1 and name not in self.tables:
+                    step = optimizer.muon(value.grad, self._moments[name])
+                else:
+                    step = optimizer.adam(value.grad, self._moments[name], count)
+                value.mul_(1 - rate * _WEIGHT_DECAY).sub_(step, alpha=rate)
+                value.grad = None
         return loss.item()

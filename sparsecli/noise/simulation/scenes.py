@@ -25,17 +25,26 @@ def _clouds(side: int, cells: int, rng: np.random.Generator, channels: int = 1) 
 
 
 def _spots(side: int, rng: np.random.Generator) -> Matrix:
-    """Beads, stars or nuclei."""
+    """Return beads, stars or nuclei."""
     points, count = np.zeros((1, side, side), np.float32), int(log_uniform(rng, 3, 300))
     points[0, *rng.integers(side, size=(2, count))] = rng.lognormal(0, 0.6, count)
     spots = blur(points, float(log_uniform(rng, 0.9, 60 / np.sqrt(count))))
     return np.tanh(spots / spots.max() * log_uniform(rng, 0.5, 6))
 
 
+def glare(side: int, rng: np.random.Generator) -> Matrix:
+    """Return a few stars or lamps that are up to hundreds of times as bright as white."""
+    points, count = np.zeros((1, side, side), np.float32), int(log_uniform(rng, 1, 40))
+    points[0, *rng.integers(side, size=(2, count))] = rng.lognormal(0, 1.2, count)
+    lights = blur(points, float(log_uniform(rng, 0.7, 5)))
+    lights = np.minimum(lights / lights.max() * log_uniform(rng, 0.3, 30), 1)
+    return lights * log_uniform(rng, 2, 600)
+
+
 def _mottle(side: int, rng: np.random.Generator) -> Matrix:
-    """Grain at every scale, with a σ of 1, and often drawn out into fibres."""
+    """Return grain at every scale, with a σ of 1, and often drawn out into fibres."""
     down, across = np.fft.fftfreq(side)[:, None], np.fft.rfftfreq(side)
-    angle, stretch = rng.uniform(0, np.pi), log_uniform(rng, 1, 10) ** (rng.random() < 0.5)
+    angle, stretch = rng.uniform(0, np.pi), log_uniform(rng, 1, 10) if rng.random() < 0.5 else 1
     along = stretch * (down * np.sin(angle) + across * np.cos(angle))
     frequency = np.hypot(along, down * np.cos(angle) - across * np.sin(angle))
     response = (frequency + log_uniform(rng, 0.01, 0.08)) ** -rng.uniform(0.9, 1.8)
@@ -43,9 +52,19 @@ def _mottle(side: int, rng: np.random.Generator) -> Matrix:
     return ((field - field.mean()) / field.std()).astype(np.float32)
 
 
+def layers(side: int, rng: np.random.Generator) -> Matrix:
+    """Return wavy strata under an empty space, as in a section through skin or a retina."""
+    rows = np.arange(side)[:, None] + _clouds(side, 3, rng)[0, :1] * log_uniform(rng, 2, 25)
+    rows = rows + _clouds(side, 6, rng)[0] * log_uniform(rng, 0.3, 3)
+    depths = np.cumsum(log_uniform(rng, 2, 40, 24)) + rng.uniform(-side, side / 2)
+    scene = np.interp(rows, depths, np.append(0, rng.random(23) ** 2))[None]
+    scene = scene * np.exp(_mottle(side, rng) * log_uniform(rng, 0.02, 0.3))
+    return (scene if rng.random() < 0.7 else scene.swapaxes(1, 2)).astype(np.float32)
+
+
 def specimen(images: list[Matrix], side: int, rng: np.random.Generator) -> Matrix:
-    """One plane as a microscope sees it: soft, and mostly bright things on a dark ground."""
-    scene = photograph(images, side, rng, float(log_uniform(rng, 0.6, 2.2)))[:1]
+    """Return a plane as a microscope sees it: soft, and mostly bright things on a dark ground."""
+    scene = photograph(images, side, rng, float(log_uniform(rng, 0.6, 2.5)))[:1]
     choice = rng.random()
     if choice < 0.3:  # Edges pass for membranes and fibres.
         edges = np.hypot(*np.gradient(blur(scene[0], rng.uniform(0.6, 1.5))))
@@ -60,7 +79,7 @@ def specimen(images: list[Matrix], side: int, rng: np.random.Generator) -> Matri
     if rng.random() < 0.85:  # Little that lives is smooth.
         grain = (_mottle(side, rng) + _mottle(side, rng)) * log_uniform(rng, 0.05, 0.4)
         scene = (scene + rng.random() ** 2 * scene.mean()) * np.exp(grain)
-    scene = blur(scene, rng.uniform(0.3, 1.4)) + rng.random() ** 2 * blur(scene, 5)
+    scene = blur(scene, float(log_uniform(rng, 0.35, 2.2))) + rng.random() ** 2 * blur(scene, 5)
     return scene / np.float32(max(np.percentile(scene, 99.8), scene.max() / 3) or 1)
 
 
@@ -83,7 +102,7 @@ def _lines(side: int, rng: np.random.Generator) -> Image.Image:
 
 
 def _screen(side: int, rng: np.random.Generator) -> Matrix:
-    """Stripes, weaves or halftone dots."""
+    """Return stripes, weaves or halftone dots."""
     places = np.indices((side, side)).T
     waves = np.cos(places @ (rng.standard_normal((2, 2)) * log_uniform(rng, 0.2, 1.5)))
     pattern = waves[..., : rng.integers(1, 3)].mean(axis=-1) + rng.random() * _clouds(side, 4, rng)
@@ -104,6 +123,6 @@ def graphic(channels: int, side: int, rng: np.random.Generator) -> Matrix:
 
 
 def ground(channels: int, side: int, rng: np.random.Generator) -> Matrix:
-    """One colour, or a smooth change of it."""
+    """Return one colour, or a smooth change of it."""
     change = _clouds(side, 2, rng, channels) * rng.choice([0, 0.03, 0.2])
     return np.clip(rng.random((channels, 1, 1)) + change, 0, 1, dtype=np.float32)

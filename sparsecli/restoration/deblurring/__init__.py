@@ -1,1 +1,1 @@
-"""Undoing a known blur: least squares and the shipped denoiser take turns."""
+"""Deconvolution of a known PSF: least squares and the denoiser take turns. `task.py` is the way in."""

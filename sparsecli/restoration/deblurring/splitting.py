@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli.imaging.fourier import Convolver
+from sparsecli.imaging.operators import Blur, Mask
 from sparsecli.records.kinds import Matrix
 
 # With this, five rounds do the work of eight.
@@ -31,10 +31,15 @@ class Observed(NamedTuple):
 
 
 def reference(
-    image: NDArray, variances: NDArray, blurring: NDArray, scene: NDArray,
-    sigmas: Sequence[float], prior: Prior, trust: float,
-) -> NDArray:  # fmt: skip
-    """With the blur as a matrix K from the scene to the known pixels y, whose noise is V.
+    image: NDArray,
+    variances: NDArray,
+    blurring: NDArray,
+    scene: NDArray,
+    sigmas: Sequence[float],
+    prior: Prior,
+    trust: float,
+) -> NDArray:
+    """Return the scene, for a blur matrix K from it to the known pixels y, whose noise is V.
 
     After Zhang et al., 2021. For each of the falling σ, the scene z is fitted and denoised:
 
@@ -48,53 +53,57 @@ def reference(
         system = blurring @ blurring.T + np.diag(trust * variances / sigma**2)
         change = blurring.T @ np.linalg.solve(system, image - blurring @ ahead.ravel())
         before, scene = scene, prior(ahead + change.reshape(scene.shape), sigma, len(sigmas) - done)
-        ahead = scene + MOMENTUM * (done > 1) * (scene - before)
+        ahead = scene + MOMENTUM * (scene - before) if done > 1 else scene
     return scene
 
 
 def _dots(first: Matrix, second: Matrix) -> Matrix:
-    """For each channel."""
+    """Return the dot product in each channel."""
     sums = [np.vdot(*pair) for pair in zip(first, second, strict=True)]
     return np.array(sums).reshape(-1, *[1] * (first.ndim - 1))
 
 
-def _solved(
-    lens: Convolver, misfit: Matrix, known: Matrix, ridges: Matrix, usual: float, steps: int
+def _conjugate_gradients(
+    blur: Blur, misfit: Matrix, known: Mask, ridges: Matrix, usual: float, steps: int
 ) -> Matrix:
-    """`(KKᵀ + ridges)⁻¹ misfit` on the known pixels, by conjugate gradients.
+    """Return `(KKᵀ + ridges)⁻¹ misfit` on the known pixels.
 
     With no edges and `usual` ridges, one Fourier transform would give it. That is the
     preconditioner, but for pixels whose ridge is far larger: those stand alone.
     """
-    inverse, tiny = 1 / (lens.power + usual), np.finfo(np.float32).tiny
-    shares = known * np.sqrt((1 + _FAR) * usual / (ridges + _FAR * usual)).clip(0, 1)
-    alone = known * (1 - shares**2) / (ridges + lens.power.mean())
+    inverse, tiny = 1 / (blur.power + usual), np.finfo(np.float32).tiny
+    shares = known.forward(np.sqrt((1 + _FAR) * usual / (ridges + _FAR * usual)).clip(0, 1))
+    alone = known.forward((1 - shares**2) / (ridges + blur.power.mean()))
     solution, direction = np.zeros((2, *misfit.shape), np.float32)
     before: Matrix = np.ones(1, np.float32)
     for _ in range(steps):
-        guess = shares * lens.filtered(shares * misfit, inverse) + alone * misfit
+        guess = shares * blur.filter(shares * misfit, inverse) + alone * misfit
         size = _dots(misfit, guess) + tiny
         direction = guess + size / before * direction
-        effect = known * lens.filtered(direction, lens.power) + ridges * direction
+        effect = known.forward(blur.filter(direction, blur.power)) + ridges * direction
         length, before = (size - tiny) / (_dots(direction, effect) + tiny), size
         solution += length * direction
         misfit = misfit - length * effect
     return solution
 
 
-def restored(
-    observed: Observed, lens: Convolver, scene: Matrix, sigmas: Sequence[float], prior: Prior,
+def half_quadratic_splitting(
+    observed: Observed,
+    blur: Blur,
+    scene: Matrix,
+    sigmas: Sequence[float],
+    prior: Prior,
     trust: float,
-) -> Matrix:  # fmt: skip
-    """From a first `scene`, in units of the usual noise."""
+) -> Matrix:
+    """Return the sharp scene, from a first one. All is in units of the usual noise."""
     image, variances, known, clipped = observed
     ahead = scene
     for done, sigma in enumerate(sigmas, 1):
-        misfit, ridge = image - lens.image_of(ahead), trust / sigma**2
-        counted = (known & ~(clipped & (misfit < 0))).astype(np.float32)
-        ridges = ridge * (variances + clipped * np.float32(_SLACK * sigma) ** 2)
+        misfit, ridge = image - blur.forward(ahead), trust / sigma**2
+        counted = Mask(known & ~(clipped & (misfit < 0)))
+        ridges = ridge * np.where(clipped, variances + np.float32(_SLACK * sigma) ** 2, variances)
         steps = _STEPS if done > 1 else _FIRST_STEPS
-        pull = _solved(lens, counted * misfit, counted, ridges, ridge, steps)
-        before, scene = scene, prior(ahead + lens.spread(pull), sigma, len(sigmas) - done)
-        ahead = scene + MOMENTUM * (done > 1) * (scene - before)
+        pull = _conjugate_gradients(blur, counted.forward(misfit), counted, ridges, ridge, steps)
+        before, scene = scene, prior(ahead + blur.adjoint(pull), sigma, len(sigmas) - done)
+        ahead = scene + MOMENTUM * (scene - before) if done > 1 else scene
     return scene

@@ -1,14 +1,16 @@
 """The unrolled model knows images in general, and groups know this image's repeats."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli.imaging.filling import blur
-from sparsecli.records.kinds import Dictionary, Matrix
+from sparsecli.imaging.color import from_opponent, to_opponent
+from sparsecli.imaging.filters import blur
+from sparsecli.records.kinds import Matrix
 from sparsecli.restoration import groups
-from sparsecli.restoration.denoising import unrolled
 from sparsecli.restoration.denoising.group import SIZE
-from sparsecli.restoration.denoising.method import Job
+from sparsecli.restoration.priors import LocalNoise, Prior
 
 _LARGEST_SHARE = 0.3
 # A mean squared gradient, in σ per pixel, and the width of that mean.
@@ -16,31 +18,31 @@ _FLAT_SLOPE, _SLOPE_WIDTH = 0.02, 2
 
 
 def _share_of_groups(guide: NDArray) -> NDArray:
-    """Groups help on edges and patterns. In flat areas they would bring noise back."""
+    """Return none for flat areas, where groups would bring noise back."""
     slopes = blur(np.square(np.gradient(guide)).sum(axis=0), _SLOPE_WIDTH)
     return _LARGEST_SHARE * (1 - _FLAT_SLOPE / np.maximum(slopes, _FLAT_SLOPE))
 
 
-class Combined(unrolled.Unrolled):
-    def __init__(self, job: Job) -> None:
-        super().__init__(job)
-        self._variances, self._is_white = job.variances, job.noise.is_nearly_white
+@dataclass(frozen=True)
+class Combined:
+    model: Prior
 
-    def __call__(self, planes: Matrix, levels: Matrix | None) -> Matrix:
-        guide = super().__call__(planes, levels)
+    def __call__(self, planes: Matrix, noise: LocalNoise) -> Matrix:
+        clean = self.model(planes, noise)
         # Groups take coarse noise for a pattern, and do not know how few photons crowd.
-        if not self._is_white:
-            return guide
+        if not noise.description.is_plain or min(planes.shape[1:]) < groups.PATCH_SIDE:
+            return clean
+        noisy, guide = to_opponent(planes), to_opponent(clean)
         share = _share_of_groups(guide[0])
         wanted = (share > 0) & groups.alternate_rows(len(share))
-        grouped = groups.regress(planes, guide, SIZE, self._variances, None, wanted, levels)
-        return guide + share * (grouped - guide)
+        variances = noise.description.colour_variances
+        grouped = groups.regress(noisy, guide, SIZE, variances, None, wanted, noise.levels)
+        return clean + from_opponent(share * (grouped - guide))
 
 
-def reference(noisy: NDArray, model: Dictionary) -> NDArray:
-    """`guide + share · (groups − guide)` on one plane with white noise of σ 1.
+def reference(noisy: NDArray, guide: NDArray) -> NDArray:
+    """Return `guide + share · (groups − guide)` for one plane with white noise of σ 1.
 
     The unrolled result guides the second round of NL-Ridge (Herbreteau and Kervrann, 2022).
     """
-    guide = unrolled.reference(noisy[None], model)[0]
     return guide + _share_of_groups(guide) * (groups.reference(noisy, guide, SIZE, 1, 1) - guide)

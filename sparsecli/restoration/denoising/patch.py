@@ -5,55 +5,47 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli.imaging.dct import band_of, cosine_basis
+from sparsecli.imaging.dct import cosine_basis
 from sparsecli.kernels.codes import row_norms
 from sparsecli.noise.description import Noise
+from sparsecli.noise.spectrum import at_cosines
 from sparsecli.patches.averaging import Canvas
 from sparsecli.patches.cutting import Corners, Grid, Shape, cut
-from sparsecli.records.kinds import Matrix
+from sparsecli.records.kinds import Dictionary, Matrix
 from sparsecli.restoration.atoms import opponent_atoms, without_means
-from sparsecli.restoration.denoising.method import Job, Method
+from sparsecli.restoration.priors import PatchPrior
 
 # The weight of the noisy image is this times the image's range over σ: 30 / σ for a range of 255.
 _FIDELITY = 30 / 255
 
 
 def noise_norm(n_features: int) -> float:
-    """1.15 σ√n for 64 pixels. The norm of more pixels' noise varies less."""
+    """Return 1.15 √n for 64 pixels. The norm of more pixels' noise varies less."""
     return float(np.sqrt(n_features) + 1.2)
 
 
 def _whitening(shape: Shape, spectrum: NDArray) -> Matrix:
-    """Makes noise white in patches that have as many channels as `spectrum`."""
+    """Return the matrix that makes noise white in patches of as many channels as `spectrum`."""
     basis = np.kron(np.eye(len(spectrum)), np.kron(*map(cosine_basis, shape)))
-    return (basis.T / spectrum[:, band_of(shape)].ravel()).astype(np.float32)
+    return (basis.T / np.sqrt(at_cosines(spectrum, shape)).ravel()).astype(np.float32)
 
 
-class Patchwise(Method):
-    takes = "atoms"
+class Patchwise(PatchPrior):
+    def __init__(self, dictionary: Dictionary) -> None:
+        assert dictionary.patch_shape is not None
+        self._shape, self._atoms = dictionary.patch_shape, opponent_atoms(dictionary)
+        self._channels, self.rim = dictionary.channels, max(self.rim, *self._shape)
 
-    @staticmethod
-    def shipped(noise: Noise, channels: int) -> str | None:
-        return "patches"
+    def denoise(self, colours: Matrix, levels: Matrix, noise: Noise) -> Matrix:
+        groups = (slice(at, at + self._channels) for at in range(0, len(colours), self._channels))
+        return np.concatenate([self._code(colours[x], levels, noise.spectrum[x]) for x in groups])
 
-    def __init__(self, job: Job) -> None:
-        assert job.dictionary is not None and job.dictionary.patch_shape is not None
-        self._shape, self._atoms = job.dictionary.patch_shape, opponent_atoms(job.dictionary)
-        self._channels, self._spectrum = job.dictionary.channels, job.noise.spectrum
-        span = np.ptp(job.bounds, axis=1).max() / job.noise.sigma
-        self._fidelity = min(_FIDELITY * span, np.prod(self._shape) / 4)
-
-    def __call__(self, planes: Matrix, levels: Matrix | None) -> Matrix:
-        levels = np.ones_like(planes[0]) if levels is None else levels
-        groups = (slice(at, at + self._channels) for at in range(0, len(planes), self._channels))
-        return np.concatenate([self._clean(planes[group], levels, group) for group in groups])
-
-    def _clean(self, planes: Matrix, levels: Matrix, group: slice) -> Matrix:
+    def _code(self, planes: Matrix, levels: Matrix, spectrum: NDArray) -> Matrix:
         from sparsecli.solvers import Coder  # Slow to import, for the methods that need none.
         from sparsecli.solvers.omp import Omp
 
         atoms, shape, most = self._atoms, self._shape, noise_norm(self._atoms.shape[1])
-        whitening = None if self._spectrum is None else _whitening(shape, self._spectrum[group])
+        whitening = None if (spectrum == 1).all() else _whitening(shape, spectrum)
 
         def white(rows: Matrix) -> Matrix:
             return rows if whitening is None else rows @ whitening
@@ -69,12 +61,12 @@ class Patchwise(Method):
 
         coder, canvas = Coder(Omp(max_error=most), white(atoms)), Canvas(planes.shape, shape)
         canvas.add_grid(Grid.over(planes.shape[1:], shape, 1), clean)
-        canvas.add_image(planes, self._fidelity)
+        canvas.add_image(planes, min(_FIDELITY * np.ptp(planes), np.prod(shape) / 4))
         return canvas.finish()
 
 
 def reference(noisy: NDArray, atoms: NDArray) -> NDArray:
-    """Elad and Aharon (2006), on one plane with noise of σ 1, and square unit atoms with no mean.
+    """Denoise one plane with noise of σ 1 on square unit atoms with no mean (Elad and Aharon, 2006).
 
     Each pixel is `(w · noisy + Σ estimates) / (w + number of patches)`, where a patch's estimate
     is its mean and as few atoms as leave a residual no larger than noise.

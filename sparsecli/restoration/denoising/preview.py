@@ -1,6 +1,7 @@
 """A picture of one region at several strengths, to choose from before a long run."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,8 +9,10 @@ from numpy.typing import NDArray
 from sparsecli.errors import OptionError, verbatim
 from sparsecli.imaging.pixels import size_of
 from sparsecli.imaging.sheets import contact_sheet, draw_differences, draw_images
-from sparsecli.imaging.tiling import Window, tiles
-from sparsecli.restoration.denoising.denoiser import Denoiser, Part
+from sparsecli.imaging.tiling import ALIGNMENT, Tile, Window, tiles
+from sparsecli.restoration.denoising.task import Denoising
+from sparsecli.restoration.engine import Cutting, restore
+from sparsecli.restoration.volume import Volume
 from sparsecli.runtime.parallel import ordered_map
 
 _STRENGTHS = (0.7, 1, 1.4, 2)
@@ -24,14 +27,14 @@ def parse_region(text: str) -> tuple[int, ...]:
     return tuple(map(int, match.groups()))
 
 
-def window_of(region: tuple[int, ...], image: NDArray) -> Window:
+def _window_of(region: tuple[int, ...], image: NDArray) -> Window:
     left, top, width, height = region
     if top + height > image.shape[0] or left + width > image.shape[1]:
         raise OptionError(f"`region` reaches outside the image, which is {size_of(image)}")
     return slice(top, top + height), slice(left, left + width)
 
 
-def detailed_window(image: NDArray) -> Window:
+def _detailed_window(image: NDArray) -> Window:
     height, width = (min(_SIDE, side) for side in image.shape[:2])
 
     def detail(window: Window) -> float:
@@ -50,23 +53,30 @@ def detailed_window(image: NDArray) -> Window:
 
 
 def draw_preview(
-    denoiser: Denoiser, image: NDArray, parts: list[Part], window: Window, white: float | None
+    denoising: Denoising, volume: Volume, region: tuple[int, ...] | None
 ) -> NDArray[np.uint8]:
-    """The input and each result, over what was taken away. `parts` are of the whole image."""
-    before, pipelines = image[window].astype(np.float64), list(denoiser.pipelines(parts))
+    """Return a region of a picture and each result, over what was taken away.
 
-    def restored(strength: float) -> NDArray:
-        after = before.copy()
-        for channels, pipeline in pipelines:
-            tile = pipeline.tile_at(window)
-            after[..., channels] = tile.trim(pipeline.restored(tile, strength))
-        return after
+    The noise is that of the whole picture, so this shows what a full run gives.
+    """
+    volume = volume.select(slice(1)) if denoising.takes_as_grey(volume) else volume
+    image = np.moveaxis(volume.planes[0], 0, -1)
+    window = _window_of(region, image) if region else _detailed_window(image)
+    rows, columns = (slice(span.start - span.start % ALIGNMENT, span.stop) for span in window)
+    cutting = Cutting(tiles=[Tile(volume.size, (rows, columns), Cutting.margin)])
+    parts = [part for part in denoising.measure(volume) if part.noise.sigma]
 
-    results = list(ordered_map(restored, _STRENGTHS))
+    def result(strength: float) -> NDArray:
+        stronger = replace(denoising, strength=strength * denoising.strength)
+        plans = [stronger.plan(volume, part) for part in parts if stronger.strength]
+        [planes] = restore(volume, plans, cutting)
+        return np.moveaxis(planes, 0, -1)[window].astype(np.float64)
+
+    before, results = image[window].astype(np.float64), list(ordered_map(result, _STRENGTHS))
     with np.errstate(invalid="ignore"):
         taken = draw_differences([before - each for each in results])
     (top, bottom), (left, right) = ((span.start, span.stop) for span in window)
-    region = f"region {left},{top},{right - left},{bottom - top}"
-    captions = ["input", *(f"strength {each * denoiser.strength:.3g}" for each in _STRENGTHS)]
-    upper = list(zip(captions, draw_images([before, *results], white), strict=True))
-    return contact_sheet([upper, [(region, None), *(("removed", each) for each in taken)]])
+    where = f"region {left},{top},{right - left},{bottom - top}"
+    captions = ["input", *(f"strength {each * denoising.strength:.3g}" for each in _STRENGTHS)]
+    upper = list(zip(captions, draw_images([before, *results], volume.white), strict=True))
+    return contact_sheet([upper, [(where, None), *(("removed", each) for each in taken)]])

@@ -1,7 +1,5 @@
 """Inpainting by coding each damaged patch on its known pixels alone, and averaging."""
 
-from typing import ClassVar
-
 import numpy as np
 
 from sparsecli.patches.averaging import Canvas
@@ -22,14 +20,14 @@ _START_WEIGHT = 1e-3
 
 
 def _with_constants(dictionary: Dictionary) -> Matrix:
-    """A constant atom for each channel, since the mean of the known pixels is not the patch's."""
+    """Return the atoms and a constant for each channel: the known pixels do not tell the mean."""
     area = dictionary.atoms.shape[1] // dictionary.channels
     constants = np.kron(np.eye(dictionary.channels), np.full(area, area**-0.5))
     return np.concatenate([constants, opponent_atoms(dictionary)], dtype=np.float32)
 
 
 def reference(planes: Matrix, holes: Mask, dictionary: Dictionary) -> Matrix:
-    """The method, a patch at a time. The tests hold `PatchFiller` to this.
+    """Fill the holes, a patch at a time. The tests hold `PatchFiller` to this.
 
     After Mairal, Elad and Sapiro, 2008. With M the known pixels of a centred patch x, atoms are
     added one by one to minimise ‖M(x − αD)‖² + ridge · ‖α‖². The patches αD are then averaged.
@@ -58,10 +56,6 @@ def reference(planes: Matrix, holes: Mask, dictionary: Dictionary) -> Matrix:
 
 
 class PatchFiller:
-    shipped: ClassVar[str] = "patches"
-    is_unrolled: ClassVar[bool] = False
-    adds_texture: ClassVar[bool] = False
-
     def __init__(self, dictionary: Dictionary) -> None:
         assert dictionary.patch_shape is not None
         self._shape, self._channels = dictionary.patch_shape, dictionary.channels
@@ -78,7 +72,7 @@ class PatchFiller:
         return np.concatenate([self._fill(group, holes, (rows, columns)) for group in groups])
 
     def _fill(self, planes: Matrix, holes: Mask, corners: Corners) -> Matrix:
-        def rebuilt(span: slice) -> tuple[Matrix, Corners, Matrix]:
+        def rebuild(span: slice) -> tuple[Matrix, Corners, Matrix]:
             some = (corners[0][span], corners[1][span])
             known = np.tile(~cut(holes[None], self._shape, some), len(planes))
             patches = cut(planes, self._shape, some)
@@ -90,7 +84,7 @@ class PatchFiller:
             return patches - residuals, some, weights.astype(np.float32)
 
         canvas = Canvas(planes.shape, self._shape)
-        for part in ordered_map(rebuilt, chunks(len(corners[0]), self._shape)):
+        for part in ordered_map(rebuild, chunks(len(corners[0]), self._shape)):
             canvas.add(*part)
         canvas.add_image(planes, _START_WEIGHT)
         return canvas.finish()

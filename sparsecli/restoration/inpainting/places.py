@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from sparsecli.imaging import tiling
-from sparsecli.restoration.masks import Mask, dilated
+from sparsecli.restoration.masks import Mask, dilate
 
 _TILE_SIDE = 512
 # Wide holes in touching cells of this side are filled together.
@@ -13,7 +13,7 @@ _CELL = 32
 
 
 def _around(mask: Mask, origin: tiling.Window) -> tiling.Window:
-    """The least window that holds what is set in `mask`, itself the part at `origin`."""
+    """Return the least window that holds what is set in `mask`, itself the part at `origin`."""
     rows, columns = (np.flatnonzero(mask.any(axis=axis)) for axis in (1, 0))
     top, left = origin[0].start, origin[1].start
     bottom, right = top + rows[-1] + 1, left + columns[-1] + 1
@@ -27,17 +27,17 @@ def damaged_tiles(holes: Mask, margin: int, rim: int) -> list[tiling.Tile]:
 
 
 def deep_in(unknown: Mask, reach: int) -> Mask | None:
-    """The pixels that no known one is within `reach` of."""
+    """Return the pixels that no known one is within `reach` of."""
     deep = np.zeros(unknown.shape, bool)
     found = False
     for tile in damaged_tiles(unknown, reach, 0):
-        if (far := ~tile.trim(dilated(~tile.read(unknown), reach))).any():
+        if (far := ~tile.trim(dilate(~tile.read(unknown), reach))).any():
             deep[tile.inner], found = far, True
     return deep if found else None
 
 
 def regions(deep: Mask) -> Iterator[tiling.Window]:
-    """A window around each wide hole."""
+    """Yield a window around each wide hole."""
     from scipy.ndimage import find_objects, label
 
     rows, columns = (np.arange(0, side, _CELL) for side in deep.shape)

@@ -8,12 +8,12 @@ and Irani, 2007). Matching the strength of gradients too keeps texture from fadi
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli.imaging.filling import blur
+from sparsecli.imaging.filters import blur
 from sparsecli.kernels import matching as kernels
 from sparsecli.kernels.blocks import PATCH_SIDE
 from sparsecli.patches.cutting import corners_touching
 from sparsecli.records.kinds import Matrix
-from sparsecli.restoration.masks import Mask, dilated
+from sparsecli.restoration.masks import Mask, dilate
 
 _PATCH = (PATCH_SIDE, PATCH_SIDE)
 _TEXTURE_WEIGHT, _TEXTURE_WIDTH = 2.0, 1.5
@@ -31,7 +31,7 @@ _DRAWS = 2**14
 
 
 def reference(planes: NDArray, colours: int, holes: Mask, sources: list[tuple]) -> NDArray:
-    """One round with a full search and even votes. The tests hold the kernels to this.
+    """Make one round with a full search and even votes. The tests hold the kernels to this.
 
     A patch p on the holes takes the source q that has the least ‖p − q‖² − F · 64 · m², where m
     is the mean of p − q in each colour. It then votes for q + F · m.
@@ -69,9 +69,9 @@ class Level:
         self._strength = planes[colours:, holes].mean(axis=1, keepdims=True)
         self._distances = np.zeros(len(self.targets), np.float32)
 
-    def halved(self) -> "Level | None":
+    def halve(self) -> "Level | None":
         height, width = (side // 2 for side in self.holes.shape)
-        if min(height, width) < PATCH_SIDE or dilated(~self.holes, _COARSEST_DEPTH).all():
+        if min(height, width) < PATCH_SIDE or dilate(~self.holes, _COARSEST_DEPTH).all():
             return None
 
         def quarters(values: NDArray) -> list[NDArray]:
@@ -82,7 +82,7 @@ class Level:
         return level if len(level.sources) >= _FEWEST_SOURCES and len(level.targets) else None
 
     def start(self, coarse: "Level | None", rng: np.random.Generator) -> None:
-        """From the matches at half the size, where they are sound, and else from any source."""
+        """Start from the matches at half the size, where they are sound, and else from any source."""
         self.matches[self.targets] = rng.choice(self.sources, len(self.targets))
         if coarse is None:
             return
@@ -101,19 +101,30 @@ class Level:
     def match(self, rng: np.random.Generator) -> None:
         for step in (1, -1):
             kernels.improve(
-                self.planes, self.colours, self.targets, self.is_source, rng.uniform(-1, 1, _DRAWS),
-                step, self.matches, self._distances,
-            )  # fmt: skip
+                self.planes,
+                self.colours,
+                self.targets,
+                self.is_source,
+                rng.uniform(-1, 1, _DRAWS),
+                step,
+                self.matches,
+                self._distances,
+            )
 
     def vote(self, window: NDArray, choosiness: float) -> None:
-        """A match counts less by this power of its distance."""
+        """Refill the holes. A match counts less by the power `choosiness` of its distance."""
         usual = np.median(self._distances) + 1e-12
         weights = (0.1 + self._distances.clip(0, 100 * usual) / usual) ** -np.float32(choosiness)
         sums = np.zeros((len(self.planes) + 1, *self.holes.shape), np.float32)
         kernels.vote(
-            self.planes, self.colours, self.targets, self.matches, weights.astype(np.float32),
-            window.astype(np.float32).ravel(), sums,
-        )  # fmt: skip
+            self.planes,
+            self.colours,
+            self.targets,
+            self.matches,
+            weights.astype(np.float32),
+            window.astype(np.float32).ravel(),
+            sums,
+        )
         votes = sums.reshape(len(sums), -1).take(self._places, axis=1)
         values = votes[:-1] / votes[-1]
         # Calm patches match anything fairly well, so the hole would grow ever calmer.
@@ -124,13 +135,13 @@ class Level:
 
 
 def _strengths(grey: Matrix, barred: Mask) -> Matrix:
-    """Of the gradients down and across, near each pixel. In holes, those near their rims."""
+    """Return the size of the gradients near each pixel, or in holes near their rims."""
     steps = np.abs([np.diff(grey, axis=axis, append=grey.take([-1], axis)) for axis in (0, 1)])
-    return _spread(np.concatenate([steps, [np.ones_like(grey)]]) * ~dilated(barred, 1))
+    return _spread(np.concatenate([steps, [np.ones_like(grey)]]) * ~dilate(barred, 1))
 
 
 def _spread(weighted: Matrix) -> Matrix:
-    """Local means, given the weights as the last plane. Where they are none, wider ones."""
+    """Return local means, given the weights as the last plane. Where they are 0, wider ones."""
     sums = blur(weighted, _TEXTURE_WIDTH)
     if sums[-1].min() < 0.1 and max(sums.shape[1:]) > 1:
         wider = _spread(sums[:, ::2, ::2]).repeat(2, 1).repeat(2, 2)
@@ -139,10 +150,12 @@ def _spread(weighted: Matrix) -> Matrix:
     return sums[:-1] / np.maximum(sums[-1], 1e-12)
 
 
-def textured(planes: Matrix, holes: Mask, barred: Mask, rng: np.random.Generator) -> Matrix | None:
+def synthesise_texture(
+    planes: Matrix, holes: Mask, barred: Mask, rng: np.random.Generator
+) -> Matrix | None:
     """Refill the `holes` of (channels, height, width) planes from patches with no `barred` pixel.
 
-    None if there is no such patch.
+    Return None if there is no such patch.
     """
     if min(holes.shape) < PATCH_SIDE:
         return None
@@ -150,7 +163,7 @@ def textured(planes: Matrix, holes: Mask, barred: Mask, rng: np.random.Generator
     levels = [Level(np.ascontiguousarray(features, np.float32), len(planes), holes, barred)]
     if not len(levels[0].sources):
         return None
-    while smaller := levels[-1].halved():
+    while smaller := levels[-1].halve():
         levels.append(smaller)
     coarse = None
     while levels:

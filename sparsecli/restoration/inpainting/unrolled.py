@@ -1,14 +1,12 @@
 """Inpainting by an unrolled model, whose result is then refined from similar patches."""
 
-from typing import ClassVar
-
 import numpy as np
 
-from sparsecli.imaging.filling import blur
-from sparsecli.models.unrolled import Network
-from sparsecli.models.unrolled.stages import stages_of
-from sparsecli.models.unrolled.weights import layout_of
-from sparsecli.records.kinds import Dictionary, Matrix
+from sparsecli.imaging.filters import blur
+from sparsecli.models.patchwise.network import PatchNetwork
+from sparsecli.models.patchwise.stages import stages_of
+from sparsecli.models.patchwise.weights import layout_of
+from sparsecli.records.kinds import Matrix, Model
 from sparsecli.restoration.groups import alternate_rows, regress
 from sparsecli.restoration.masks import Mask
 
@@ -19,8 +17,8 @@ _GROUP_RIDGE = 1e-3
 _GROUP_SHARE = np.float32(0.6)
 
 
-def reference(planes: Matrix, holes: Mask, model: Dictionary) -> Matrix:
-    """The model's steps, a patch at a time. The tests hold `Network.inpaint` to this.
+def reference(planes: Matrix, holes: Mask, model: Model) -> Matrix:
+    """Take the model's steps, a patch at a time. The tests hold `PatchNetwork.inpaint` to this.
 
     After LISTA (Gregor and LeCun, 2010). Step t takes from each patch x what soft thresholding
     would take from its code c = x Aₜ / s, where s makes the mean |c| one:
@@ -30,8 +28,8 @@ def reference(planes: Matrix, holes: Mask, model: Dictionary) -> Matrix:
     Only the holes change, with momentum and a pull back to the start. An extra plane is memory.
     """
     names = ("analysis", "inner", "outer", "biases", "memory", "momenta")
-    steps = zip(*(model.extras[name] for name in names), strict=True)
-    atoms = np.split(model.atoms, len(model.extras["analysis"]))
+    steps = zip(*(model.weights[name] for name in names), strict=True)
+    atoms = np.split(model.atoms, len(model.weights["analysis"]))
     stages = stages_of(layout_of(model))
     start = current = previous = np.concatenate([planes, np.zeros((1, *holes.shape))])
     for step, (analysis, inner, outer, biases, memory, (inertia, anchor)) in enumerate(steps):
@@ -50,8 +48,8 @@ def reference(planes: Matrix, holes: Mask, model: Dictionary) -> Matrix:
     return current[:-1]
 
 
-def _refined(first: Matrix, holes: Mask) -> Matrix:
-    """Two rounds, each on every other row of references, and only where there is detail."""
+def _refine(first: Matrix, holes: Mask) -> Matrix:
+    """Blend in two rounds of groups, each on every other row, and only where there is detail."""
     slopes = blur(np.square(np.gradient(first[0])).sum(axis=0), 2)
     wanted = holes & (slopes >= np.quantile(slopes[::3, ::3], 1 - _DETAILED_SHARE))
     even, ridge = alternate_rows(len(holes)), np.full(len(first), _GROUP_RIDGE)
@@ -61,24 +59,14 @@ def _refined(first: Matrix, holes: Mask) -> Matrix:
     known = (~holes).astype(np.float32)
     stressed = guide + _STRESS * known / (blur(known, 3) + 0.05) * (first - grouped)
     grouped = regress(stressed, guide, _GROUP_SIZE, ridge, wanted=wanted & ~even)
-    return first + _GROUP_SHARE * holes * (grouped - first)
+    return first + np.where(holes, _GROUP_SHARE * (grouped - first), 0)
 
 
 class UnrolledFiller:
-    shipped: ClassVar[str] = "inpaint"
-    is_unrolled: ClassVar[bool] = True
-    adds_texture: ClassVar[bool] = False
-
-    def __init__(self, dictionary: Dictionary) -> None:
-        self._network, self._channels = Network(dictionary), dictionary.channels
+    def __init__(self, model: Model) -> None:
+        self._network, self._channels = PatchNetwork(model), model.channels
 
     def __call__(self, planes: Matrix, holes: Mask) -> Matrix:
         parts = np.split(planes, len(planes) // self._channels)
         first = np.concatenate([self._network.inpaint(part, holes) for part in parts])
-        return _refined(first, holes)
-
-
-class TextureFiller(UnrolledFiller):
-    """Its wide holes are then refilled with patches from around them; see `texture.py`."""
-
-    adds_texture = True
+        return _refine(first, holes)

@@ -1,17 +1,17 @@
-"""Texture for each wide hole of an image, in any type and units."""
+"""Texture for each wide hole of an image."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli.imaging import tiling
-from sparsecli.imaging.color import mix, opponent_axes
-from sparsecli.imaging.filling import REACH
-from sparsecli.imaging.pixels import to_type
+from sparsecli.imaging.color import from_opponent, to_opponent
+from sparsecli.imaging.filters import REACH
+from sparsecli.imaging.tiling import Tile
+from sparsecli.records.kinds import Matrix
+from sparsecli.restoration.engine import Block, restore_tiles
 from sparsecli.restoration.inpainting.places import deep_in, regions
-from sparsecli.restoration.inpainting.texture import textured
-from sparsecli.restoration.masks import Mask, dilated
+from sparsecli.restoration.inpainting.texture import synthesise_texture
+from sparsecli.restoration.masks import Mask, dilate
 from sparsecli.runtime.feedback import listener
-from sparsecli.runtime.parallel import ordered_map
 
 # Patches are sought this far from a hole: so many times its width, but within these bounds.
 _WIDTHS, _NEAREST, _FARTHEST = 2, 160, 600
@@ -19,33 +19,26 @@ _WIDTHS, _NEAREST, _FARTHEST = 2, 160, 600
 _RIM = REACH + 2
 
 
-def add_texture(image: NDArray, holes: Mask, unknown: Mask, seed: int) -> None:
-    """In place, where the `holes` have been filled smoothly. Narrow ones need no more."""
+def add_texture(planes: NDArray, holes: Mask, unknown: Mask, seed: int) -> NDArray:
+    """Return planes whose `holes` have been filled smoothly, with texture in the wide ones."""
     if (deep := deep_in(holes, REACH)) is None:
-        return
+        return planes
 
-    def refilled(window: tiling.Window) -> tuple[tiling.Window, Mask, NDArray | None]:
-        margin = min(max(_WIDTHS * min(deep[window].shape), _NEAREST), _FARTHEST)
-        tile = tiling.Tile(deep.shape, window, margin, 0)
-        seen, own = tile.outer, np.zeros_like(deep[tile.outer])
-        tile.trim(own)[...] = deep[window]
-        own = dilated(own, _RIM) & holes[seen]
+    def refill(block: Block) -> Matrix:
+        tile, smooth = block.tile, block.planes[:, 0]
+        own = np.zeros(smooth.shape[1:], bool)
+        tile.trim(own)[...] = tile.trim(dilate(tile.read(deep), _RIM) & tile.read(holes))
         # Repaired scratches are good enough to copy.
-        barred = dilated(~dilated(~unknown[seen], REACH), _RIM) & unknown[seen]
-        if barred.all():
-            return seen, own, None
-        known = image[seen][~barred]
-        low, high = (each(known, axis=0).astype(np.float64) for each in (np.min, np.max))
-        unit, axes = (high - low).max() or 1, opponent_axes(len(low))
-        planes = mix(axes, np.moveaxis((image[seen] - low) / unit, -1, 0).astype(np.float32))
-        if (filled := textured(planes, own, barred, np.random.default_rng(seed))) is None:
-            return seen, own, None
-        values = mix(axes.T, filled[:, own]).T * unit + low
-        return seen, own, to_type(values.clip(low, high), image.dtype)
-
-    # All are found before any is written, so that the number of threads changes nothing.
-    for seen, own, values in list(ordered_map(refilled, regions(deep))):
-        if values is None:
+        barred = dilate(~dilate(~tile.read(unknown), REACH), _RIM) & tile.read(unknown)
+        textured = synthesise_texture(to_opponent(smooth), own, barred, np.random.default_rng(seed))
+        if textured is None:
             listener().warn("a hole has no whole 8×8 patch near it to copy, so its fill is smooth")
-        else:
-            image[seen][own] = values
+            return block.planes
+        low, high = (end(smooth, axis=(1, 2), keepdims=True) for end in (np.min, np.max))
+        return np.where(own, from_opponent(textured).clip(low, high), smooth)[:, None]
+
+    tiles = []
+    for window in regions(deep):
+        margin = min(max(_WIDTHS * min(deep[window].shape), _NEAREST), _FARTHEST)
+        tiles.append(Tile(deep.shape, Tile(deep.shape, window, _RIM).outer, margin - _RIM))
+    return restore_tiles(planes, tiles, refill)

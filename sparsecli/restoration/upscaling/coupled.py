@@ -4,12 +4,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsecli.imaging.color import from_rgb
-from sparsecli.imaging.resampling import resize, shrink
+from sparsecli.imaging.operators import Downscale
+from sparsecli.imaging.resampling import resize
 from sparsecli.kernels import regressions as kernels
 from sparsecli.kernels.blocks import PATCH_AREA, PATCH_SIDE, ROW_MULTIPLE, padded, round_up, zeros
 from sparsecli.models import coupled
 from sparsecli.models.coupled import FEATURE_SIDE, FEATURES, ORIENTATIONS, OVERLAP, SIDE, turns
-from sparsecli.records.kinds import Dictionary, Matrix
+from sparsecli.records.kinds import Matrix, Model
 from sparsecli.records.validation import require, require_array
 
 # Flattens the Hann window that blends neighbouring blocks of detail.
@@ -17,14 +18,14 @@ _TAPER_POWER = 0.3
 
 
 def _taper(scale: int) -> NDArray:
-    """Weights for a block of detail, such that overlapping blocks add up to one."""
+    """Return weights for a block of detail, such that overlapping blocks add up to one."""
     taper = np.convolve(np.ones(scale), np.hanning(2 * OVERLAP + 3)[1:-1] ** _TAPER_POWER)
     taper *= scale / taper.sum()
     return np.kron(taper, taper)
 
 
-def reference(grey: Matrix, model: Dictionary, scale: int) -> Matrix:
-    """The method on a (1, height, width) plane. The tests hold `CoupledUpscaler` to this.
+def reference(grey: Matrix, model: Model, scale: int) -> Matrix:
+    """Enlarge a (1, height, width) plane. The tests hold `CoupledUpscaler` to this.
 
     A+ (Timofte, De Smet and Van Gool, 2014). Each centred patch x, in whichever of its eight
     turns matches an atom k best, adds the detail x Rₖ to the bicubic enlargement y. One step of
@@ -38,14 +39,16 @@ def reference(grey: Matrix, model: Dictionary, scale: int) -> Matrix:
         scores = np.abs(turned @ FEATURES @ model.atoms.T)
         turn, atom = np.unravel_index(scores.argmax(), scores.shape)
         detail = np.empty(side**2)
-        detail[turns(side)[turn]] = turned[turn] @ model.extras["regressions"][atom] * _taper(scale)
+        detail[turns(side)[turn]] = (
+            turned[turn] @ model.weights["regressions"][atom] * _taper(scale)
+        )
         top, left = ((each + SIDE // 2) * scale - OVERLAP for each in (row, column))
         large[0, top : top + side, left : left + side] += detail.reshape(side, side)
-    return large + resize(grey - shrink(large, scale), *size)
+    return large + resize(grey - Downscale(scale, size).forward(large), *size)
 
 
 def _even_and_odd(rows: Matrix) -> Matrix:
-    """A half turn reverses a patch. It keeps the first of these parts, and negates the second."""
+    """Return the part of each patch that a half turn keeps, and the part that it negates."""
     half = rows.shape[-1] // 2
     parts = np.stack([rows + rows[..., ::-1], rows - rows[..., ::-1]])[..., : half + 1]
     parts[..., half] /= np.sqrt(2)
@@ -59,7 +62,7 @@ _FEATURE_MAPS = padded(
 
 
 def _offsets(side: int, plane: Matrix) -> NDArray[np.int64]:
-    """Where the pixels of each turn of a square lie in `plane`, from the square's corner."""
+    """Return where the pixels of each turn of a square lie in `plane`, from the square's corner."""
     down, across = np.divmod(turns(side), side)
     return down * plane.shape[1] + across
 
@@ -71,10 +74,10 @@ class CoupledUpscaler:
     def shipped(scale: int) -> str:
         return f"upscale-{scale}"
 
-    def __init__(self, model: Dictionary, scale: int) -> None:
+    def __init__(self, model: Model, scale: int) -> None:
         self.scale, self._side = scale, scale + 2 * OVERLAP
         shape = (len(model.atoms), SIDE**2, self._side**2)
-        regressions = require_array(model.extras.get("regressions"), shape, "regressions")
+        regressions = require_array(model.weights.get("regressions"), shape, "regressions")
         require(model.atoms.shape[1] == FEATURE_SIDE**2 and shape[0] <= coupled.MOST_ATOMS, "atoms")
         regressions = regressions - regressions.mean(axis=1, keepdims=True, dtype=np.float32)
         regressions *= _taper(scale)
@@ -98,9 +101,16 @@ class CoupledUpscaler:
         order = np.argsort(choices, kind="stable")
         top, left = ((each[order] + SIDE // 2) * self.scale - OVERLAP for each in (rows, columns))
         kernels.add_details(
-            plane, corners[order], _offsets(SIDE, plane), choices[order], self._regressions,
-            out.ravel(), top * out.shape[1] + left, _offsets(self._side, out), zeros(PATCH_AREA),
-        )  # fmt: skip
+            plane,
+            corners[order],
+            _offsets(SIDE, plane),
+            choices[order],
+            self._regressions,
+            out.ravel(),
+            top * out.shape[1] + left,
+            _offsets(self._side, out),
+            zeros(PATCH_AREA),
+        )
         return out
 
     def __call__(self, planes: Matrix) -> Matrix:
@@ -109,5 +119,7 @@ class CoupledUpscaler:
         greys = from_rgb(planes, "gray") if len(planes) == 3 else planes
         large += np.stack([self._detail(grey) for grey in greys])
         # Shrinking the result should give the input back.
-        large += resize(planes - shrink(large, self.scale), height, width)
+        large += resize(
+            planes - Downscale(self.scale, (height, width)).forward(large), height, width
+        )
         return large[:, (rim := self.reach * self.scale) : -rim, rim:-rim]

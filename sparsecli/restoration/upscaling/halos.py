@@ -1,5 +1,7 @@
 """Keeping an enlargement from overshooting a flat area, as beside an edge in a graphic."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
@@ -10,7 +12,7 @@ from sparsecli.records.kinds import Matrix
 
 
 def reference(plane: NDArray) -> tuple[NDArray, NDArray]:
-    """The bounds for each pixel but the outer two. The tests hold the kernel to this.
+    """Return the bounds for each pixel but the outer two. The tests hold the kernel to this.
 
     They are the least and the greatest of its 3×3 pixels, plus a slack, since a thin line or a spot
     was stronger before it was shrunk. There is no slack where many of its 5×5 pixels have that
@@ -34,10 +36,10 @@ def bounds(plane: Matrix) -> Matrix:
     return both[:, : plane.size].reshape(2, *plane.shape)
 
 
-def without_halos(large: Matrix, small: Matrix, rows: NDArray, columns: NDArray) -> Matrix:
-    """`rows` and `columns` are those of `small` in which the large pixels lie."""
+def limit_halos(large: Matrix, small: Matrix, enlarge: Callable[[NDArray], NDArray]) -> Matrix:
+    """Return `large` within its bounds. `enlarge` picks the small pixel that each lies in."""
     out = np.empty(large.shape, np.float32)
     for limited, plane, source in zip(out, large, small, strict=True):
-        low, high = bounds(source).take(columns, axis=2).take(rows, axis=1)
+        low, high = enlarge(bounds(source))
         np.minimum(np.maximum(plane, low, out=limited), high, out=limited)
     return out

@@ -12,7 +12,7 @@ Size = str | tuple[int | None, int | None]
 
 
 def _sides(size: Size) -> tuple[int, int]:
-    """The height and the width, or 0 for one that is left out."""
+    """Return the height and the width, or 0 for one that is left out."""
     is_pair = isinstance(size, tuple | list)
     text = "x".join("" if side is None else str(side) for side in size) if is_pair else str(size)
     found = re.fullmatch(r"([1-9][0-9]{0,11})?(?:[xX×]([1-9][0-9]{0,11})?)?", text)
@@ -23,7 +23,7 @@ def _sides(size: Size) -> tuple[int, int]:
     return int(found[2] or 0), int(found[1] or 0)
 
 
-def check_wish(scale: float | None, size: Size | None) -> None:
+def check_scale_or_size(scale: float | None, size: Size | None) -> None:
     if size is not None:
         refuse(given(scale=scale), "with `size`")
         _sides(size)
@@ -34,8 +34,8 @@ def check_wish(scale: float | None, size: Size | None) -> None:
 def size_for(
     before: tuple[int, ...], scale: float | None, size: Size | None, usual: int
 ) -> tuple[int, int]:
-    """The height and the width."""
-    check_wish(scale, size)
+    """Return the height and the width."""
+    check_scale_or_size(scale, size)
     sides = (0, 0) if size is None else _sides(size)
     factors = [new / old for new, old in zip(sides, before, strict=True) if new] or [scale or usual]
     if not 1 <= min(factors) <= max(factors) <= MOST_SCALE:
@@ -48,7 +48,7 @@ def size_for(
 
 
 def passes_for(factor: float, scales: tuple[int, ...]) -> tuple[int, ...]:
-    """The fewest that reach the factor, and of those the least. Small ones go first, for speed."""
+    """Return the fewest and least scales that reach the factor. Small ones go first, for speed."""
     ways = (way for count in (1, 2, 3) for way in combinations_with_replacement(scales, count))
     enough = (way for way in ways if math.prod(way) >= factor)
     return min(enough, key=lambda way: (len(way), math.prod(way)))

@@ -1,23 +1,31 @@
 """Filling holes: scattered pixels, and strokes."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 from numpy.typing import NDArray
 
+from sparsecli.imaging.color import mix, opponent_axes
 from sparsecli.imaging.filling import smooth_fill
-from sparsecli.imaging.windows import log_uniform
-from sparsecli.learners.unrolled.batches import Batch
-from sparsecli.learners.unrolled.task import PatchTask
-from sparsecli.models.unrolled.stages import plain_layout
+from sparsecli.imaging.operators import Mask
+from sparsecli.imaging.windows import detailed_window, log_uniform
+from sparsecli.learners.unrolled.batches import HoledBatch
+from sparsecli.learners.unrolled.patch_parameters import first_parameters, parameters_of
+from sparsecli.learners.unrolled.task import Task
+from sparsecli.models.patchwise.stages import plain_layout
+from sparsecli.models.patchwise.weights import layout_of
+from sparsecli.records.kinds import Model
+
+if TYPE_CHECKING:
+    from sparsecli.learners.unrolled.trainer import Trainer
 
 _SHARE_OF_STROKES = 0.55
 # A long model does better with more steps on half the patches.
 _STEPS_TO_STAGGER = 16
-# A squared error, where the image spans 255.
-_NEGLIGIBLE_ERROR = 10.0
 
 
 def _strokes(side: int, rng: np.random.Generator) -> NDArray[np.bool_]:
-    """Scratches, specks and letter-like marks."""
+    """Return scratches, specks and letter-like marks."""
     rows, columns = np.ogrid[:side, :side]
     holes = np.zeros((side, side), bool)
     radius, length = log_uniform(rng, 0.6, 5), log_uniform(rng, 6, 50)
@@ -38,13 +46,21 @@ def _random_holes(side: int, rng: np.random.Generator) -> NDArray[np.bool_]:
     return rng.random((side, side)) < min(rng.uniform(0.25, 1.0), rng.uniform(0.75, 0.92))
 
 
-class Holes(PatchTask):
-    command, gate_planes, usual_steps = "inpaint", 1, 12
+class Holes(Task):
+    command, architecture, usual_steps = "inpaint", "patchwise", 12
 
-    def layout(self, steps: int) -> NDArray:
-        return plain_layout(steps, self.channels, steps >= _STEPS_TO_STAGGER)
+    def trainer(self, steps: int, n_atoms: int, init: Model | None) -> "Trainer":
+        from sparsecli.learners.unrolled.patch_trainer import PatchTrainer
 
-    def batch(self, iteration: int, count: int, rng: np.random.Generator) -> Batch:
+        if init is not None:
+            return PatchTrainer(parameters_of(init), layout_of(init))
+        layout = plain_layout(steps, self.channels, steps >= _STEPS_TO_STAGGER)
+        return PatchTrainer(first_parameters(steps, n_atoms, self.channels, self.seed), layout)
+
+    def batch(self, iteration: int, count: int, rng: np.random.Generator) -> HoledBatch:
         holes = np.stack([_random_holes(self.side, rng) for _ in range(count)])
-        clean = self.crops(count, rng) * np.float32(255)
-        return Batch(smooth_fill(clean, holes), clean, _NEGLIGIBLE_ERROR, holes.astype(np.float32))
+        crops = [detailed_window(self.images, self.side, rng) for _ in range(count)]
+        clean = mix(255 * opponent_axes(self.channels), np.stack(crops, axis=1, dtype=np.float32))
+        clean -= clean.mean(axis=(2, 3), keepdims=True)
+        filled = smooth_fill(Mask(~holes).forward(clean), holes)
+        return HoledBatch(filled, clean, holes.astype(np.float32))

@@ -1,0 +1,160 @@
+"""A job takes an image's pages through a task, for the command line and for Python alike."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsecli.api.planes import Planes
+from sparsecli.errors import SparsecliError, require_positive
+from sparsecli.imaging.axes import PlaneAxes, columns, each_alone
+from sparsecli.imaging.dct import BLOCK_SIDE
+from sparsecli.io import gaps
+from sparsecli.io.conversions import range_of, to_depth
+from sparsecli.io.image import Image, Page
+from sparsecli.io.lazy import Lazy, lazy_map
+from sparsecli.io.metadata.changes import resample
+from sparsecli.noise.jpeg import Quantisation
+from sparsecli.restoration.volume import Task, Volume
+from sparsecli.runtime.feedback import Notes, listener, listening
+from sparsecli.runtime.parallel import ordered_map, threads
+
+
+@dataclass(frozen=True, eq=False)
+class Stack:
+    """Pages that are worked on together: one, or all of a channel's volume or movie.
+
+    `numbers` is (steps, pages at each step) of their places in the image.
+    """
+
+    pages: Sequence[Page]
+    numbers: NDArray
+    white: float | None
+
+    @classmethod
+    def of(cls, page: Page, white: float | None = None) -> "Stack":
+        return cls([page], np.zeros((1, 1), int), white)
+
+    def volume(self) -> Volume:
+        first = self.pages[0]
+        height, width, channels = first.pixels.shape
+        planes = lazy_map(lambda page: np.moveaxis(gaps.with_nan(page), -1, 0), self.pages)
+        shape, per_step = (channels, height, width), self.numbers.shape[1]
+        return Volume(planes, shape, first.pixels.dtype, per_step, self.white, _quantisation(first))
+
+    def filter(self, task: Task) -> Iterator[Page]:
+        """Yield each page after a task that moves no pixel. Gaps and alpha stay as they are."""
+        for planes, page in zip(task(self.volume()), self.pages, strict=True):
+            yield gaps.put_back(page, np.moveaxis(planes, 0, -1))
+
+    def resize(self, task: Task, factor: float | None = None) -> Iterator[Page]:
+        """Yield each page after a task that changes its size. If it crops, give the `factor`."""
+
+        def run(dtype: np.dtype, pixels: NDArray) -> NDArray:
+            [planes] = task(replace(Volume.of(np.moveaxis(pixels, -1, 0)), dtype=dtype))
+            return np.moveaxis(planes, 0, -1)
+
+        for page in self.pages:
+            spread = replace(page, pixels=gaps.spread_colour(page))
+            resized = resample(spread, partial(run, page.pixels.dtype), factor)
+            yield gaps.mark_resized(page, resized, factor)
+
+
+def _quantisation(page: Page) -> Quantisation | None:
+    """Return a JPEG's table for brightness. A damaged one is as good as none."""
+    jpeg = page.storage.jpeg
+    steps = np.array(jpeg.quantisation[0] if jpeg.quantisation else ())
+    if len(steps) != BLOCK_SIDE**2 or not steps.all():
+        return None
+    return Quantisation(steps, origin=jpeg.block_origin)
+
+
+def along_depth(axes: PlaneAxes) -> NDArray:
+    """Group the pages for a PSF that has depth."""
+    if (groups := columns(axes)) is None:
+        raise SparsecliError(
+            "the blur has depth, but the image is no stack along Z or T; "
+            "give a flat blur, or `axes`"
+        )
+    return groups[..., None]
+
+
+@dataclass(frozen=True)
+class Job:
+    """`work` yields the result for each page of a stack, and `group` says which pages form one.
+
+    A job can be pickled, so that it runs as well on another machine.
+    """
+
+    work: Callable[[Stack], Iterator[Page]]
+    # Returns the pages' numbers as (stacks, steps, pages at each step).
+    group: Callable[[PlaneAxes], NDArray] = each_alone
+
+    @classmethod
+    def filtering(cls, task: Task, group: Callable[[PlaneAxes], NDArray] = each_alone) -> "Job":
+        return cls(partial(Stack.filter, task=task), group)
+
+    def run(
+        self, image: Image, data_range: float | None = None, floats: bool = False
+    ) -> Iterator[Page]:
+        """Yield each resulting page in turn. With `floats`, integers are not rounded again."""
+        groups, heard = self.group(image.axes), listener()
+        count, is_flat = len(image.pages), groups[0].size == 1
+        notes = [Notes(heard.progress if count == 1 else None) for _ in groups]
+        running: dict[int, Iterator[Page]] = {}
+
+        def read(numbers: NDArray, at: int) -> Page:
+            page = image.pages[int(numbers.flat[at])]
+            return to_depth(page, "float") if floats else page
+
+        def advance(place: tuple[int, int]) -> tuple[Page, Notes]:
+            number, group = place
+            numbers = groups[group]
+            with listening(notes[group]):
+                if number == numbers.flat[0]:
+                    pages = Lazy(numbers.size, partial(read, numbers))
+                    white = range_of(image.outlines[number], data_range)
+                    running[group] = self.work(
+                        Stack(list(pages) if is_flat else pages, numbers, white)
+                    )
+                stack = running.pop(group) if number == numbers.flat[-1] else running[group]
+                return next(stack), notes[group]
+
+        # Lone pages run side by side. The stacks of several channels take turns.
+        places = enumerate((np.argsort(groups, axis=None) // groups[0].size).tolist())
+        results = ordered_map(advance, places) if is_flat else map(advance, places)
+        for done, (page, told) in enumerate(results, 1):
+            while told.warnings:
+                heard.warn(told.warnings.pop(0))
+            heard.learned(told.dictionary)
+            heard.progress(done, count)
+            if done == count:
+                facts = [each.facts for each in notes]
+                heard.found(
+                    **(facts[0] if count == 1 else _pool(facts, "pages" if is_flat else "channels"))
+                )
+            yield page
+
+    def on_array(
+        self, planes: Planes, data_range: float | None = None, jobs: int | None = None
+    ) -> NDArray:
+        require_positive(data_range=data_range)
+        with threads(jobs):
+            return planes.join(list(self.run(planes.image, data_range)))
+
+
+def _pool(facts: list[dict[str, Any]], name: str) -> dict[str, Any]:
+    """Return the facts of a whole image, with those of its parts under `name`.
+
+    Counts add up, and levels give their median.
+    """
+    ways: dict[type, Callable] = {bool: any, int: sum, float: np.median, str: lambda x: x[0]}
+    overall = {
+        key: ways[type(value)]([each[key] for each in facts if key in each])
+        for key, value in facts[0].items()
+        if type(value) in ways
+    }
+    return overall | {name: facts} if overall else {}

@@ -1,0 +1,76 @@
+"""The tasks that spoil images in known ways."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsecli.errors import SparsecliError
+from sparsecli.imaging.filling import fill_gaps
+from sparsecli.imaging.operators import Blur, Downscale, Mask
+from sparsecli.imaging.pixels import to_type, usable
+from sparsecli.imaging.psf import Psf
+from sparsecli.imaging.resampling import nearest
+from sparsecli.restoration.deblurring.task import cutting_for
+from sparsecli.restoration.engine import Block, Plan, restore
+from sparsecli.restoration.volume import Volume
+from sparsecli.runtime.parallel import spans
+
+_BAND_ROWS = 256
+
+
+def blur(psf: Psf, volume: Volume) -> Iterator[NDArray]:
+    """Mirror images lie beyond the edges, and gaps count for nothing."""
+    psf.require_fit((len(volume), *volume.size) if psf.has_depth else volume.size)
+    kernel = psf.kernel if psf.has_depth else psf.kernel[None]
+
+    def solve(block: Block) -> NDArray:
+        operator, known = Blur(kernel, block.planes.shape[1:]), block.known
+        blurred = operator.forward(operator.extend(Mask(known).forward(block.planes)))
+        if not known.all():
+            blurred /= np.maximum(operator.forward(operator.extend(known.astype(float))), 1e-9)
+        if kernel.min() < 0:
+            return blurred
+        # Rounding must make no count negative.
+        return blurred.clip(
+            *(end(block.planes, axis=(1, 2, 3), keepdims=True) for end in (np.min, np.max))
+        )
+
+    cutting = cutting_for(psf, [side // 2 for side in psf.kernel.shape])
+    return restore(volume, [Plan(solve, slice(None))], replace(cutting, real=np.float64))
+
+
+def shrink(factor: int, volume: Volume) -> Iterator[NDArray]:
+    """A gap shows where it lies in the middle of a new pixel, and else has no effect."""
+    height, width = volume.size
+    if min(height, width) < factor:
+        raise SparsecliError(f"the image is {width}×{height}, too small for `downscale={factor}`")
+
+    def smaller(channel: NDArray) -> NDArray:
+        known = usable(channel)
+        filled = fill_gaps(Mask(known).forward(channel).astype(np.float32)[None], ~known[None])
+        small = Downscale(factor, volume.size).forward(filled)[0]
+        kept, middles = (nearest(each, small.shape, 1 / factor) for each in (known, channel))
+        return to_type(np.where(kept, small, middles), volume.dtype)
+
+    return (np.stack(list(map(smaller, plane))) for plane in volume.planes)
+
+
+def add_noise(sigma: float, seed: int, volume: Volume) -> Iterator[NDArray]:
+    """The noise is `sigma · default_rng(seed).standard_normal((height, width, channels))`."""
+    [image], rng = (
+        (np.moveaxis(plane, 0, -1) for plane in volume.planes),
+        np.random.default_rng(seed),
+    )
+    noisy = np.empty(image.shape, volume.dtype)
+    for band in spans(len(image), _BAND_ROWS):
+        noisy[band] = to_type(
+            image[band] + sigma * rng.standard_normal(image[band].shape), noisy.dtype
+        )
+    yield np.moveaxis(noisy, -1, 0)
+
+
+def missing_pixels(size: tuple[int, ...], share: float, seed: int) -> NDArray[np.bool_]:
+    rng, bands = np.random.default_rng(seed), spans(size[0], _BAND_ROWS)
+    return np.vstack([rng.random((band.stop - band.start, size[1])) < share for band in bands])

@@ -1,0 +1,167 @@
+"""The task of denoising a picture or a stack."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsecli.imaging.color import from_opponent, to_opponent
+from sparsecli.imaging.dct import BLOCK_SIDE
+from sparsecli.imaging.filters import low_pass
+from sparsecli.imaging.pixels import in_units, require_white, value_range
+from sparsecli.noise.description import Noise
+from sparsecli.noise.detector import Detector
+from sparsecli.noise.jpeg import Quantisation
+from sparsecli.noise.spectrum import colour_variances
+from sparsecli.patches.dictionaries import require_channels
+from sparsecli.records.kinds import Dictionary, Matrix, Model
+from sparsecli.restoration.denoising.measuring import Measured, measure
+from sparsecli.restoration.denoising.methods import METHODS, Setting, unrolled
+from sparsecli.restoration.denoising.stacks import StackDenoiser, slabs_for
+from sparsecli.restoration.engine import Block, Cutting, Plan, needs_dither, restore
+from sparsecli.restoration.priors import LocalNoise, Prior
+from sparsecli.restoration.volume import Volume, once_if_neutral
+from sparsecli.runtime.feedback import listener
+
+# A measurement keeps its mean under a Gaussian this wide.
+_KEPT_WIDTH = 6
+# At a strength this far from 1, in its logarithm, the model takes the noise just as it is told.
+_INSISTENCE = 0.25
+
+
+@dataclass(frozen=True, kw_only=True)
+class Denoising:
+    """The checked options of `sparsecli.denoise`."""
+
+    method: str
+    dictionary: Dictionary | Model | None = None
+    sigma: float | str | None = None
+    gain: float | None = None
+    offset: float = 0.0
+    jpeg_quality: int | None = None
+    strength: float = 1.0
+    chroma: float = 1.0
+    grain: float = 0.0
+    seed: int = 0
+
+    def __call__(self, volume: Volume) -> Iterator[NDArray]:
+        return (
+            self._denoise(volume) if self._needs_colour else once_if_neutral(self._denoise, volume)
+        )
+
+    @property
+    def _needs_colour(self) -> bool:
+        return self.dictionary is not None and self.dictionary.channels == 3
+
+    def takes_as_grey(self, volume: Volume) -> bool:
+        return not self._needs_colour and volume.is_neutral()
+
+    def _denoise(self, volume: Volume) -> Iterator[NDArray]:
+        if len(volume) > 1 and min(volume.size) < BLOCK_SIDE:
+            return (next(self._denoise(replace(volume, planes=[x]))) for x in volume.planes)
+        plans = [self.plan(volume, part) for part in self.measure(volume) if part.noise.sigma]
+        cutting = Cutting() if len(volume) == 1 else slabs_for(volume)
+        return restore(volume, plans if self.strength else [], cutting)
+
+    def measure(self, volume: Volume) -> list[Measured]:
+        """Return each group of channels with its noise, and report that."""
+        require_channels(self.dictionary, volume.channels)
+        detector = None
+        if self.sigma is not None or self.gain is not None:
+            sigma = in_units("sigma", self.sigma or 0, volume.white)
+            detector = Detector(self.gain or 0, self.offset, sigma)
+        colours = None if self.dictionary is None else self._needs_colour
+        parts = list(measure(volume, detector, colours))
+        listener().found(method=self.method, **report([part.noise for part in parts]))
+        is_varied = any(np.ptp(value_range(each)) for part in parts for each in part.planes)
+        if is_varied and self.strength and not (detector or any(x.noise.sigma for x in parts)):
+            listener().warn("next to no noise was found or removed; if there is some, give `sigma`")
+        return parts
+
+    def plan(self, volume: Volume, part: Measured) -> Plan:
+        noise, bounds = self._to_remove(part.noise), value_range(part.planes)
+        setting = Setting(part.planes, noise, self.dictionary, self.seed)
+        prior = partial(self._apply, METHODS[self.method].prior(setting))
+        if part.noise_in is None:
+            solve = partial(self._solve_picture, prior, noise, bounds, self._jpeg(volume))
+        else:
+            model = partial(self._apply, unrolled(setting))
+            stack = StackDenoiser(prior, model, noise, part.repeated, volume.per_step)
+            solve = partial(self._solve_stack, stack, part, bounds)
+        dithers = needs_dither(volume, np.ptp(bounds)) or noise.traits.measurement > 0.5
+        return Plan(solve, part.channels, noise.sigma, dithers)
+
+    def _jpeg(self, volume: Volume) -> Quantisation | None:
+        if self.jpeg_quality is None:
+            return volume.jpeg
+        return Quantisation.of_quality(
+            self.jpeg_quality, require_white(volume.white, "`jpeg_quality`") / 255
+        )
+
+    def _to_remove(self, noise: Noise) -> Noise:
+        """Return the noise as `strength` and `chroma` would have it."""
+        spectrum = noise.spectrum.copy()
+        spectrum[1:] *= max(self.chroma, 1) ** 2
+        growth = float(colour_variances(spectrum).mean() / noise.colour_variances.mean())
+        insistence = abs(np.log((self.strength or 1) * growth**0.5)) / _INSISTENCE
+        told = replace(
+            noise, spectrum=spectrum / growth, doubt=noise.doubt * max(1 - insistence, 0)
+        )
+        return told.scaled((self.strength or 1) * growth**0.5)
+
+    def _apply(self, prior: Prior, planes: Matrix, noise: LocalNoise) -> Matrix:
+        """Return the prior's result. A measurement keeps its local mean."""
+        clean = prior(planes, noise)
+        if share := noise.description.traits.measurement:
+            clean = clean + share * low_pass(planes - clean, _KEPT_WIDTH)
+        return clean
+
+    def _finish(self, planes: Matrix, clean: Matrix, noise: Noise) -> Matrix:
+        """Return it with the grain and the colour noise that are to stay, within the input's range."""
+        if self.grain or self.chroma < 1:
+            removed = to_opponent(planes - clean)
+            # The light that the noise took from a photograph is no part of its grain.
+            removed[0] -= noise.traits.tone_curve * low_pass(removed[0], _KEPT_WIDTH)
+            shares = np.array([self.grain, *[max(1 - self.chroma, 0)] * 2], np.float32)
+            clean = clean + from_opponent(shares[: len(planes), None, None] * removed)
+        low, high = (end(planes, axis=(1, 2), keepdims=True) for end in (np.min, np.max))
+        return clean.clip(low, high)
+
+    def _solve_picture(
+        self, prior: Prior, noise: Noise, bounds: NDArray, jpeg: Quantisation | None, block: Block
+    ) -> Matrix:
+        planes = block.planes[:, 0]
+        clean = prior(planes, LocalNoise.in_block(block, noise, block.tile.pixels, bounds))
+        if jpeg and (share := noise.traits.compression):
+            clean -= share * jpeg.excess(clean - planes, block.unit, block.tile.corner)
+        return self._finish(planes, clean, noise)[:, None]
+
+    def _solve_stack(
+        self, stack: StackDenoiser, part: Measured, bounds: NDArray, block: Block
+    ) -> Matrix:
+        def noise_in(planes: Matrix) -> tuple[LocalNoise, bool]:
+            assert part.noise_in is not None
+            noise, is_alike = part.noise_in(planes * block.unit + block.origin[:, 0])
+            pixels = [np.arange(side) for side in planes.shape[1:]]
+            return LocalNoise.in_block(block, self._to_remove(noise), pixels, bounds), is_alike
+
+        result = stack.denoise(block.planes.swapaxes(0, 1), noise_in)
+        for planes, clean in zip(block.planes.swapaxes(0, 1), result, strict=True):
+            clean[...] = self._finish(planes, clean, stack.noise)
+        return result.swapaxes(0, 1)
+
+
+def report(noises: list[Noise]) -> dict[str, Any]:
+    """Return what `--report` says of the noise in an image's groups of channels."""
+    noisiest = max(noises, key=lambda noise: noise.sigma).report()
+    if len(noises) == 1:
+        return noisiest
+    sigmas = [each.sigma for each in noises]
+    overall = {
+        "sigma": float(np.hypot.reduce(sigmas) / np.sqrt(len(sigmas))),
+        "sigma_by_channel": sigmas,
+    }
+    return overall | {key: noisiest[key] for key in ("source", "noise")}
