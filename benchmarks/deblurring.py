@@ -8,7 +8,6 @@ import tifffile
 from scipy.ndimage import gaussian_filter
 from scipy.signal import fftconvolve
 from skimage.restoration import richardson_lucy
-from sparsecli.imaging.blurs import blur_from
 
 from benchmarks import peers
 from benchmarks.data import DATA, images, psnr, psnrs, with_noise, write_folder
@@ -22,6 +21,7 @@ from benchmarks.measuring import (
     table,
     times,
 )
+from sparsecli.imaging.psf import psf_from
 
 SIGMA, VOLUME_SIGMA, VOLUME_BLUR = 2.55, 5, (2, 1, 1)
 LUCY_ITERATIONS, LUCY_RIM = (3, 5, 7, 10, 14, 20, 30), 16
@@ -63,7 +63,7 @@ def _brain() -> Iterator[list[object]]:
     yield ["Blurred", psnr([blurred], [truth]), ""]
     # Unless the volume is padded, its borders cost Richardson–Lucy all that it gains.
     wide, inner = np.pad(blurred.clip(0), LUCY_RIM, "symmetric"), (slice(LUCY_RIM, -LUCY_RIM),) * 3
-    lucy = partial(richardson_lucy, wide, blur_from(gaussian=VOLUME_BLUR).kernel, clip=False)
+    lucy = partial(richardson_lucy, wide, psf_from(gaussian=VOLUME_BLUR).kernel, clip=False)
     best = max(LUCY_ITERATIONS, key=lambda count: psnrs([lucy(count)[inner]], [truth])[0])
     [(seconds, result)] = race(partial(lucy, best))
     yield [f"Richardson–Lucy, {best} iterations", psnr([result[inner]], [truth]), duration(seconds)]

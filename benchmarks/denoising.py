@@ -59,11 +59,25 @@ def _other_noise(grey: Images) -> Iterator[list[object]]:
         np.random.default_rng(x).poisson(y / 255 * PEAK).astype("f") for x, y in enumerate(grey)
     ]
     for name, noisy, truths, unit, options, peer_name, peer in [
-        ("McMaster, σ 25", with_noise(colour, 25), colour, 1, "--sigma 25",
-         "`bm3d_rgb`", lambda x: bm3d.bm3d_rgb(x, 25)),
-        (f"Set12, Poisson with a peak of {PEAK}, no options", counts, grey, 255 / PEAK, "",
-         "Anscombe and `bm3d`, told the gain", _anscombe_bm3d),
-    ]:  # fmt: skip
+        (
+            "McMaster, σ 25",
+            with_noise(colour, 25),
+            colour,
+            1,
+            "--sigma 25",
+            "`bm3d_rgb`",
+            lambda x: bm3d.bm3d_rgb(x, 25),
+        ),
+        (
+            f"Set12, Poisson with a peak of {PEAK}, no options",
+            counts,
+            grey,
+            255 / PEAK,
+            "",
+            "Anscombe and `bm3d`, told the gain",
+            _anscombe_bm3d,
+        ),
+    ]:
         ours, theirs = (
             [psnr((each * float(unit) for each in found), truths), duration(seconds)]
             for seconds, found in (_ours(noisy, options, timed=True), _peer(peer, noisy))

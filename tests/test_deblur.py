@@ -11,11 +11,11 @@ from PIL import Image
 from scipy.ndimage import convolve as mirrored
 from scipy.ndimage import gaussian_filter
 from scipy.signal import convolve
-from sparsecli.imaging.blurs import blur_from
-from sparsecli.imaging.fourier import Convolver, scene_around
 
 import sparsecli
 from helpers import as_bytes, json_lines, noisy, psnr, read, write
+from sparsecli.imaging.operators import Blur
+from sparsecli.imaging.psf import psf_from
 from sparsecli.noise.blurred import variance_in
 from sparsecli.restoration.deblurring import splitting
 
@@ -55,9 +55,10 @@ def test_the_solver_follows_the_formula(coins, monkeypatch):
     image = shaken(coins[:26, :28])[None] - 100
     known, variances = rng.random(image.shape) < 0.9, rng.uniform(0.5, 50, image.shape).astype("f")
     matrix = np.array([convolve(x, SHAKE, "valid") for x in np.eye(26 * 28).reshape(-1, 26, 28)])
-    rest = scene_around(image, kernel), [30.0, 9.0, 2.0], lambda x, *_: gaussian_filter(x, 0.5), 0.3
+    blur = Blur(kernel, image.shape[1:])
+    rest = blur.extend(image), [30.0, 9.0, 2.0], lambda x, *_: gaussian_filter(x, 0.5), 0.3
     observed = splitting.Observed(image, variances, known, ~known)
-    found = splitting.restored(observed, Convolver(kernel, image.shape[1:]), *rest)
+    found = splitting.half_quadratic_splitting(observed, blur, *rest)
     expected = splitting.reference(image[known], variances[known], matrix[:, known[0]].T, *rest)
     assert_allclose(found, expected, atol=0.1)
 
@@ -76,14 +77,14 @@ def test_the_named_blurs(gray):
     assert_allclose(sparsecli.degrade(image, gaussian=1.7), gaussian_filter(image, 1.7))
     for angle, line in ((0, np.ones((1, 9))), (90, np.ones((9, 1))), (-180, np.ones((1, 9)))):
         assert_allclose(sparsecli.degrade(image, motion=(9, angle)), mirrored(image, line / 9))
-    rising = blur_from(motion="9,45").kernel
+    rising = psf_from(motion="9,45").kernel
     assert rising[1, -2] > 0.05 and not rising[1, 1]
-    assert 1 / blur_from(disk=6).kernel.max() == pytest.approx(np.pi * 36, rel=0.01)
+    assert 1 / psf_from(disk=6).kernel.max() == pytest.approx(np.pi * 36, rel=0.01)
 
 
 def test_a_stack_is_blurred_as_one_whole(cli, monkeypatch):
-    monkeypatch.setattr("sparsecli.imaging.slabs._SLAB_DEPTH", 4)
-    monkeypatch.setattr("sparsecli.imaging.slabs._COLUMN_SIDE", 8)
+    monkeypatch.setattr("sparsecli.restoration.deblurring.task._SLAB_DEPTH", 4)
+    monkeypatch.setattr("sparsecli.restoration.deblurring.task._COLUMN_SIDE", 8)
     stack = noisy(np.zeros((2, 35, 2, 20, 24)), 1)
     tifffile.imwrite("in.tif", stack, imagej=True, metadata={"axes": "TZCYX"})
     cli("degrade in.tif --gaussian 1,0.5,0.8 -o out.tif")
@@ -105,7 +106,7 @@ def test_the_noise_is_found(cli, coins, sigma):
 
 def test_photon_noise_is_found_to_grow_with_brightness(coins):
     counts = np.random.default_rng(0).poisson(gaussian_filter(coins * 1.0, 2))
-    found = variance_in(3.0 * counts[..., None], blur_from(gaussian=2).kernel)
+    found = variance_in(3.0 * counts[None], psf_from(gaussian=2).kernel)
     assert_allclose(found.at(np.array([200, 450])), [600, 1350], rtol=0.2)
 
 
@@ -166,7 +167,7 @@ def test_white_paper_is_no_lamp():
 def test_beads_keep_their_light_and_counts_stay_positive(cli, beads):
     counts = np.random.default_rng(0).poisson(gaussian_filter(beads, (2, 1, 1))).astype("u2")
     tifffile.imwrite("in.tif", counts, imagej=True, metadata={"axes": "ZYX", "spacing": 0.3})
-    tifffile.imwrite("bead.tif", (blur_from(gaussian=(2, 1, 1)).kernel * 1e6).astype("u2"))
+    tifffile.imwrite("bead.tif", (psf_from(gaussian=(2, 1, 1)).kernel * 1e6).astype("u2"))
     cli("deblur in.tif --kernel bead.tif --depth float -o out.tif")
     found = tifffile.imread("out.tif")
     assert found.min() >= 0 and found.sum() == pytest.approx(counts.sum(), rel=0.01)
@@ -187,7 +188,7 @@ def test_units_threads_and_tiles_change_little(coins, monkeypatch):
     whole = sparsecli.deblur(image, SHAKE, jobs=1)
     assert_array_equal(sparsecli.deblur(image, SHAKE, jobs=3), whole)
     assert_allclose(sparsecli.deblur(image * 1e-12 - 1e-9, SHAKE) * 1e12 + 1000, whole, atol=0.5)
-    monkeypatch.setattr("sparsecli.imaging.slabs._TILE_SIDE", 64)
+    monkeypatch.setattr("sparsecli.restoration.deblurring.task._TILE_SIDE", 64)
     assert psnr(sparsecli.deblur(image, SHAKE), whole) > 42
 
 
@@ -211,9 +212,12 @@ def test_gaps_keep_their_place_and_do_not_bleed(cli, coins, gap):
 
 
 @given(
-    st.integers(3, 30), st.integers(3, 30), st.integers(1, 4),
-    st.sampled_from(["u1", "i2", "f4", "f8", "?"]), st.sampled_from([0, 20]),
-)  # fmt: skip
+    st.integers(3, 30),
+    st.integers(3, 30),
+    st.integers(1, 4),
+    st.sampled_from(["u1", "i2", "f4", "f8", "?"]),
+    st.sampled_from([0, 20]),
+)
 @pytest.mark.filterwarnings("ignore::sparsecli.SparsecliWarning")
 def test_any_image_keeps_its_shape_type_and_brightness(height, width, channels, dtype, sigma):
     image = noisy(np.full((height, width, channels), 100), sigma).astype(dtype)
@@ -258,7 +262,12 @@ def test_bad_blurs_are_named(cli, command):
         np.save("kernel.npy", kernel)
         cli.fails(f"{command} gray.png --kernel kernel.npy -o x.png", cause)
     cli.fails(f"{command} gray.png --gaussian 1e12 -o x.png", "gray.png", "larger than")
-    for wrong in ("--gaussian -1", "--gaussian 1,2,3,4", "--disk nan", "--motion 9",
-                  "--disk 2 --motion 9,0"):  # fmt: skip
+    for wrong in (
+        "--gaussian -1",
+        "--gaussian 1,2,3,4",
+        "--disk nan",
+        "--motion 9",
+        "--disk 2 --motion 9,0",
+    ):
         cli.fails(f"{command} gray.png {wrong} -o x.png", wrong.split()[0], status=2)
     cli.fails(f"{command} gray.png -o x.png", "--gaussian", status=2)

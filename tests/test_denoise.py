@@ -74,9 +74,13 @@ def test_the_change_is_about_sigma_on_any_content(method):
 
 @pytest.mark.filterwarnings("ignore:next to no noise")
 @given(
-    st.integers(1, 20), st.integers(1, 20), st.integers(1, 5), st.sampled_from(METHODS),
-    st.sampled_from(["u1", "u2", "i2", "f2", "f4", "f8"]), st.sampled_from([None, 10]),
-)  # fmt: skip
+    st.integers(1, 20),
+    st.integers(1, 20),
+    st.integers(1, 5),
+    st.sampled_from(METHODS),
+    st.sampled_from(["u1", "u2", "i2", "f2", "f4", "f8"]),
+    st.sampled_from([None, 10]),
+)
 def test_any_size_and_type_works(height, width, channels, method, dtype, sigma):
     image = noisy(np.full((height, width, channels), 100), 10).astype(dtype)
     found = sparsecli.denoise(image, sigma, method=method)
@@ -144,9 +148,16 @@ def test_side_outputs(cli, gray):
 
 @pytest.mark.parametrize(
     "options",
-    ["--sigma -1", "--sigma nan", "--sigma inf", "--sigma much", "--strength -1",
-     "--method group --dictionary atoms.npz", "--method group --save-dictionary x.npz"],
-)  # fmt: skip
+    [
+        "--sigma -1",
+        "--sigma nan",
+        "--sigma inf",
+        "--sigma much",
+        "--strength -1",
+        "--method group --dictionary atoms.npz",
+        "--method group --save-dictionary x.npz",
+    ],
+)
 def test_ignored_or_impossible_options_are_usage_errors(cli, options):
     cli.fails(f"denoise gray.png {options} -o out.png", options.split()[-2], status=2)
 

@@ -3,14 +3,15 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from sparsecli.models.unrolled import Network
 
 import sparsecli
 from helpers import ROOT, SAMPLES, noisy, psnr, read
-from sparsecli.api.files import shipped
-from sparsecli.imaging.color import mix, opponent_axes
+from sparsecli.imaging.color import to_opponent
+from sparsecli.models.patchwise import formula
+from sparsecli.models.patchwise.network import PatchNetwork
 from sparsecli.restoration.atoms import opponent_atoms
-from sparsecli.restoration.denoising import combined, group, ksvd, patch, unrolled
+from sparsecli.restoration.denoising import combined, group, ksvd, patch
+from sparsecli.restoration.shipped import shipped
 
 
 @pytest.fixture(scope="module")
@@ -20,26 +21,24 @@ def plane(gray):
 
 
 def tuned(plane, method):
-    """The pipeline mirrors 8 pixels around an image, and keeps the result within its range."""
     return sparsecli.denoise(plane, 1, method=method)
 
 
-def by_formula(formula, plane, *more):
-    return formula(np.pad(plane, 8, "reflect"), *more)[8:-8, 8:-8].clip(plane.min(), plane.max())
+def by_formula(reference, plane, *more):
+    """The methods mirror 8 pixels around an image, and keep the result within its range."""
+    return reference(np.pad(plane, 8, "reflect"), *more)[8:-8, 8:-8].clip(plane.min(), plane.max())
 
 
 def distance(first, second):
     return np.sqrt(np.mean((first - second) ** 2))
 
 
-@pytest.mark.parametrize("name", ["denoise-gray", "denoise-rgb-real", "unrolled-denoise"])
-def test_unrolled(photo, name):
-    released = ROOT / f"tests/released/v1/{name}.npz"
-    model = sparsecli.load(released) if released.exists() else shipped(name)
-    colours = np.moveaxis(noisy(photo[:32, :32] / 10, 2), -1, 0)
-    planes = mix(opponent_axes(3), colours)[: model.channels]
-    found = Network(model).denoise(planes, np.full((32, 32), 2, np.float32))
-    assert_allclose(found, unrolled.reference(planes, model, 2), atol=0.01)
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_the_patchwise_denoiser(photo, version):
+    model = sparsecli.load(ROOT / f"tests/released/{version}/unrolled-denoise.npz")
+    planes = to_opponent(np.moveaxis(noisy(photo[:32, :32] / 10, 2), -1, 0))[: model.channels]
+    found = PatchNetwork(model).denoise(planes, np.full((32, 32), 2, np.float32))
+    assert_allclose(found, formula.reference(planes, model, 2), atol=0.01)
 
 
 def test_patch(plane):
@@ -60,14 +59,14 @@ def test_group(plane):
 
 
 def test_combined(plane):
-    expected = by_formula(combined.reference, plane, shipped("denoise-gray"))
+    expected = combined.reference(plane, tuned(plane, "unrolled"))
     found, unblended = (distance(tuned(plane, x), expected) for x in ("combined", "unrolled"))
     assert found < unblended / 3
 
 
 def spoilt(name):
     clean = read(SAMPLES / f"photos/{'coffee' if 'rgb' in name else 'cameraman'}.png")
-    if "real" in name:
+    if "photons" in name:
         return clean, np.random.default_rng(0).poisson(clean / 50) * np.float32(50), {}
     return clean, noisy(clean, 25), {"sigma": 25}
 
@@ -75,10 +74,10 @@ def spoilt(name):
 @pytest.mark.parametrize(
     ("name", "score"),
     [
-        ("denoise-gray", 31.56),
-        ("denoise-rgb", 33.82),
-        ("denoise-gray-real", 26.18),
-        ("denoise-rgb-real", 27.74),
+        ("gray", 31.56),
+        ("rgb", 33.82),
+        ("gray, photons", 26.18),
+        ("rgb, photons", 27.74),
     ],
 )
 def test_the_shipped_models_keep_their_scores(name, score):

@@ -46,8 +46,34 @@ def through_inpaint(cli, source, suffix):
 
 
 # These say how pixels are stored, or which way up. A palette is applied to them.
-STORAGE = {"IHDR", "PLTE", "tRNS", "IDAT", "IEND", 256, 257, 258, 259, 262, 266, 273, 274, 277,
-           278, 279, 284, 317, 320, 322, 323, 324, 325, 339, 513, 514}  # fmt: skip
+STORAGE = {
+    "IHDR",
+    "PLTE",
+    "tRNS",
+    "IDAT",
+    "IEND",
+    256,
+    257,
+    258,
+    259,
+    262,
+    266,
+    273,
+    274,
+    277,
+    278,
+    279,
+    284,
+    317,
+    320,
+    322,
+    323,
+    324,
+    325,
+    339,
+    513,
+    514,
+}
 REWRITTEN = {700: ["XMP"]}
 
 

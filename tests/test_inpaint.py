@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from scipy.ndimage import binary_dilation, gaussian_filter, laplace
-from sparsecli.models.unrolled import Network
 
 import sparsecli
 from helpers import CASES, SAMPLES, noisy, psnr, read, write
-from sparsecli.api.files import shipped
 from sparsecli.imaging.filling import smooth_fill
+from sparsecli.models.patchwise.network import PatchNetwork
 from sparsecli.restoration.inpainting import patch, texture, unrolled
+from sparsecli.restoration.shipped import shipped
 
 every_method = pytest.mark.parametrize("method", ["patch", "unrolled"])
 
@@ -69,7 +69,7 @@ def test_the_patch_method_follows_its_formula(tile, dictionary):
 
 def test_the_unrolled_method_follows_its_formula(tile):
     model = shipped("inpaint")
-    assert_allclose(Network(model).inpaint(*tile), unrolled.reference(*tile, model), atol=1e-4)
+    assert_allclose(PatchNetwork(model).inpaint(*tile), unrolled.reference(*tile, model), atol=1e-4)
 
 
 @given(
@@ -126,8 +126,18 @@ def test_masks_as_people_have_them(cli, scratch):
     Image.fromarray(white).convert("P").save("palette.gif")
     expected = cli("inpaint photo.png --mask plain.png")
     assert expected != cli("denoise photo.png --sigma 0")
-    for mask in ["ones.png", "bits.png", "deep.png", "red.png", "layer.png", "lossy.jpg", "masks",
-                 "array.npy", "palette.gif", "inverse.png --invert-mask"]:  # fmt: skip
+    for mask in [
+        "ones.png",
+        "bits.png",
+        "deep.png",
+        "red.png",
+        "layer.png",
+        "lossy.jpg",
+        "masks",
+        "array.npy",
+        "palette.gif",
+        "inverse.png --invert-mask",
+    ]:
         assert cli(f"inpaint photo.png --mask {mask}") == expected, mask
 
 

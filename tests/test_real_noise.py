@@ -80,10 +80,10 @@ def test_few_photons_beat_a_blur_and_keep_their_mean(cli, name, detector, told):
     assert found.mean(dtype=float) - black == pytest.approx(counts.mean() - black, rel=0.02)
 
 
-def test_rounding_small_counts_is_warned_of(cli):
-    cli(f"denoise {CASES / 'low-counts.tif'} -o out.tif", warns="--depth float")
-    with pytest.warns(SparsecliWarning, match="as floats"):
-        sparsecli.denoise(tifffile.imread(CASES / "low-counts.tif"))
+def test_small_counts_keep_their_mean_when_they_are_rounded(cli):
+    cli(f"denoise {CASES / 'low-counts.tif'} -o out.tif")
+    counts = tifffile.imread(CASES / "low-counts.tif")
+    assert tifffile.imread("out.tif").mean() == pytest.approx(counts.mean(), rel=0.02)
 
 
 @pytest.mark.parametrize("peak", [2, 30])
@@ -155,7 +155,8 @@ def test_a_damaged_table_does_not_stop_denoising(cli, gray):
 
 def test_a_change_is_held_within_the_steps_of_the_files_grid():
     table = Quantisation(np.arange(1, 65), unit=2, origin=(3, 5))
-    allowed = table.allowed(noisy(np.zeros((30, 30)), 1000), corner=(-8, 2))
+    change = noisy(np.zeros((30, 30)), 1000)
+    allowed = change - table.excess(change[None], 1, corner=(-8, 2))
     cosines = dctn(allowed[3:11, 3:11], norm="ortho").ravel()
     assert np.all(np.abs(cosines) <= table.steps) and np.median(np.abs(cosines) / table.steps) > 0.5
 
@@ -194,10 +195,19 @@ def test_pictures_of_dim_16_bit_data_are_visible(cli, gray, line):
 
 @pytest.mark.parametrize(
     "options",
-    ["--gain 0", "--gain -2", "--offset 100", "--gain 1 --offset nan", "--chroma -1",
-     "--jpeg-quality 0", "--sigma 5 --jpeg-quality 50", "--region 0,0,8,8",
-     "--preview p.png --region 100,0,45,8", "--preview p.png --region 1,2,3"],
-)  # fmt: skip
+    [
+        "--gain 0",
+        "--gain -2",
+        "--offset 100",
+        "--gain 1 --offset nan",
+        "--chroma -1",
+        "--jpeg-quality 0",
+        "--sigma 5 --jpeg-quality 50",
+        "--region 0,0,8,8",
+        "--preview p.png --region 100,0,45,8",
+        "--preview p.png --region 1,2,3",
+    ],
+)
 def test_impossible_options_are_usage_errors(cli, options):
     cli.fails(f"denoise gray.png {options} -o out.png", options.split()[-2], status=2)
 

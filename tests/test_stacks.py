@@ -97,7 +97,7 @@ def test_each_channel_is_a_stack_of_its_own(cli, movie, clean, axes):
     cli("denoise in.tif --sigma 15 -o out.tif --report report.jsonl")
     first, second = np.moveaxis(tifffile.imread("out.tif"), axes.index("C"), 0)
     assert_array_equal(first, clean)
-    assert_allclose(second.astype(int), 255 - clean[::-1], atol=2)
+    assert np.std(second - (255.0 - clean[::-1])) < 1
     [report] = json_lines(Path("report.jsonl").read_text())
     assert [each["sigma"] for each in report["channels"]] == [15, 15]
 

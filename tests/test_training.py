@@ -8,9 +8,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import sparsecli
-from helpers import noisy, psnr, read, write
+from helpers import ROOT, as_bytes, noisy, psnr, read, write
+from sparsecli.learners.tiles import TrainingSet
 from sparsecli.learners.unrolled.tasks import TASKS
-from sparsecli.noise.simulation import SOURCES
+from sparsecli.noise.simulation import SIMULATORS
 from sparsecli.noise.simulation.camera import Camera
 from sparsecli.runtime.feedback import Listener, listening
 
@@ -50,28 +51,72 @@ def test_a_made_up_camera_gives_the_mean_of_its_shots(photo):
         shots = [camera.shoot(scene, rng) for _ in range(16)]
         first, mean = shots[0], np.mean([shot.noisy for shot in shots], axis=0)
         # The mean of sixteen has 12 dB less noise.
-        assert psnr(mean, first.mean) > psnr(first.noisy, first.mean) + 8
-        assert psnr(first.mean, 255 * scene) > 24
+        assert psnr(mean, first.clean) > psnr(first.noisy, first.clean) + 8
+        assert psnr(first.clean, 255 * scene) > 24
 
 
-@pytest.mark.parametrize("source", SOURCES)
+@pytest.mark.parametrize("source", SIMULATORS)
 def test_made_up_noise_lies_around_its_truth(photo, source):
     images, rng = [np.moveaxis(photo, -1, 0) / np.float32(255)], np.random.default_rng(0)
-    for shot in (SOURCES[source](images, 64, rng) for _ in range(8)):
-        noise = shot.noisy - shot.mean
+    for shot in (SIMULATORS[source](images, 64, rng) for _ in range(8)):
+        noise = shot.noisy - shot.clean
         assert noise.shape == (3, 64, 64) and noise.any() == (source != "clean")
-        assert abs(noise.mean()) <= noise.std() / 2
+        unclipped = (shot.clean > 2 * noise.std()) & (shot.clean < 255 - 2 * noise.std())
+        assert abs((noise * unclipped).mean()) <= noise.std() / 2
 
 
 @pytest.mark.parametrize("channels", [1, 3])
 def test_batches_state_their_noise_and_can_be_repeated(photo, channels):
     images = [np.moveaxis(photo, -1, 0)[:channels] / np.float32(255)]
     first, again = (
-        TASKS["denoise-real"](images, 0).batch(1, 9, np.random.default_rng(0)) for _ in range(2)
+        TASKS["denoise-real"](TrainingSet(images, [], 0), 0).batch(1, 9, np.random.default_rng(0))
+        for _ in range(2)
     )
-    assert_array_equal(first.damaged, again.damaged)
-    levels = np.std(first.damaged - first.clean, axis=(0, 2, 3)) / first.levels.mean(axis=(1, 2))
-    assert 0.75 < np.median(levels) < 1.5
+    assert_array_equal(first.features, again.features)
+    assert (
+        0.75 < np.median(first.noise.std(axis=(1, 2, 3)) / first.levels.mean(axis=(1, 2, 3))) < 1.3
+    )
+
+
+def test_real_pairs_teach_what_no_simulation_has(torch, cli, gray, coins):
+    """Here, a sensor whose every other column is too bright."""
+
+    def shot(scene, seed):
+        return as_bytes(noisy(scene * 0.8 + np.arange(scene.shape[1]) % 2 * 30, 10, seed))
+
+    for seed in range(2):
+        write(f"noisy/{seed}.png", shot(gray, seed))
+        write(f"clean/{seed}.tif", as_bytes(gray * 0.8 + 15))
+    scores = []
+    for line in ("noisy --truth clean", "clean --method unrolled"):
+        cli(f"learn {line} --task denoise-real --steps 2 --iterations 150 -o model.npz")
+        found = sparsecli.denoise(shot(coins, 5), 18, dictionary=sparsecli.load("model.npz"))
+        scores.append(psnr(found, coins * 0.8 + 15))
+    assert scores[0] > scores[1] + 1
+
+
+def test_a_wrong_twin_is_named_before_training(torch, cli, gray):
+    for name in ("noisy/a.png", "noisy/b.png", "clean/a.png"):
+        write(name, gray)
+    cli.fails("learn noisy --truth clean -o model.npz", "b.png", "twin")
+    write("clean/b.png", gray[:100])
+    cli.fails("learn noisy --truth clean -o model.npz", "clean/b.png", "144×100")
+    write("clean/b.png", gray)
+    for more in ("--method ksvd", "--task inpaint", "--task denoise-white"):
+        cli.fails(f"learn noisy --truth clean {more} -o model.npz", "--truth", status=2)
+    with pytest.raises(sparsecli.SparsecliError, match="one clean image for each"):
+        sparsecli.learn([gray, gray], truth=[gray])
+
+
+def test_training_goes_on_from_a_shipped_denoiser_but_not_a_patchwise_one(torch, cli, coins):
+    cli(f"learn gray.png --init {ROOT}/sparsecli/data/denoise-gray.npz --iterations 2 -o model.npz")
+    own, usual = (
+        sparsecli.denoise(noisy(coins, 20), 20, dictionary=x)
+        for x in (sparsecli.load("model.npz"), None)
+    )
+    assert 40 < psnr(own, usual) < 100
+    old = ROOT / "tests/released/v1/unrolled-denoise.npz"
+    cli.fails(f"learn gray.png --init {old} -o model.npz", "--init", "sparsecli/data")
 
 
 def test_training_leaves_pytorchs_threads_as_they_were(torch, gray):
@@ -81,21 +126,19 @@ def test_training_leaves_pytorchs_threads_as_they_were(torch, gray):
 
 
 def test_training_sees_the_model_as_denoising_applies_it(torch):
-    from sparsecli.learners.unrolled.parameters import parameters_of
-    from sparsecli.models.unrolled import Network
-    from sparsecli.models.unrolled.weights import layout_of
+    from sparsecli.learners.unrolled.unet_trainer import UNetTrainer
+    from sparsecli.models.unet import formula, inputs
+    from sparsecli.models.unet.weights import weights_of
+    from sparsecli.restoration.shipped import shipped
 
-    from sparsecli.api.files import shipped
-    from sparsecli.learners.unrolled.batches import Batch
-    from sparsecli.learners.unrolled.patch_trainer import PatchTrainer
-
-    model, rng = shipped("denoise-rgb-real"), np.random.default_rng(0)
-    planes, levels = noisy(np.zeros((3, 2, 32, 32)), 2), rng.uniform(1, 2, (2, 32, 32)).astype("f")
-    spectra = rng.uniform(0.5, 2, (2, 3, 6)).astype("f")
-    trainer = PatchTrainer(parameters_of(model), layout_of(model))
-    found = trainer.restore(Batch(planes, planes, 0, levels=levels, spectra=spectra))
-    expected = Network(model, spectra[1]).denoise(planes[:, 1], levels[1])
-    assert_allclose(found.numpy(force=True)[:, 1], expected, atol=0.01)
+    weights = weights_of(shipped("denoise-rgb"))
+    features = noisy(np.zeros((2, inputs.feature_count(3), 12, 16)), 1)
+    conditions = noisy(np.zeros((2, inputs.condition_count(3))), 0.2)
+    found = UNetTrainer(weights._asdict()).predict_noise(
+        torch.tensor(features), torch.tensor(conditions)
+    )
+    errors = found.numpy(force=True)[1] - formula.reference(features[1], conditions[1], weights)
+    assert errors.std() < 0.05  # Training may round to 16 bits.
 
 
 def test_training_improves_inpainting(torch, cli, gray):
@@ -126,12 +169,12 @@ def test_training_improves_upscaling(torch, cli, gray):
 
 
 def test_training_sees_the_model_as_upscaling_applies_it(torch):
-    from sparsecli.api.files import shipped
-    from sparsecli.learners.unrolled.enlarger_trainer import EnlargerTrainer, parameters_of
-    from sparsecli.models.enlarger import Enlarger
+    from sparsecli.learners.unrolled.enlarger_trainer import EnlargerTrainer
+    from sparsecli.models.enlarger import Enlarger, filters_of
+    from sparsecli.restoration.shipped import shipped
 
     model, planes = shipped("upscale"), noisy(np.zeros((3, 3, 30, 30)), 1)
-    larges = EnlargerTrainer(parameters_of(model), (2, 3, 4)).enlarge(torch.tensor(planes))
+    larges = EnlargerTrainer(filters_of(model)._asdict(), (2, 3, 4)).enlarge(torch.tensor(planes))
     for scale, small, large in zip((2, 3, 4), planes, larges, strict=True):
         rim = scale * (enlarger := Enlarger(model, scale)).reach
         errors = large.numpy(force=True)[0, :, rim:-rim, rim:-rim] - enlarger(small)
@@ -160,22 +203,21 @@ def test_a_resumed_run_ends_as_an_unbroken_one(torch, task, gray, tmp_path, monk
         sparsecli.learn([gray[:100]], **options)
 
 
-@pytest.mark.parametrize("task", ["denoise", "inpaint"])
-def test_the_kernels_agree_with_pytorch(torch, task):
-    from sparsecli.learners.unrolled.step import Places, fused_step, portable_step
-    from sparsecli.models.unrolled.stages import Stage
-    from sparsecli.models.unrolled.weights import Weights
+def test_the_kernels_agree_with_pytorch(torch):
+    from sparsecli.learners.unrolled.patch_step import fused_step, portable_step
+    from sparsecli.models.patchwise.stages import Stage
+    from sparsecli.models.patchwise.weights import Weights
 
     torch.manual_seed(0)
-    holes = (torch.rand(3, 21, 18) < 0.4).float() if task == "inpaint" else None
-    corners = Stage(1, 1, task == "denoise", (1, 1)).corners((21, 18))
-    places = Places(corners, 0.5 + torch.rand(3, len(corners)).numpy())
-    gate = (64 if holes is None else 128, 64)
-    shapes = [(4, 3, 21, 18), (3, 128, 64), gate, (64, 64), (2, 64), (3, 64, 128)]
+    holes, corners = (
+        (torch.rand(3, 21, 18) < 0.4).float(),
+        Stage(1, 1, True, (1, 1)).corners((21, 18)),
+    )
+    shapes = [(2, 3, 21, 18), (128, 64), (128, 64), (64, 64), (2, 64), (64, 128)]
     planes, *weights = inputs = [(0.25 * torch.randn(shape)).requires_grad_() for shape in shapes]
     pull, results = torch.randn(planes.shape), []
     for step in (fused_step, portable_step):
-        out = step(planes, holes, places, Weights(*weights))
+        out = step(planes, holes, corners, Weights(*weights))
         results.append([out.detach(), *torch.autograd.grad(out, inputs, pull)])
     for ours, theirs in zip(*results, strict=True):
         assert_allclose(ours, theirs, atol=1e-3 * float(theirs.abs().max()))

@@ -10,9 +10,9 @@ from PIL import Image
 
 import sparsecli
 from helpers import CASES, SAMPLES, noisy, psnr, read, unit_rows, write
-from sparsecli.api.files import shipped
 from sparsecli.learners import coupled as learner
 from sparsecli.models.enlarger import Enlarger
+from sparsecli.restoration.shipped import shipped
 from sparsecli.restoration.upscaling import coupled, halos, unrolled
 
 every_method = pytest.mark.parametrize("method", ["unrolled", "coupled"])
@@ -31,11 +31,14 @@ def test_it_is_sharper_than_bicubic(scale, photo):
 @pytest.mark.parametrize(
     ("method", "scale", "scores"),
     [
-        ("coupled", 2, (28.25, 35.08)), ("coupled", 3, (25.75, 30.37)),
-        ("coupled", 4, (24.18, 27.65)), ("unrolled", 2, (28.52, 35.22)),
-        ("unrolled", 3, (26.13, 30.39)), ("unrolled", 4, (24.56, 27.93)),
+        ("coupled", 2, (28.25, 35.08)),
+        ("coupled", 3, (25.75, 30.37)),
+        ("coupled", 4, (24.18, 27.65)),
+        ("unrolled", 2, (28.52, 35.22)),
+        ("unrolled", 3, (26.13, 30.39)),
+        ("unrolled", 4, (24.56, 27.93)),
     ],
-)  # fmt: skip
+)
 def test_the_shipped_models_score_what_they_did(method, scale, scores, coins, tissue):
     found = [
         psnr(sparsecli.upscale(sparsecli.degrade(x, downscale=scale), scale, method=method), x)
@@ -83,26 +86,36 @@ def test_a_graphic_gets_no_halos_and_stays_sharp(scale):
 def test_any_size_shows_the_same_scene(size, photo, monkeypatch):
     whole = sparsecli.upscale(photo, size=size)
     assert whole.shape == (size[1], size[0], 3) and psnr(whole, bicubic(photo, whole)) > 30
-    monkeypatch.setattr("sparsecli.restoration.upscaling.tiles._TILE_SIDE", 50)
+    monkeypatch.setattr("sparsecli.restoration.upscaling.task._TILE_SIDE", 50)
     assert_allclose(sparsecli.upscale(photo, size=size), whole * 1.0, atol=1)
 
 
 def test_sizes_as_people_give_them(cli):
     for wish, shape in {
-        "--scale 1.5": (144, 180), "--size 180x": (144, 180), "--size 180": (144, 180),
-        "--size x144": (144, 180), "--size 130X100": (100, 130), "--scale 1.13": (108, 136),
-    }.items():  # fmt: skip
+        "--scale 1.5": (144, 180),
+        "--size 180x": (144, 180),
+        "--size 180": (144, 180),
+        "--size x144": (144, 180),
+        "--size 130X100": (100, 130),
+        "--scale 1.13": (108, 136),
+    }.items():
         cli(f"upscale photo.png {wish} -o out.png")
         assert read("out.png").shape[:2] == shape
-    for wish in ("--scale 1", "--scale 8.1", "--scale nan", "--size x", "--size 0x5",
-                 "--size 200x --scale 2"):  # fmt: skip
+    for wish in (
+        "--scale 1",
+        "--scale 8.1",
+        "--scale nan",
+        "--size x",
+        "--size 0x5",
+        "--size 200x --scale 2",
+    ):
         cli.fails(f"upscale photo.png {wish} -o x.png", wish.split()[0], status=2)
     cli.fails("upscale photo.png --size 100x -o x.png", "photo.png", "120×96")
     cli.fails("upscale photo.png --size 1000x -o x.png", "photo.png", "8 times")
 
 
 def test_too_large_an_output_is_refused_before_any_work(cli, monkeypatch):
-    monkeypatch.setattr("sparsecli.api.upscale.enlarge", None)
+    monkeypatch.setattr("sparsecli.restoration.upscaling.task.restore", None)
     cli.fails("upscale photo.png --scale 8 --max-pixels 100000 -o x.png", "--max-pixels")
 
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.ndimage import gaussian_filter
-from sparsecli.restoration.denoising.volume import cubes, runs
 
 import sparsecli
 from helpers import SAMPLES, noisy, psnr, read
+from sparsecli.restoration.denoising.stacks import cubes, runs
 
 
 def together(stack, **options):

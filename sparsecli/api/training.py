@@ -56,7 +56,9 @@ def train(
         raise OptionError("an unrolled model is for `color_space` gray or rgb")
     if truth is not None and learner.task not in ("denoise", "denoise-real"):
         refuse(["truth"], f"with `task={learner.task!r}`")
-    examples = sample_tiles(_twins(images, truth), space or (start.color_space if start else None), seed)
+    examples = sample_tiles(
+        _twins(images, truth), space or (start.color_space if start else None), seed
+    )
     if checkpoint is None:
         return learner(examples, seed, start)
     earlier = load(checkpoint) if Path(checkpoint).exists() else None

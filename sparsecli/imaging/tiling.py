@@ -63,7 +63,9 @@ class Tile:
     def trim(self, seen: NDArray) -> NDArray:
         """Return the inner part of an array that is laid out as `read` gives it."""
         (rows, columns), (top, left) = self.inner, self.corner
-        return seen[..., rows.start - top : rows.stop - top, columns.start - left : columns.stop - left]
+        return seen[
+            ..., rows.start - top : rows.stop - top, columns.start - left : columns.stop - left
+        ]
 
     def enlarged(self, size: tuple[int, ...]) -> Window:
         """Return the pixels that it gives of the image at another size."""

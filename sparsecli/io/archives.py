@@ -1,7 +1,6 @@
 """Our `.npz` files: plain arrays and a JSON string, never a pickle."""
 
 import json
-from collections.abc import Mapping
 from dataclasses import asdict
 from io import BytesIO
 from typing import Any
@@ -16,7 +15,6 @@ from sparsecli.io.formats.npy import read_array
 from sparsecli.io.names import format_in
 from sparsecli.patches.dictionaries import as_dictionary
 from sparsecli.records.kinds import (
-    Architecture,
     Classifier,
     Codes,
     Dictionary,
@@ -31,37 +29,48 @@ from sparsecli.records.kinds import (
 from sparsecli.records.validation import require, validate
 from sparsecli.runtime.limits import check_size
 
-# Version 2 added cubes, float64 and penalties. In version 3 a model is a kind of its own.
+# Version 2 added cubes, float64 and penalties, and 3 the U-Net. Older files are read as they are.
 VERSION = 3
 _KINDS: dict[str, Any] = {
     "patches": Patches,
     "codes": Codes,
     "dictionary": Dictionary,
-    "model": Model,
     "classifier": Classifier,
 }
 _ARRAYS = {
     "patches": ("patches", "positions", "means", "norms"),
     "codes": ("positions", "means", "norms"),
     "dictionary": ("atoms", "objective", "usage", "held_out"),
-    "model": ("atoms", "objective"),
     "classifier": ("atoms",),
 }
-_SCALARS = {
-    "codes": ("dictionary_digest", "error"),
-    "model": ("architecture",),
-    "classifier": ("labels",),
-}
+_SCALARS = {"codes": ("dictionary_digest", "error"), "classifier": ("labels",)}
 _WHITENING = ("whitening", "unwhitening")
 _CSR = ("data", "indices", "indptr")
-# The fields that hold named arrays, and how those names start in a file.
-_PREFIXES = {"extras": "extra.", "weights": "weight.", "training_state": "state."}
+_EXTRA = "extra."
+# A file holds a model as a dictionary: its weights are the extras, and these a checkpoint's state.
+_STATE = "state."
 _DEFLATE_RATIO = 1032
 
 Arrays = dict[str, NDArray]
 
 
+def _from_model(model: Model) -> Dictionary:
+    state = {_STATE + name: array for name, array in model.training_state.items()}
+    layout: dict[str, Any] = shared_fields(model, Layout) | {"extras": {**model.weights, **state}}
+    return Dictionary(model.atoms, model.objective, **layout)
+
+
+def _to_model(stored: Dictionary) -> Model:
+    weights = {name: x for name, x in stored.extras.items() if not name.startswith(_STATE)}
+    state = {
+        name.removeprefix(_STATE): x for name, x in stored.extras.items() if name not in weights
+    }
+    layout: dict[str, Any] = shared_fields(stored, Layout) | {"extras": {}}
+    return Model(stored.atoms, weights, stored.objective, state, **layout)
+
+
 def write_archive(item: Layout) -> bytes:
+    item = _from_model(item) if isinstance(item, Model) else item
     fitted = item.preprocessing
     meta: dict[str, Any] = {
         "kind": item.kind,
@@ -78,10 +87,12 @@ def write_archive(item: Layout) -> bytes:
         meta["sources"] = [asdict(source) for source in item.sources]
     arrays = {name: getattr(item, name) for name in _ARRAYS[item.kind]}
     arrays |= {name: getattr(fitted, name) for name in _WHITENING}
-    arrays = {name: _typed(name, array) for name, array in arrays.items() if array is not None}
-    for field, prefix in _PREFIXES.items():
-        named = getattr(item, field, {})
-        arrays |= {prefix + name: np.asarray(named[name], order="C") for name in sorted(named)}
+    arrays = {
+        name: _stored_type(name, array) for name, array in arrays.items() if array is not None
+    }
+    arrays |= {
+        _EXTRA + name: np.asarray(item.extras[name], order="C") for name in sorted(item.extras)
+    }
     if isinstance(item, Codes):
         # The layout of `scipy.sparse.save_npz`.
         arrays |= {name: getattr(item.matrix, name) for name in _CSR}
@@ -92,7 +103,7 @@ def write_archive(item: Layout) -> bytes:
     return buffer.getvalue()
 
 
-def _typed(name: str, array: NDArray) -> NDArray:
+def _stored_type(name: str, array: NDArray) -> NDArray:
     require(array.dtype.kind in "ui" or name != "positions", name)
     require_numbers(array)
     real = np.float64 if array.dtype == np.float64 else np.float32
@@ -126,27 +137,11 @@ def _bare(arrays: Arrays) -> Layout:
     if "atoms" in arrays and "patches" not in arrays:
         return as_dictionary(arrays["atoms"], dtype=None)
     if "patches" in arrays and "atoms" not in arrays:
-        return Patches(_typed("patches", arrays["patches"]))
+        return Patches(_stored_type("patches", arrays["patches"]))
     raise SparsecliError("the archive is not one of ours, nor does it hold just patches or atoms")
 
 
-def _starting_with(prefix: str, arrays: Mapping[str, NDArray]) -> Arrays:
-    return {name.removeprefix(prefix): arrays[name] for name in arrays if name.startswith(prefix)}
-
-
-def _migrate_model(old: Dictionary) -> Model:
-    """Return the model that versions 1 and 2 stored as a dictionary with extras."""
-    architecture: Architecture = "coupled"
-    if old.method == "unrolled":
-        architecture = "enlarger" if old.options.get("task") == "upscale" else "patchwise"
-    prefix = _PREFIXES["training_state"]
-    weights = {name: each for name, each in old.extras.items() if not name.startswith(prefix)}
-    layout: dict[str, Any] = shared_fields(old, Layout) | {"extras": {}}
-    state = _starting_with(prefix, old.extras)
-    return Model(architecture, old.atoms, weights, old.objective, state, **layout)
-
-
-def _described(arrays: Arrays) -> Layout:
+def _read_item(arrays: Arrays) -> Layout:
     meta = json.loads(arrays["meta"].item())
     if meta["version"] > VERSION:
         raise SparsecliError(
@@ -155,7 +150,7 @@ def _described(arrays: Arrays) -> Layout:
         )
     kind = meta["kind"]
     fields: dict[str, Any] = {
-        name: _typed(name, arrays[name]) for name in _ARRAYS[kind] if name in arrays
+        name: _stored_type(name, arrays[name]) for name in _ARRAYS[kind] if name in arrays
     }
     fields |= {name: meta[name] for name in _SCALARS.get(kind, ())}
     if kind == "codes":
@@ -167,25 +162,27 @@ def _described(arrays: Arrays) -> Layout:
             Source(tuple(map(int, each["shape"])), each["dtype"]) for each in meta["sources"]
         )
     fitted = meta["preprocessing"] | {
-        name: _typed(name, arrays[name]) for name in _WHITENING if name in arrays
+        name: _stored_type(name, arrays[name]) for name in _WHITENING if name in arrays
     }
-    for field in _PREFIXES if kind == "model" else ["extras"]:
-        fields[field] = _starting_with(_PREFIXES[field], arrays)
-    item = _KINDS[kind](
+    return _KINDS[kind](
         **fields,
         patch_shape=None if meta["patch_shape"] is None else tuple(meta["patch_shape"]),
         color_space=meta["color_space"],
         preprocessing=Preprocessing(**fitted | {"steps": tuple(fitted["steps"])}),
         options=dict(meta["options"]),
+        extras={
+            name.removeprefix(_EXTRA): arrays[name] for name in arrays if name.startswith(_EXTRA)
+        },
     )
-    is_old_model = isinstance(item, Dictionary) and item.method in ("unrolled", "coupled")
-    return _migrate_model(item) if is_old_model else item
 
 
 def read_archive(data: bytes) -> Layout:
     with explaining("the .npz file is truncated or damaged"):
         arrays = _read_arrays(data)
-        return validate(_described(arrays) if "meta" in arrays else _bare(arrays))
+        item = validate(_read_item(arrays) if "meta" in arrays else _bare(arrays))
+        if isinstance(item, Dictionary) and item.method in ("unrolled", "coupled"):
+            return validate(_to_model(item))
+        return item
 
 
 def read_data(data: bytes) -> Any:

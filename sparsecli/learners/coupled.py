@@ -94,7 +94,6 @@ class Coupled:
             moments = moments + part
             listener().progress(done, len(views))
         return Model(
-            "coupled",
             atoms,
             weights={"regressions": _solve_regressions(moments).astype(np.float16)},
             objective=objective,

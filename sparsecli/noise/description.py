@@ -112,7 +112,7 @@ class Noise:
         rings = self.ring_levels()
         is_white = np.ptp(rings) < _LEVEL_SPECTRUM
         report: dict[str, Any] = {
-            "sigma": self.sigma,
+            "sigma": float(self.sigma),
             "source": "camera" if self.source == "raw" else self.source,
             "noise": "white" if is_white else "correlated",
         }

@@ -15,7 +15,7 @@ SIDE = 16
 _EDGES = (1, 3, 6, 10)
 N_BANDS = len(_EDGES) + 1
 _MEMBERS = np.eye(N_BANDS, dtype=np.float32)[np.digitize(np.arange(SIDE), _EDGES)]
-_SIZES = np.outer(_MEMBERS.sum(axis=0), _MEMBERS.sum(axis=0))
+BAND_SIZES = np.outer(_MEMBERS.sum(axis=0), _MEMBERS.sum(axis=0))
 # A band with this share of the mean variance is as good as empty.
 EMPTY = 0.003
 
@@ -27,7 +27,7 @@ def white_spectrum(channels: int) -> NDArray:
 def band_variances(planes: NDArray) -> NDArray:
     """Return the (colours, rows, columns, 5, 5) variances in each whole 16×16 block of planes."""
     cosines = block_cosines(mix(opponent_axes(len(planes)), planes), SIDE)
-    variances = _MEMBERS.T @ np.square(cosines) @ _MEMBERS / _SIZES
+    variances = _MEMBERS.T @ np.square(cosines) @ _MEMBERS / BAND_SIZES
     # A block's mean says more of the scene than of the noise.
     variances[..., 0, 0] = (variances[..., 0, 1] + variances[..., 1, 0]) / 2
     return variances
@@ -35,7 +35,7 @@ def band_variances(planes: NDArray) -> NDArray:
 
 def colour_variances(bands: NDArray) -> NDArray:
     """Return the variance of the pixels, from that of the bands in the last two axes."""
-    return (bands * _SIZES).sum(axis=(-2, -1)) / SIDE**2
+    return (bands * BAND_SIZES).sum(axis=(-2, -1)) / SIDE**2
 
 
 def normalised(bands: NDArray) -> NDArray:

@@ -86,8 +86,9 @@ def for_task(task: str, item: Dictionary | Model, needs_model: bool) -> Dictiona
     if not needs_model:
         return for_images(as_dictionary(item), item.channels)
     if not isinstance(item, Model) or item.task != task:
+        purpose = f"; this one is to {item.task}" if isinstance(item, Model) else ""
         raise SparsecliError(
-            f"this method needs a dictionary learned with `method='unrolled'` `task={task!r}`"
+            f"this method needs a model learned with `method='unrolled'` `task={task!r}`{purpose}"
         )
     return item
 

@@ -141,7 +141,6 @@ class Model(Layout):
     learning curve. Only a checkpoint has a `training_state`.
     """
 
-    architecture: Architecture
     atoms: Matrix
     weights: Mapping[str, NDArray]
     objective: Matrix | None = None
@@ -149,14 +148,18 @@ class Model(Layout):
 
     @property
     def method(self) -> str:
-        return "coupled" if self.architecture == "coupled" else "unrolled"
+        return self.options.get("method", "unrolled")
 
     @property
     def task(self) -> str:
         """The command that it serves."""
-        if self.architecture == "patchwise":
-            return self.options.get("task", "denoise")
-        return "denoise" if self.architecture == "unet" else "upscale"
+        return "upscale" if self.method == "coupled" else self.options.get("task", "denoise")
+
+    @property
+    def architecture(self) -> Architecture:
+        if self.task == "upscale":
+            return "coupled" if self.method == "coupled" else "enlarger"
+        return "patchwise" if "memory" in self.weights else "unet"
 
     @property
     def digest(self) -> str:

@@ -2,7 +2,7 @@
 
 import math
 from numbers import Real
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -12,7 +12,6 @@ from sparsecli.records.kinds import (
     COLOR_SPACES,
     STEPS,
     WHITEN,
-    Architecture,
     Classifier,
     Codes,
     Dictionary,
@@ -138,7 +137,7 @@ def validate(item: Item) -> Item:
     if isinstance(item, Origin):
         _check_origin(item, count)
     if isinstance(item, Model):
-        require(item.architecture in get_args(Architecture), "architecture")
+        require(item.task in ("denoise", "inpaint", "upscale"), "options")
         require(item.color_space in ("gray", "rgb") and item.patch_shape, "color_space")
         if item.objective is not None:
             require_array(item.objective, (None,), "objective")

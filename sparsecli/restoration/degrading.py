@@ -13,7 +13,7 @@ from sparsecli.imaging.pixels import to_type, usable
 from sparsecli.imaging.psf import Psf
 from sparsecli.imaging.resampling import nearest
 from sparsecli.restoration.deblurring.task import cutting_for
-from sparsecli.restoration.engine import Block, Plan, restore
+from sparsecli.restoration.engine import UNLIMITED, Block, Plan, restore
 from sparsecli.restoration.volume import Volume
 from sparsecli.runtime.parallel import spans
 
@@ -30,15 +30,14 @@ def blur(psf: Psf, volume: Volume) -> Iterator[NDArray]:
         blurred = operator.forward(operator.extend(Mask(known).forward(block.planes)))
         if not known.all():
             blurred /= np.maximum(operator.forward(operator.extend(known.astype(float))), 1e-9)
-        if kernel.min() < 0:
-            return blurred
-        # Rounding must make no count negative.
-        return blurred.clip(
-            *(end(block.planes, axis=(1, 2, 3), keepdims=True) for end in (np.min, np.max))
-        )
+        return blurred
 
     cutting = cutting_for(psf, [side // 2 for side in psf.kernel.shape])
-    return restore(volume, [Plan(solve, slice(None))], replace(cutting, real=np.float64))
+    return restore(
+        volume,
+        [Plan(solve, slice(None), limits=UNLIMITED if kernel.min() < 0 else None)],
+        replace(cutting, real=np.float64),
+    )
 
 
 def shrink(factor: int, volume: Volume) -> Iterator[NDArray]:

@@ -26,6 +26,7 @@ _MARGIN_SHARE = 0.25
 # So many units from a block's middle, float32 could not tell noise from rounding.
 _FARTHEST = 1e7
 _SAMPLED_VALUES = 2**12
+UNLIMITED = (-np.inf, np.inf)
 # An 8-bit image that spans less than this holds counts, and is no picture.
 _FEW_LEVELS = 32
 
@@ -42,6 +43,9 @@ class Block:
     known: NDArray[np.bool_]
     origin: NDArray
     unit: float
+    # The least and the greatest known value of each channel, in the volume's units.
+    low: NDArray
+    high: NDArray
     tile: tiling.Tile
     numbers: range
 
@@ -64,6 +68,8 @@ class Plan:
     channels: slice
     # The working unit, such as the noise's σ. None: the range of each block.
     unit: float | None = None
+    # The least and the greatest value of a result. None: those of each channel of the block.
+    limits: tuple[float, float] | None = None
     # Whether rounding to integers must keep the local mean, as measurements need.
     dithers: bool = False
 
@@ -125,15 +131,22 @@ def normalise(
     seen = list(values) if known.all() else [each[x] for each, x in zip(values, known, strict=True)]
     seen = [each if each.size else np.zeros(1) for each in seen]
     samples = [np.sort(each.flat[:: each.size // _SAMPLED_VALUES | 1]) for each in seen]
-    origin = np.array([each[len(each) // 2] for each in samples], float).reshape(-1, 1, 1, 1)
-    unit = unit or max(float(each.max()) - float(each.min()) for each in seen) or 1.0
+    origin, low, high = (
+        np.array(each, float).reshape(-1, 1, 1, 1)
+        for each in (
+            [x[len(x) // 2] for x in samples],
+            list(map(np.min, seen)),
+            list(map(np.max, seen)),
+        )
+    )
+    unit = unit or float((high - low).max()) or 1.0
     planes = _to_working_units(values, origin, unit, real)
     if values.dtype.kind == "f":
         known &= np.abs(planes) < _FARTHEST
     if not known.all():
         flat = planes.reshape(-1, *planes.shape[2:])
         fill_gaps(flat, ~known.reshape(flat.shape))
-    return Block(planes, known, origin, unit, tile, numbers)
+    return Block(planes, known, origin, unit, low, high, tile, numbers)
 
 
 def _restore_block(
@@ -147,7 +160,7 @@ def _restore_block(
 ) -> tuple[tiling.Window, NDArray]:
     """Return where a block's result goes, and that result in the volume's units and type."""
     plan, tile = work
-    values = tile.read(slab[plan.channels], cutting.mirror)
+    values = np.ascontiguousarray(tile.read(slab[plan.channels], cutting.mirror))
     missing = None if holes is None else tile.read(holes, cutting.mirror)
     block = normalise(values, tile, numbers, plan.unit, missing, cutting.real)
     result, window = plan.solve(block), tile.enlarged(size)
@@ -159,6 +172,8 @@ def _restore_block(
         restored = tile.trim(result) * unit + origin
     else:  # As a change, so that what the solver leaves alone stays bit for bit.
         restored = tile.trim(values) + tile.trim(result - block.planes) * unit
+    low, high = plan.limits or (block.low.astype(exact), block.high.astype(exact))
+    restored = restored.clip(low, high)
     if missing is None and not block.known.all():
         np.copyto(restored, tile.nearest(values, size), where=~tile.nearest(block.known, size))
     if plan.dithers and dtype.kind in "ui":

@@ -90,7 +90,6 @@ class Unrolled:
         def model() -> Model:
             arrays = trainer.trained_arrays()
             return Model(
-                task.architecture,
                 atoms=arrays.pop("atoms").reshape(-1, task.channels * task.patch_side**2),
                 weights=arrays,
                 objective=np.array(losses, np.float32),

@@ -14,7 +14,7 @@ from sparsecli.noise.spectrum import normalised
 from sparsecli.records.kinds import Matrix
 
 # The shares of crops whose noise is stated, estimated and checked, or only estimated.
-_DOUBTS, _SHARES_OF_DOUBTS = ((0, 0), (0.04, 0.25), (0.25, 0.55)), (0.15, 0.6, 0.25)
+_DOUBTS, _SHARES_OF_DOUBTS = ((0, 0), (0.04, 0.25), (0.25, 0.45)), (0.15, 0.7, 0.15)
 _SHARE_OF_UNSURE_TRAITS = 0.15
 _LEAST_LEVEL = 1e-3
 
@@ -31,7 +31,9 @@ def misjudge(noise: Noise, rng: np.random.Generator) -> Noise:
     levels = noise.levels
     if rng.random() < doubt:
         levels = np.sqrt(blur(levels**2, rng.uniform(0.5, 2)))
-    errors = rng.standard_normal() + 0.5 * _smooth_field(levels.shape, int(rng.integers(2, 12)), rng)
+    errors = rng.standard_normal() + 0.5 * _smooth_field(
+        levels.shape, int(rng.integers(2, 12)), rng
+    )
     bands = noise.spectrum.shape[1:]
     shared = _smooth_field(bands, 2, rng) + 0.4 * rng.standard_normal(bands)
     own = np.array([_smooth_field(bands, 2, rng) for _ in noise.gains])
@@ -47,15 +49,6 @@ def misjudge(noise: Noise, rng: np.random.Generator) -> Noise:
         traits=Traits(*traits),
         doubt=doubt,
     )
-
-
-def false_alarm(shot: Shot, rng: np.random.Generator) -> Noise:
-    """Return what an estimate that took a clean picture's fine detail for noise would say."""
-    detail = Shot(shot.clean, blur(shot.clean, rng.uniform(0.7, 2)), "correlated").noise()
-    traits = Traits(measurement=rng.random() ** 3)
-    spectrum = normalised(detail.spectrum ** rng.uniform(0.3, 1))
-    found = replace(detail, spectrum=spectrum, traits=traits, doubt=rng.uniform(0.3, 0.55))
-    return found.scaled(rng.uniform(0.3, 1))
 
 
 def crop_of(

@@ -17,6 +17,12 @@ _DETAIL_WIDTHS = (0.8, 1.4, 2.4)
 _LARGEST_ZOOM = 5
 
 
+def bayer_sites(size: tuple[int, ...], rng: np.random.Generator) -> Matrix:
+    """Return (3, height, width) ones where a colour sensor has red, green and blue pixels."""
+    rows, columns = (np.indices(size) + rng.integers(2, size=(2, 1, 1))) % 2
+    return (rows + columns == np.arange(3)[:, None, None]).astype(np.float32)
+
+
 @dataclass(frozen=True)
 class Camera:
     lens_blur: float
@@ -80,10 +86,9 @@ class Camera:
     def _sense(self, scene: Matrix, rng: np.random.Generator) -> tuple[Matrix, Matrix]:
         """Return the light of RGB planes from 0 to 1, and its noise, in the picture's colours."""
         light = mix(np.linalg.inv(self.colours), self._light(blur(scene, self.lens_blur)))
-        rows, columns = (np.indices(scene.shape[1:]) + rng.integers(2, size=(2, 1, 1))) % 2
-        sites = (rows + columns == np.arange(3)[:, None, None]).astype(np.float32)
+        sites = bayer_sites(scene.shape[1:], rng)
         raw = (light * sites).sum(axis=0).clip(0)
-        read = white_like(raw, rng) + (row_noise(len(raw), rng) / 2 if rng.random() < 0.2 else 0)
+        read = white_like(raw, rng) + (row_noise(raw.shape, rng) / 2 if rng.random() < 0.2 else 0)
         noise = np.sqrt(self.photon * raw) * white_like(raw, rng)
         noise += self.photon * self.read_noise * read
         if rng.random() < 0.5:  # What is below the sensor's black level is cut off.

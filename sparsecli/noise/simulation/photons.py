@@ -3,17 +3,28 @@
 import numpy as np
 
 from sparsecli.imaging.windows import log_uniform
+from sparsecli.noise.simulation.camera import bayer_sites
 from sparsecli.noise.simulation.scenes import glare, photograph, specimen
 from sparsecli.noise.simulation.shot import WHITE, Shot, blur, row_noise, white_like
 from sparsecli.records.kinds import Matrix
 
 
+def _demosaiced(noise: Matrix, rng: np.random.Generator) -> Matrix:
+    """Return the noise as a colour sensor gives it, in one colour or in a mix of them."""
+    sites, width = bayer_sites(noise.shape[1:], rng), rng.uniform(0.5, 1)
+    colours = blur(noise[:, None] * sites, width) / blur(sites, width)
+    mixed = np.tensordot(rng.dirichlet([0.5, 1, 0.5]).astype(np.float32), colours, (0, 1))
+    return mixed + rng.random() ** 2 / 4 * noise
+
+
 def _correlated(noise: Matrix, rng: np.random.Generator) -> Matrix:
     """Return the noise after whatever mixes neighbouring pixels, with its variance unchanged."""
     choice, mixed = rng.random(), noise
-    if choice < 0.25:  # Colour filters, intensifiers and resampling.
+    if choice < 0.18:
+        mixed = _demosaiced(noise, rng)
+    elif choice < 0.33:  # Intensifiers and resampling.
         mixed = blur(noise, rng.uniform(0.4, 1.1)) + rng.random() ** 3 * blur(noise, 2.5)
-    elif choice < 0.4:  # A scanner's amplifier lags along the line.
+    elif choice < 0.46:  # A scanner's amplifier lags along the line.
         lag = rng.uniform(0.3, 0.7)
         mixed = blur(noise, (0, lag) if rng.random() < 0.8 else (lag, 0))
     return mixed * (noise.std() / (mixed.std() + 1e-12))
@@ -34,7 +45,7 @@ def _detected(scene: Matrix, peak: float, rng: np.random.Generator) -> Shot:
     )
     read_noise = white_like(rate, rng)
     if rng.random() < 0.15:
-        read_noise += row_noise(rate.shape[1], rng)
+        read_noise += row_noise(rate.shape[1:], rng)
     noise = _correlated(counts - rate + np.float32(read) * read_noise, rng)
     gain = np.float32(WHITE / peak * rng.uniform(0.3, 1.3))
     offset = np.float32(rng.choice([0, rng.uniform(0, 10)]))
@@ -48,9 +59,9 @@ def _peak(rng: np.random.Generator) -> float:
 
 def _compressed_counts(scene: Matrix, rng: np.random.Generator) -> Shot:
     """Return the root or the logarithm of counts, as a radiograph or a stretched sky shows them."""
-    rate = log_uniform(rng, 15, 300) * log_uniform(rng, 3, 300) ** scene.clip(0, 1)
-    counts = np.maximum(rng.poisson(rate), 1).astype(np.float32)
-    power, sign = rng.choice([0.02, rng.uniform(0.1, 0.7)]), rng.choice([-1, 1])
+    rate = log_uniform(rng, 10, 300) * log_uniform(rng, 2, 300) ** scene.clip(0, 1)
+    counts = np.maximum(rate + _correlated(rng.poisson(rate) - rate, rng), 1).astype(np.float32)
+    power, sign = rng.choice([0.02, rng.uniform(0.1, 0.7)]), rng.choice([-1, 1, 1])
     gain = sign * WHITE / (np.ptp(counts**power) + 1e-6)
     noisy, mean = ((gain * each**power).astype(np.float32) for each in (counts, rate))
     variance = (gain * power * rate ** (power - 1)) ** 2 * rate
@@ -63,9 +74,9 @@ def photon_shot(images: list[Matrix], side: int, rng: np.random.Generator) -> Sh
     else:
         scene, peak = photograph(images, side, rng), float(log_uniform(rng, 2, 400))
     choice = rng.random()
-    if choice < 0.1:
+    if choice < 0.14:
         return _compressed_counts(scene, rng)
-    if choice < 0.2:
+    if choice < 0.22:
         return _detected(scene + glare(side, rng), peak, rng)
     shot = _detected(scene, peak, rng)
     return shot.in_8_bits() if choice < 0.6 else shot

@@ -101,7 +101,7 @@ def white_like(planes: NDArray, rng: np.random.Generator) -> Matrix:
     return rng.standard_normal(planes.shape, np.float32)
 
 
-def row_noise(side: int, rng: np.random.Generator) -> Matrix:
+def row_noise(size: tuple[int, ...], rng: np.random.Generator) -> Matrix:
     """Return an offset for each row or for each column, small beside noise of σ 1."""
-    offsets = rng.standard_normal((side, 1), np.float32) * log_uniform(rng, 0.08, 0.6)
-    return offsets if rng.random() < 0.6 else offsets.T
+    shape = (size[0], 1) if rng.random() < 0.6 else (1, size[1])
+    return rng.standard_normal(shape, np.float32) * log_uniform(rng, 0.08, 0.6)

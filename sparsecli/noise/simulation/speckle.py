@@ -15,11 +15,11 @@ def _speckle(side: int, looks: int, rng: np.random.Generator) -> Matrix:
     down, along = log_uniform(rng, 0.25, 0.6 if rng.random() < 0.6 else 1.8, 2)
     fields = blur(rng.standard_normal((2 * looks, side, side), np.float32), (down, along))
     intensity = np.square(fields).mean(axis=0)
-    if rng.random() < 0.4:  # Motion and multiple scattering add coarser changes.
-        coarse = blur(rng.standard_normal((side, side)), tuple(log_uniform(rng, 0.6, 4, 2)))
-        intensity *= np.exp(coarse / coarse.std() * rng.uniform(0.05, 0.35))
+    if rng.random() < 0.55:  # Motion and multiple scattering add coarser changes.
+        coarse = blur(rng.standard_normal((side, side)), tuple(log_uniform(rng, 0.6, 5, 2)))
+        intensity *= np.exp(coarse / coarse.std() * rng.uniform(0.05, 0.45))
     if rng.random() < 0.3:
-        intensity *= np.exp(row_noise(side, rng) / 3)
+        intensity *= np.exp(row_noise((side, side), rng) / 3)
     return intensity / intensity.mean()
 
 

@@ -85,7 +85,7 @@ def correlated_shot(images: list[Matrix], side: int, rng: np.random.Generator) -
         noise[1:] *= rng.choice([0, 1, float(log_uniform(rng, 0.3, 2))], p=[0.15, 0.45, 0.4])
         noise = mix(opponent_axes(len(noise)).T, noise / noise.std())
     elif choice < 0.65:
-        noise += 1.5 * row_noise(side, rng)
+        noise += 1.5 * row_noise((side, side), rng)
     shot = Shot(clean + log_uniform(rng, 4, 35) * noise, clean, "correlated")
     if choice > 0.65 or rng.random() < 0.15:
         return shot.as_jpeg(int(rng.integers(50, 99)), rng)

@@ -24,6 +24,7 @@ from sparsecli.restoration.priors import shipped_prior
 from sparsecli.restoration.volume import Volume, once_if_neutral
 from sparsecli.runtime.feedback import listener
 
+_TILE_SIDE, _COLUMN_SIDE, _SLAB_DEPTH = 1024, 192, 64
 # The denoiser's σ falls from a share of the range to a multiple of the noise, by about this ratio.
 _FIRST_SHARE, _LAST_MULTIPLE, _RATIO = 0.22, 2.0, 1.65
 # Volumes and spots are smoother than photographs, and go down to this multiple.
@@ -42,8 +43,10 @@ _VARIANCES, _VARIANCE_WIDTH = (0.2, 1e4), 1.5
 def cutting_for(psf: Psf, margins: list[int]) -> Cutting:
     """Return tiles for a flat PSF, and columns through slabs for one with depth."""
     if not psf.has_depth:
-        return Cutting(side=1024, margin=max(margins))
-    return Cutting(side=192, margin=max(margins[1:]), depth=64, depth_margin=margins[0])
+        return Cutting(_TILE_SIDE, margin=max(margins))
+    return Cutting(
+        _COLUMN_SIDE, margin=max(margins[1:]), depth=_SLAB_DEPTH, depth_margin=margins[0]
+    )
 
 
 @dataclass(frozen=True)
@@ -74,9 +77,8 @@ class Deblurring:
                 usual = max(noise.usual * self.strength**2, least)
                 noise = noise._replace(usual=usual, gain=noise.gain * self.strength**2)
                 dithers = needs_dither(volume, limits.span) or noise.gain > 0
-                plans.append(
-                    Plan(partial(self._solve, noise, limits), channels, usual**0.5, dithers)
-                )
+                solve = partial(self._solve, noise, limits)
+                plans.append(Plan(solve, channels, usual**0.5, (limits.floor, np.inf), dithers))
         # A block sees some context beyond twice the blur's reach.
         context = (3, 16, 16)[-len(self.psf.reach) :]
         margins = [2 * reach + more for reach, more in zip(self.psf.reach, context, strict=True)]
@@ -111,7 +113,7 @@ class Deblurring:
         scene = half_quadratic_splitting(observed, blur, scene, sigmas, prior, _TRUSTS[kernel.ndim])
         if np.isfinite(limits.floor):
             scene = _conserve_flux(scene, floor, observed, blur)
-        sharp = np.maximum(blur.crop(scene), floor)
+        sharp = blur.crop(scene)
         if clipped.any():
             np.maximum(sharp, image, out=sharp, where=blown_out(clipped, blur))
         return sharp.reshape(block.planes.shape)
@@ -129,8 +131,9 @@ def _schedule(span: float, last: float, clipped_share: float) -> list[float]:
 def _conserve_flux(scene: Matrix, floor: Matrix, observed: Observed, blur: Blur) -> Matrix:
     """Return the scene less the light that holding it above the floor has added, by a smooth gain."""
     counted = Mask(observed.known & ~observed.clipped)
-    seen, made = (
-        blur.adjoint(blur.gaussian(counted.forward(image - floor), _KEPT_WIDTH)).clip(0) + _DARK
-        for image in (observed.image, blur.forward(scene))
+    made = blur.forward(scene)
+    light, lack = (
+        blur.adjoint(blur.gaussian(counted.forward(each), _KEPT_WIDTH))
+        for each in (made - floor, observed.image - made)
     )
-    return floor + (scene - floor) * (seen / made)
+    return scene + (scene - floor) * np.maximum(lack / (light.clip(0) + _DARK), -1)

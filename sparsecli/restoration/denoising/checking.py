@@ -1,7 +1,8 @@
 """Checking an estimate: the noise is measured again, in what a first pass removes.
 
-The first pass is told to doubt the estimate, so it takes out what looks like noise to the model,
-however much that is, and leaves what looks like texture.
+Where an image is plain, all that the model takes out is noise. If that is more than the estimate
+allows for, the estimate was too low. If it is less, the rest may only be noise that the model has
+left, so nothing is lowered.
 """
 
 from dataclasses import dataclass, replace
@@ -14,18 +15,18 @@ from sparsecli.imaging import tiling
 from sparsecli.imaging.dct import blocks_of
 from sparsecli.imaging.pixels import value_range
 from sparsecli.noise.description import Noise
-from sparsecli.noise.spectrum import SIDE, band_variances, colour_variances, normalised
+from sparsecli.noise.spectrum import BAND_SIZES, SIDE, band_variances, colour_variances, normalised
 from sparsecli.restoration.engine import normalise
 from sparsecli.restoration.priors import LocalNoise, shipped_prior
 from sparsecli.runtime.parallel import ordered_map
 
 _TILE_SIDE, _TILES = 128, 6
-_FIRST_DOUBT, _FIRST_STRENGTH = 0.5, 1.2
-# The share of blocks, those with the least detail, in which what was removed is all of the noise.
+# The first pass removes more than the estimate, and is told to doubt it.
+_FIRST_STRENGTH, _FIRST_DOUBT = 1.5, 0.4
+# The share of blocks, those with the least detail, in which what was removed is all noise.
 _PLAIN_SHARE = 0.4
-# The least and the most by which a band's σ is corrected.
-_LIMITS = (0.7, 2.0)
-_POWER=1.0
+# An excess counts by what is left of it after so many standard errors, up to this factor on σ.
+_ERRORS, _MOST = 2, 2.5
 
 
 @dataclass(frozen=True)
@@ -38,10 +39,14 @@ class Correction:
         if np.all(self.factors == 1):
             return noise
         bands = noise.spectrum * self.factors
-        return replace(noise, spectrum=normalised(bands)).scaled(np.sqrt(colour_variances(bands).mean()))
+        return replace(noise, spectrum=normalised(bands)).scaled(
+            np.sqrt(colour_variances(bands).mean())
+        )
 
 
-def _first_pass(planes: NDArray, noise: Noise, bounds: NDArray, tile: tiling.Tile) -> tuple[NDArray, NDArray]:
+def _first_pass(
+    planes: NDArray, noise: Noise, bounds: NDArray, tile: tiling.Tile
+) -> tuple[NDArray, NDArray]:
     """Return the band variances of what was removed from each block, and of what was left."""
     block = normalise(tile.read(planes)[:, None], tile, range(1), noise.sigma)
     doubted = replace(noise, doubt=_FIRST_DOUBT).scaled(_FIRST_STRENGTH)
@@ -61,9 +66,13 @@ def measure_again(planes: NDArray, noise: Noise) -> Correction:
     tiles = tiling.tiles(planes.shape[1:], _TILE_SIDE, alignment=tiling.ALIGNMENT)
     tiles = [tiles[at] for at in np.random.default_rng(0).permutation(len(tiles))[:_TILES]]
     passes = ordered_map(partial(_first_pass, planes, noise, value_range(planes)), tiles)
-    removed, details = (np.concatenate(each, axis) for each, axis in zip(zip(*passes, strict=True), (1, 0), strict=True))
+    removed, details = (
+        np.concatenate(each, axis)
+        for each, axis in zip(zip(*passes, strict=True), (1, 0), strict=True)
+    )
     if not len(details):
         return Correction()
     plain = details <= np.quantile(details, _PLAIN_SHARE)
     ratios = removed[:, plain].mean(axis=1) / noise.spectrum
-    return Correction(ratios.clip(*np.square(_LIMITS)) ** _POWER)
+    ratios /= 1 + _ERRORS * np.sqrt(2 / (BAND_SIZES * plain.sum()))
+    return Correction(ratios.clip(1, _MOST**2))

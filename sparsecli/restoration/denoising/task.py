@@ -62,9 +62,13 @@ class Denoising:
     def _denoise(self, volume: Volume) -> Iterator[NDArray]:
         if len(volume) > 1 and min(volume.size) < BLOCK_SIDE:
             return (next(self._denoise(replace(volume, planes=[x]))) for x in volume.planes)
-        plans = [self.plan(volume, part) for part in self.measure(volume) if part.noise.sigma]
-        cutting = Cutting() if len(volume) == 1 else slabs_for(volume)
-        return restore(volume, plans if self.strength else [], cutting)
+        plans = [
+            self.plan(volume, part)
+            for part in self.measure(volume)
+            if part.noise.sigma * self.strength
+        ]
+        cutting = slabs_for(volume) if plans and len(volume) > 1 else Cutting()
+        return restore(volume, plans, cutting)
 
     def measure(self, volume: Volume) -> list[Measured]:
         """Return each group of channels with its noise, and report that."""
@@ -92,7 +96,7 @@ class Denoising:
             stack = StackDenoiser(prior, model, noise, part.repeated, volume.per_step)
             solve = partial(self._solve_stack, stack, part, bounds)
         dithers = needs_dither(volume, np.ptp(bounds)) or noise.traits.measurement > 0.5
-        return Plan(solve, part.channels, noise.sigma, dithers)
+        return Plan(solve, part.channels, noise.sigma, dithers=dithers)
 
     def _jpeg(self, volume: Volume) -> Quantisation | None:
         if self.jpeg_quality is None:
@@ -106,11 +110,11 @@ class Denoising:
         spectrum = noise.spectrum.copy()
         spectrum[1:] *= max(self.chroma, 1) ** 2
         growth = float(colour_variances(spectrum).mean() / noise.colour_variances.mean())
-        insistence = abs(np.log((self.strength or 1) * growth**0.5)) / _INSISTENCE
+        insistence = abs(np.log(self.strength * growth**0.5)) / _INSISTENCE
         told = replace(
             noise, spectrum=spectrum / growth, doubt=noise.doubt * max(1 - insistence, 0)
         )
-        return told.scaled((self.strength or 1) * growth**0.5)
+        return told.scaled(self.strength * growth**0.5)
 
     def _apply(self, prior: Prior, planes: Matrix, noise: LocalNoise) -> Matrix:
         """Return the prior's result. A measurement keeps its local mean."""
@@ -120,15 +124,14 @@ class Denoising:
         return clean
 
     def _finish(self, planes: Matrix, clean: Matrix, noise: Noise) -> Matrix:
-        """Return it with the grain and the colour noise that are to stay, within the input's range."""
+        """Return it with the grain and the colour noise that are to stay."""
         if self.grain or self.chroma < 1:
             removed = to_opponent(planes - clean)
             # The light that the noise took from a photograph is no part of its grain.
             removed[0] -= noise.traits.tone_curve * low_pass(removed[0], _KEPT_WIDTH)
             shares = np.array([self.grain, *[max(1 - self.chroma, 0)] * 2], np.float32)
             clean = clean + from_opponent(shares[: len(planes), None, None] * removed)
-        low, high = (end(planes, axis=(1, 2), keepdims=True) for end in (np.min, np.max))
-        return clean.clip(low, high)
+        return clean
 
     def _solve_picture(
         self, prior: Prior, noise: Noise, bounds: NDArray, jpeg: Quantisation | None, block: Block

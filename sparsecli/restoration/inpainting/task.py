@@ -50,8 +50,7 @@ METHODS = {
 
 def _fill_narrow(filler: Filler, block: Block) -> Matrix:
     planes, holes = block.planes[:, 0], ~block.known[0, 0]
-    low, high = (end(planes, axis=(1, 2), keepdims=True) for end in (np.min, np.max))
-    return from_opponent(filler(to_opponent(planes), holes)).clip(low, high)[:, None]
+    return from_opponent(filler(to_opponent(planes), holes))[:, None]
 
 
 def _fill_from_half_size(filler: Filler, block: Block) -> Matrix:
@@ -66,9 +65,8 @@ def _fill_from_half_size(filler: Filler, block: Block) -> Matrix:
         sums[:, *part] += quarter.forward(planes[:, y::2, x::2])
         counts[part] += quarter.known
     small = _fill_holes(sums / np.maximum(counts, 1), counts == 0, filler)
-    low, high = (end(small, axis=(1, 2), keepdims=True) for end in (np.min, np.max))
     large = resize(small, 2 * height, 2 * width)[:, : len(known), : known.shape[1]]
-    return large.clip(low, high)[:, None]
+    return large[:, None]
 
 
 def _fill_holes(planes: NDArray, holes: Mask, filler: Filler) -> NDArray:

@@ -34,8 +34,7 @@ def add_texture(planes: NDArray, holes: Mask, unknown: Mask, seed: int) -> NDArr
         if textured is None:
             listener().warn("a hole has no whole 8×8 patch near it to copy, so its fill is smooth")
             return block.planes
-        low, high = (end(smooth, axis=(1, 2), keepdims=True) for end in (np.min, np.max))
-        return np.where(own, from_opponent(textured).clip(low, high), smooth)[:, None]
+        return np.where(own, from_opponent(textured), smooth)[:, None]
 
     tiles = []
     for window in regions(deep):

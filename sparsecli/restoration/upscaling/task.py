@@ -12,7 +12,7 @@ from sparsecli.imaging.resampling import resize
 from sparsecli.models.coupled import SCALES
 from sparsecli.models.enlarger import scales_of
 from sparsecli.records.kinds import Matrix, Model
-from sparsecli.restoration.engine import Block, Cutting, Plan, restore
+from sparsecli.restoration.engine import UNLIMITED, Block, Cutting, Plan, restore
 from sparsecli.restoration.shipped import shipped
 from sparsecli.restoration.upscaling.coupled import CoupledUpscaler
 from sparsecli.restoration.upscaling.halos import limit_halos
@@ -67,7 +67,7 @@ class Upscaling:
         ]
         listener().found(method=self.method)
         margin = int(np.ceil(_reach_and_scale(upscalers)[0])) + _FILTER_REACH
-        plan = Plan(partial(_enlarge, upscalers, size), slice(None))
+        plan = Plan(partial(_enlarge, upscalers, size), slice(None), limits=UNLIMITED)
         cutting = Cutting(_TILE_SIDE, margin, rim=margin, mirror="symmetric")
         return once_if_neutral(lambda volume: restore(volume, [plan], cutting, size), volume)
 

@@ -8,7 +8,7 @@ import numpy as np
 from sparsecli.imaging.windows import log_uniform, random_window
 from sparsecli.learners.tiles import TrainingSet
 from sparsecli.learners.unrolled.batches import NoisyBatch
-from sparsecli.learners.unrolled.noisy_crops import crop_of, false_alarm, misjudge
+from sparsecli.learners.unrolled.noisy_crops import crop_of, misjudge
 from sparsecli.learners.unrolled.task import Task
 from sparsecli.models.unet.weights import weights_of
 from sparsecli.noise.description import Noise, Source
@@ -26,10 +26,10 @@ if TYPE_CHECKING:
 _SHOT_SIDE = 160
 # By the number of channels.
 _SHARES = {
-    1: {"photons": 42, "compressed": 18, "speckle": 9, "white": 10, "resized": 4, "correlated": 6,
-        "camera": 3, "raw": 2, "uneven": 1, "clean": 5},
+    1: {"photons": 42, "compressed": 18, "speckle": 10, "white": 10, "resized": 4, "correlated": 6,
+        "camera": 3, "raw": 2, "uneven": 1},
     3: {"camera": 40, "raw": 14, "compressed": 12, "white": 10, "correlated": 9, "resized": 4,
-        "photons": 5, "uneven": 1, "clean": 5},
+        "photons": 5, "uneven": 1},
 }  # fmt: skip
 # A shot costs as much as training on it, so each serves several crops, among a few recent ones.
 _CROPS_PER_SHOT, _RECENT = 5, 200
@@ -79,14 +79,13 @@ class AnyNoise(Task):
                 shot = self._real_shot(rng)
             else:
                 shot = random_shot(self.images, _SHOT_SIDE, _SHARES[self.channels], rng)
-            noise = false_alarm(shot, rng) if shot.source == "none" else shot.noise()
+            noise = shot.noise()
             if noise.sigma > 0.05:
                 return shot, noise
 
     def _real_crop(self, first_shot: int, rng: np.random.Generator) -> NoisyBatch:
         shot, noise = self._shot(first_shot + int(rng.integers(_RECENT)))
-        told = noise if shot.source == "none" else misjudge(noise, rng)
-        return crop_of(shot, noise, told, self.side, rng)
+        return crop_of(shot, noise, misjudge(noise, rng), self.side, rng)
 
     def _white_crop(self, rng: np.random.Generator) -> NoisyBatch:
         sigma = log_uniform(rng, *_FAINT if rng.random() < _SHARE_OF_FAINT else _STRONG)

@@ -1,0 +1,136 @@
+"""Noise that is easy to misjudge, and light that is easy to lose."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+from numpy.testing import assert_allclose
+from scipy.ndimage import gaussian_filter
+
+import sparsecli
+from helpers import CASES, as_bytes, json_lines, noisy, psnr, read, write
+from sparsecli.noise.description import Noise
+from sparsecli.noise.simulation.camera import Camera
+from sparsecli.restoration.denoising.checking import measure_again
+
+NOISE = CASES / "noise"
+
+
+def case(name):
+    """An input and its truth."""
+    load = tifffile.imread if name.endswith(".tif") else read
+    return load(NOISE / name), load(NOISE / name.replace(".", "-truth.").replace(".jpg", ".png"))
+
+
+def gain(found, spoilt, truth, where=...):
+    return psnr(found[where], truth[where]) - psnr(spoilt[where], truth[where])
+
+
+@pytest.mark.filterwarnings("ignore:next to no noise")
+@pytest.mark.parametrize("name", ["gravel", "grass"])
+def test_texture_is_not_noise_but_noise_on_it_is(name):
+    clean, spoilt = read(NOISE / f"{name}.png"), read(NOISE / f"{name}-noisy.png")
+    assert psnr(sparsecli.denoise(clean) + 1e-3, clean) > 40
+    assert gain(sparsecli.denoise(spoilt), spoilt, clean) > 2
+
+
+def test_few_photons_keep_their_light_as_integers():
+    counts, truth = case("few-photons.tif")
+    found = sparsecli.denoise(counts)
+    assert found.dtype == counts.dtype and found.mean() == pytest.approx(counts.mean(), rel=0.02)
+    assert gain(*(gaussian_filter(np.float32(x), 2) for x in (found, counts)), truth) > 1.5
+
+
+def test_crushed_shadows_stay_black():
+    spoilt, truth = case("crushed.png")
+    found = sparsecli.denoise(spoilt)
+    assert found[truth == 0].mean() < 1.5
+    assert psnr(found, truth) > psnr(sparsecli.denoise(spoilt, 20), truth) - 0.5
+
+
+def test_bars_do_not_hide_the_noise():
+    spoilt, truth = case("letterbox-white.png")
+    picture = spoilt.any(axis=(1, 2))
+    found, without_bars = sparsecli.denoise(spoilt), sparsecli.denoise(spoilt[picture])
+    assert psnr(found[picture], truth[picture]) > psnr(without_bars, truth[picture]) - 0.3
+    assert found[~picture].mean() < 0.5
+
+
+@pytest.mark.parametrize("name", ["bright-stars.tif", "saturated.tif"])
+def test_bright_things_do_not_hide_the_noise(name):
+    spoilt, truth = (np.float32(each) for each in case(name))
+    found, ground = sparsecli.denoise(spoilt), truth < 1100
+    assert gain(found, spoilt, truth, ground) > 17
+    assert np.abs(found - spoilt).max() < 80
+
+
+def test_noise_may_grow_where_an_image_is_bright():
+    spoilt, truth = case("radiograph.tif")
+    found = sparsecli.denoise(spoilt)
+    assert gain(found, spoilt, truth, truth > np.median(truth)) > 13
+    assert gain(found, spoilt, truth, truth <= np.median(truth)) > 5
+
+
+@pytest.mark.parametrize("name", ["same.jpg", "same.png"])
+def test_the_format_does_not_matter(cli, name):
+    cli(f"denoise {NOISE / name} -o out.png")
+    assert psnr(read("out.png"), case(name)[1]) > 37.2
+
+
+def test_speckle_is_removed_better_than_by_any_blur(coins):
+    light = 30 ** gaussian_filter(coins / 255, 1.5)
+    spoilt = np.log(light * np.random.default_rng(0).exponential(size=light.shape))
+    truth = np.log(light) - np.euler_gamma
+    blurs = (psnr(gaussian_filter(spoilt, width), truth) for width in np.arange(1, 6, 0.5))
+    assert psnr(sparsecli.denoise(spoilt), truth) > max(blurs)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_noise_that_rows_or_columns_share_is_found_and_removed(coins, axis):
+    offsets = np.expand_dims(noisy(np.zeros(coins.shape[1 - axis]), 6, seed=1), axis)
+    left = sparsecli.denoise(noisy(coins, 12) + offsets) - coins
+    assert np.diff(left.mean(axis)).std() < 0.5 * np.diff(offsets.ravel()).std()
+
+
+def test_a_photograph_gets_back_the_light_that_noise_took(tissue):
+    rng = np.random.default_rng(1)
+    camera = replace(Camera.random(rng), photon=0.006)
+    shot = camera.develop(np.moveaxis(tissue, -1, 0) / np.float32(400), rng)
+    spoilt, scene = (np.moveaxis(each, 0, -1) for each in (shot.noisy, shot.clean))
+    before, after = (np.mean(x - scene) for x in (spoilt, sparsecli.denoise(as_bytes(spoilt))))
+    assert before < -2 and abs(after) < abs(before) / 2
+
+
+@pytest.mark.parametrize("error", [0.6, 1])
+def test_an_estimate_is_measured_again(coins, error):
+    grain = gaussian_filter(noisy(np.zeros(coins.shape), 1), 0.6)
+    planes = (coins + 12 * grain / grain.std())[None]
+    first = replace(Noise.white(12 * error), doubt=0.2)
+    second = measure_again(planes, first)(first)
+    assert abs(second.sigma - 12) < 2
+    assert second.spectrum[0, 2, 2] > 1.3 * second.spectrum[0, 4, 4]
+
+
+def test_grain_gives_back_brightness_noise_without_its_colour(cli, tissue):
+    spoilt = noisy(tissue.clip(60, 190), 10)
+    clean, grainy = (sparsecli.denoise(spoilt, 10, grain=share) for share in (0, 0.3))
+    expected = 0.3 * (spoilt - clean).mean(axis=2, keepdims=True)
+    assert_allclose(grainy - clean, np.broadcast_to(expected, clean.shape), atol=1e-3)
+    for share in (-0.1, 1.5, "nan"):
+        cli.fails(f"denoise gray.png --grain {share} -o out.png", "--grain", status=2)
+
+
+def test_python_is_told_what_the_report_says(cli, coins):
+    write("counts.png", counts := as_bytes(np.random.default_rng(0).poisson(coins / 4) * 3))
+    cli("denoise counts.png -o out.png --report report.jsonl")
+    [report], found = json_lines(Path("report.jsonl").read_text()), sparsecli.estimate_noise(counts)
+    assert (found.source, found.noise) == (report["source"], report["noise"]) == ("photon", "white")
+    assert found.sigma == pytest.approx(report["sigma"])
+    values, sigmas = np.transpose(found.sigma_by_brightness)
+    assert_allclose(sigmas, np.sqrt(3 * values), rtol=0.15)
+    stains = np.stack([noisy(coins, 10), noisy(coins, 30)])
+    assert_allclose(
+        sparsecli.estimate_noise(stains, axes="CYX").sigma_by_channel, [10, 30], rtol=0.1
+    )
