@@ -53,7 +53,7 @@ def test_sums_saturate_and_never_wrap():
     weights = Weights(*map(np.abs, random_weights(2, 64, 1, size=30)))
     features = np.full((inputs.feature_count(1), 4, 4), 64, np.float32)
     found = UNet(weights).predict_noise(features, np.zeros(inputs.condition_count(1), "f"))
-    assert (found > 255).all()
+    assert (found > 511).all()
 
 
 def test_cells_hold_all_of_an_image(photo):

@@ -28,7 +28,7 @@ from sparsecli.noise.simulation.shot import WHITE, Shot
 from sparsecli.noise.simulation.synthetic import clean_shot
 from sparsecli.noise.spectrum import N_BANDS
 
-SIDE, ITERATIONS, BATCH, RATE, WEIGHT_DECAY = 176, 40_000, 20, 1.5e-3, 0.05
+SIDE, ITERATIONS, BATCH, RATE, WEIGHT_DECAY = 176, 26_000, 20, 1.5e-3, 0.05
 # Making an example costs more than learning from it, so each stays a while among the recent ones.
 NEW_EXAMPLES, RECENT_EXAMPLES = 3, 12_000
 SHARES = {
@@ -37,7 +37,9 @@ SHARES = {
     3: {"white": 12, "uneven": 1, "photons": 4, "camera": 27, "raw": 10,
         "correlated": 7, "resized": 4, "compressed": 8, "composite": 4},
 }  # fmt: skip
-SHARE_OF_CLEAN = 0.25
+SHARE_OF_CLEAN = 0.3
+# Noise that is this faint beside an image's quietest detail cannot be seen, nor removed.
+HIDDEN = 0.3
 # Of the colour examples.
 SHARE_OF_PAIRS = 0.08
 
@@ -61,7 +63,9 @@ def example_of(shot: Shot, rng: np.random.Generator) -> Example:
         levels[:] = np.log(noise.sigma * noise.levels / reference.unit + LEVEL_FLOOR)
         spectrum[: len(noise.gains)] = np.log(noise.spectrum) / 2
         gains[: len(noise.gains)] = np.log(noise.gains)
-    return Example(features, levels, spectrum.ravel(), gains, SOURCES.index(shot.source))
+    is_seen = noise.sigma > HIDDEN * reference.unit
+    source = SOURCES.index(shot.source if is_seen else "none")
+    return Example(features, levels, spectrum.ravel(), gains, source)
 
 
 class Trainable(Estimator):
@@ -98,7 +102,7 @@ def _loss(estimator: Estimator, batch: list[Example], rng: np.random.Generator) 
         _mean_error(estimator.levels(blocks, summaries), levels)
         + 0.7 * _mean_error(estimator.linear("spectrum", late), spectra)
         + 0.3 * _mean_error(estimator.linear("channels", late), gains)
-        + 0.15 * functional.cross_entropy(estimator.linear("source", late), torch.tensor(sources))
+        + 0.25 * functional.cross_entropy(estimator.linear("source", late), torch.tensor(sources))
     )
 
 

@@ -73,7 +73,7 @@ class Survey:
             means = blocks_of(pixels, BLOCK_SIDE)[..., ::3, ::3].mean(axis=(0, -2, -1), dtype=float)
             brightness[tile.inner] = tile.trim(means)
 
-        run_all(look, tiling.tiles(size, _BLOCKS_PER_TILE_SIDE, REACH + 1))
+        run_all(look, tiling.tiles(size, _BLOCKS_PER_TILE_SIDE, REACH + 2))
         return cls(reference, len(planes), blocks, brightness)
 
 

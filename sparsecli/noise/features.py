@@ -17,8 +17,8 @@ from sparsecli.records.kinds import Matrix
 _BAND_OF = np.add.outer(*np.outer([4, 1], np.digitize(range(BLOCK_SIDE), [1, 3, 5]))).ravel()
 _BANDS = np.eye(16, dtype=np.float32)[_BAND_OF][:, 1:]
 _BAND_MEANS = _BANDS / _BANDS.sum(axis=0)
-# Blocks on a JPEG's grid, between those, and at half size; each in three opponent colours.
-_VIEWS, _COLOURS = 3, 3
+# Blocks on a JPEG's grid, between those, and at half and quarter size; each in three opponent colours.
+_VIEWS, _COLOURS = 4, 3
 N_FEATURES = _VIEWS * _COLOURS * _BANDS.shape[1] + 13
 _HALF = BLOCK_SIDE // 2
 _SAMPLED_BLOCKS = 4096
@@ -59,12 +59,21 @@ def _log(variances: NDArray) -> NDArray:
     return np.log(variances + np.float32(_FLOOR)) / 4
 
 
+def _reduce(planes: Matrix, factor: int) -> Matrix:
+    """Return smaller planes, with a rim such that each block is centred on a full-size one."""
+    rim = _HALF * (factor - 1)
+    small = np.pad(planes, [(0, 0), (rim, rim), (rim, rim)], "symmetric")
+    for _ in range(factor // 2):
+        small = small[:, ::2] + small[:, 1::2]
+        small = (small[..., ::2] + small[..., 1::2]) / 2
+    return small
+
+
 def _band_variances(colours: Matrix) -> Matrix:
     """Return (rows, columns, views, colours, bands)."""
-    wide = np.pad(colours, [(0, 0), (_HALF, _HALF), (_HALF, _HALF)], "symmetric")
-    halved = wide[:, ::2] + wide[:, 1::2]
-    halved = (halved[..., ::2] + halved[..., 1::2]) / 2
-    views = (colours, BLOCK_SIDE), (wide[:, BLOCK_SIDE:, BLOCK_SIDE:], BLOCK_SIDE), (halved, _HALF)
+    between = np.pad(colours[:, _HALF:, _HALF:], [(0, 0), (0, _HALF), (0, _HALF)], "symmetric")
+    views = [(colours, BLOCK_SIDE), (between, BLOCK_SIDE)]
+    views += [(_reduce(colours, factor), BLOCK_SIDE // factor) for factor in (2, 4)]
     rows, columns = (side // BLOCK_SIDE for side in colours.shape[1:])
     variances = np.zeros((rows, columns, _VIEWS, _COLOURS, _BANDS.shape[1]), np.float32)
     for number, (planes, stride) in enumerate(views):

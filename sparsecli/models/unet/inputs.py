@@ -15,7 +15,7 @@ from sparsecli.records.kinds import Matrix
 # An orthonormal transform of a cell's four pixels: their sum, and three differences.
 HAAR = np.kron([[1, 1], [1, -1]], [[1, 1], [1, -1]]).astype(np.float32) / 2
 # In σ. Next to a higher edge than this, noise hardly shows.
-_HIGHEST_EDGE = 64
+_HIGHEST_EDGE = 32
 # The distance from black or white, in σ, at which a cell counts as half as near as one that is there.
 _NEAR = 4
 

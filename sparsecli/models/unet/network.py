@@ -14,7 +14,7 @@ from sparsecli.models.unet.weights import N_SIZES, Weights, stages
 from sparsecli.records.kinds import Matrix
 
 # The integer that stands for one σ.
-_ONE = 128
+_ONE = 64
 # The sides of an image are padded to a multiple of this.
 MULTIPLE = 2**N_SIZES
 # In σ. No noise is larger, so a larger change would be the model's own mistake.

@@ -83,6 +83,34 @@ def specimen(images: list[Matrix], side: int, rng: np.random.Generator) -> Matri
     return scene / np.float32(max(np.percentile(scene, 99.8), scene.max() / 3) or 1)
 
 
+def _pebbles(side: int, rng: np.random.Generator) -> Matrix:
+    """Return small things that lie on one another, such as gravel, seeds or blades of grass."""
+    pen = ImageDraw.Draw(page := Image.new("L", (2 * side, 2 * side), 60))
+    least, stretch = log_uniform(rng, 2, 10), log_uniform(rng, 1, 10)
+    count = int(min(8 * side**2 / (least**2 * stretch), 2500))
+    sizes = least / np.sqrt(rng.uniform(0.03, 1, count))
+    starts, angles = (
+        rng.uniform(0, 2 * side, (count, 2)),
+        rng.normal(0, log_uniform(rng, 0.2, 4), count),
+    )
+    ends = starts + (stretch * sizes * np.array([np.sin(angles), np.cos(angles)])).T
+    for line, size in zip(np.hstack([starts, ends]).tolist(), sizes, strict=True):
+        pen.line(line, int(rng.integers(256)), round(size))
+    return np.asarray(page.reduce(2), np.float32) / 255 - 0.5
+
+
+def surface(channels: int, side: int, rng: np.random.Generator) -> Matrix:
+    """Return a fine, random texture that is lit from one side."""
+    heights = _mottle(side, rng) * log_uniform(rng, 0.03, 0.3)
+    if rng.random() < 0.6:
+        heights = heights + _pebbles(side, rng)
+    slopes = np.gradient(blur(heights, rng.uniform(0.3, 0.8)), axis=int(rng.integers(2)))
+    shade = blur(np.exp(heights + rng.uniform(0, 3) * slopes), rng.uniform(0.1, 0.7))
+    hues = np.stack([_mottle(side, rng) for _ in range(channels)]) * log_uniform(rng, 0.005, 0.1)
+    tints = rng.uniform(0.3, 0.6, (channels, 1, 1))
+    return (tints * shade ** rng.uniform(0.3, 1.2) * (1 + hues)).clip(0, 1).astype(np.float32)
+
+
 def _print(side: int, rng: np.random.Generator) -> Image.Image:
     page, size = Image.new("L", (side, side)), int(log_uniform(rng, 7, 24))
     pen, font = ImageDraw.Draw(page), ImageFont.load_default(size)

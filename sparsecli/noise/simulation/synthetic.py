@@ -8,7 +8,7 @@ from PIL import Image
 from sparsecli.imaging.color import mix, opponent_axes
 from sparsecli.imaging.resampling import resize
 from sparsecli.imaging.windows import log_uniform
-from sparsecli.noise.simulation.scenes import glare, graphic, photograph, specimen
+from sparsecli.noise.simulation.scenes import glare, graphic, photograph, specimen, surface
 from sparsecli.noise.simulation.shot import WHITE, Shot, blur, row_noise, white_like
 from sparsecli.records.kinds import Matrix
 
@@ -28,11 +28,14 @@ def picture(images: list[Matrix], side: int, rng: np.random.Generator, graphics:
 
 
 def clean_shot(images: list[Matrix], side: int, rng: np.random.Generator) -> Shot:
-    if (choice := rng.random()) < 0.3:  # Fine texture is rare, and the easiest to take for noise.
-        draws = (photograph(images, side, rng, rng.uniform(0.5, 1)) for _ in range(5))
-        clean = WHITE * max(draws, key=lambda planes: np.median(np.abs(np.diff(planes[0, ::4]))))
-        clean = (clean - clean.mean()) * rng.uniform(0.3, 1) + clean.mean()
-    elif choice < 0.65:
+    if (choice := rng.random()) < 0.1:
+        clean = WHITE * surface(len(images[0]), side, rng)
+    elif choice < 0.45:  # Fine texture is rare, and the easiest to take for noise.
+        draws = (photograph(images, side, rng, float(log_uniform(rng, 0.5, 1.3))) for _ in range(4))
+        clean = max(draws, key=lambda planes: np.median(np.abs(np.diff(planes[0, ::4]))))
+        clean = clean ** log_uniform(rng, 0.5, 2) + rng.uniform(-0.5, 1) * (clean - blur(clean, 1))
+        clean = WHITE * ((clean - clean.mean()) * log_uniform(rng, 0.2, 2) + rng.uniform(0.25, 0.7))
+    elif choice < 0.72:
         clean = picture(images, side, rng, graphics=0.3)
     else:
         clean = WHITE * photograph(images, side, rng, rng.uniform(0.8, 1.5))

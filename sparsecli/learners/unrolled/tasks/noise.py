@@ -45,7 +45,7 @@ def _shot_side(pair: Matrix) -> int:
 
 class AnyNoise(Task):
     command, architecture, usual_steps = "denoise", "unet", 15
-    share_of_white: ClassVar[float] = 0.5
+    share_of_white: ClassVar[float] = 0.55
 
     def __init__(self, examples: TrainingSet, seed: int) -> None:
         super().__init__(examples, seed)
