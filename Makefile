@@ -145,15 +145,14 @@ $(WORK)/stack.png: $(UNSEEN)/immunohistochemistry.png | $(WORK)
 SPARSECLI_DATA ?= ../shared/data
 export SPARSECLI_DATA
 BUILT := build/dictionaries
-DENOISERS := $(foreach space,gray rgb,denoise-$(space) denoise-$(space)-real)
-SHIPPED := patches $(DENOISERS) inpaint upscale upscale-2 upscale-3 upscale-4
+SHIPPED := patches denoise-gray denoise-rgb inpaint upscale upscale-2 upscale-3 upscale-4
 UNROLLED := $(BIN)/sparsecli learn --method unrolled
 
 dictionaries: $(SHIPPED:%=$(BUILT)/%.npz)
 	cp $^ sparsecli/data
 
-# The models for real noise learn from its estimates, so run this before `make dictionaries`.
-estimator: build/training-large | $(VENV)/with-train
+# It tells the denoisers what kind of noise the real pairs have, so run it before `make dictionaries`.
+estimator: build/training-rgb | $(VENV)/with-train
 	$(BIN)/python -m training.estimator $< sparsecli/data/estimator.npy
 
 build/training-%: | $(VENV)/installed
@@ -166,11 +165,8 @@ $(BUILT)/patches.npz: build/training-small
 $(BUILT)/upscale-%.npz: build/training-small
 	$(BIN)/sparsecli learn $< --method coupled --scale $* -o $@
 
-$(BUILT)/denoise-%.npz: build/training-large | $(VENV)/with-train
-	$(UNROLLED) $< --task denoise-white --color-space $* --steps 26 --batch-size 6 --iterations 30000 -o $@
-
-$(BUILT)/denoise-%-real.npz: build/training-large | $(VENV)/with-train
-	$(UNROLLED) $< --task denoise-real --color-space $* --steps 26 --batch-size 6 --iterations 15000 -o $@
+$(BUILT)/denoise-%.npz: build/training-% | $(VENV)/with-train
+	$(UNROLLED) $</noisy --truth $</clean --color-space $* --batch-size 10 --iterations 60000 -o $@
 
 $(BUILT)/inpaint.npz: build/training-large | $(VENV)/with-train
 	$(UNROLLED) $< --color-space gray --task inpaint --steps 18 --batch-size 5 --iterations 40000 -o $@

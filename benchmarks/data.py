@@ -15,10 +15,8 @@ import sparsecli
 DATA = Path(os.environ.get("SPARSECLI_DATA", "../shared/data")).resolve()
 # Nothing that ships is trained on these, so that settings can be chosen on them.
 HELD_OUT_PHOTOS = ("kodim05", "kodim15", "kodim19", "gb82-girl", "gb82-house", "clic-2a2420f9")
-HELD_OUT_TEXTURES = (
-    "asphalt-2", "bark-4", "fabric-3", "grass-4", "gravel-1", "paper-2", "rock-2", "sand-2",
-)  # fmt: skip
-HELD_OUT = HELD_OUT_PHOTOS + HELD_OUT_TEXTURES
+HELD_OUT_TEXTURES = "asphalt-2 bark-4 fabric-3 grass-4 gravel-1 paper-2 rock-2 sand-2".split()
+HELD_OUT = (*HELD_OUT_PHOTOS, *HELD_OUT_TEXTURES)
 
 
 def read(path: Path) -> NDArray:

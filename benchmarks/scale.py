@@ -10,6 +10,7 @@ from tempfile import mkdtemp
 
 import numpy as np
 import tifffile
+from PIL import Image
 
 import sparsecli
 from benchmarks.data import images, patches, with_noise, write_folder
@@ -62,6 +63,16 @@ def _growth() -> Iterator[list[object]]:
         yield [f"`{name}`", inputs, seconds, times(large[0] / small[0]), peaks]
 
 
+def _photographs() -> Iterator[list[object]]:
+    """Real grain, tiled to 24 megapixels."""
+    shots = images("camera-jpeg", "*_real.JPG")[:16]
+    sheet = np.vstack([np.hstack(shots[x::4]) for x in range(4)])
+    Image.fromarray(np.tile(sheet, (2, 3, 1))[:4000, :6000]).save("large.jpg", quality=95)
+    for line in ("denoise large.jpg -o out.jpg", "denoise large.jpg --preview out.png"):
+        seconds, peak = time_and_peak(line)
+        yield [f"`{line}`", duration(seconds), f"{peak:,.0f} MB"]
+
+
 def main() -> None:
     with scratch():
         sparsecli.save("atoms.npz", sparsecli.learn(images("kodak24"), color_space="gray"))
@@ -69,3 +80,4 @@ def main() -> None:
         _write_inputs("large", 4000, 6000, 10_000)
         table("Start-up", "Command | Time", _start_up())
         table("Ten times the work", "Command | Inputs | Times | Ratio | Peak memory", _growth())
+        table("A large JPEG", "Command | Time | Peak memory", _photographs())

@@ -106,7 +106,7 @@ class Degradation:
         return Job(partial(self._spoil, seed), along_depth if is_deep else each_alone)
 
     def holes(self, size: tuple[int, ...], seed: int) -> NDArray:
-        """Return the missing pixels. They are the same in every page, as one mask serves a stack."""
+        """Return the missing pixels. They are alike in every page, as one mask serves a stack."""
         return degrading.missing_pixels(size, self.missing, seed)
 
     def _spoil(self, seed: int, stack: Stack) -> Iterator[Page]:

@@ -21,7 +21,7 @@ _NEARLY_ALL = 0.99
 
 @dataclass(frozen=True, eq=False)
 class Psf:
-    """`kernel` has odd sides and a sum of 1. It may be huge, so `sides` are checked before it is drawn."""
+    """`kernel` has odd sides and a sum of 1. It may be huge, so `sides` are checked first."""
 
     sides: tuple[int, ...]
     draw: Callable[[], NDArray]
@@ -71,7 +71,7 @@ def _disk(radius: float) -> NDArray:
 
 
 def _line(length: float, angle: float) -> NDArray:
-    """Return a streak, in which each pixel counts by its nearness to the path of the point's centre."""
+    """Return a streak, in which each pixel counts by its nearness to the point's path."""
     half = max(length - 1, 0) / 2
     down, right = (
         np.arange(-(x := math.ceil(half * abs(part))), x + 1) for part in _direction(angle)

@@ -125,7 +125,8 @@ def correlate(
 
     `windows` is (rows, columns, runs, values), with each run in one piece, and `out` is (rows,
     columns, filters). Up to `PIXELS` − 1 columns beyond their last are read and written too.
-    `filters` is (groups, runs, values / 2, `FILTERS`, 2), and `gains` and `biases` (groups, `FILTERS`).
+    `filters` is (groups, runs, values / 2, `FILTERS`, 2). `gains` and `biases` are
+    (groups, `FILTERS`).
     """
     for row in range(out.shape[0]):
         for group in range(len(filters)):

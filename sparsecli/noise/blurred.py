@@ -63,7 +63,7 @@ def _blocks(planes: NDArray, side: int) -> NDArray:
 
 
 def variance_in(planes: NDArray, kernel: NDArray) -> Variance:
-    """Return the variance of the noise in (channels, height, width) planes that a PSF has blurred."""
+    """Return the variance of the noise in (channels, height, width) planes, blurred by a PSF."""
     side = min(_SIDE, *planes.shape[1:])
     if side < _LEAST_SIDE or not len(blocks := _blocks(planes, side)):
         return Variance(0.0)

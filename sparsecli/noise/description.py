@@ -14,9 +14,17 @@ from sparsecli.records.kinds import Matrix
 # What the estimator tells apart. "uneven" is white noise whose level varies, "raw" a photograph
 # that was developed with no smoothing, and "composite" three channels that are not colours.
 Source = Literal[
-    "none", "white", "uneven", "photon", "speckle", "camera", "raw", "correlated", "compression",
+    "none",
+    "white",
+    "uneven",
+    "photon",
+    "speckle",
+    "camera",
+    "raw",
+    "correlated",
+    "compression",
     "composite",
-]  # fmt: skip
+]
 SOURCES: tuple[Source, ...] = get_args(Source)
 # Rings whose σ differ by less than this are reported as white.
 _LEVEL_SPECTRUM = 0.3

@@ -130,7 +130,7 @@ def _belief(chance: float) -> float:
 
 
 def _sigma_along_lines(planes: NDArray) -> float:
-    """Return the σ of white noise by the median second difference, for images too thin for blocks."""
+    """Return the σ of white noise by the median second difference, where no block fits."""
     with np.errstate(invalid="ignore", over="ignore"):
         differences = np.diff(planes.astype(np.float64), 2, axis=1 + np.argmax(planes.shape[1:]))
     sizes = np.abs(differences[usable(differences)])

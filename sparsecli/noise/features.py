@@ -1,6 +1,6 @@
 """What the estimator sees of each 8×8 block: its power by band, its brightness and its outliers.
 
-All of it is relative to the image's quieter blocks, so neither units nor a few bright things matter.
+All of it is relative to the image's quieter blocks, so units and a few bright things don't matter.
 """
 
 from dataclasses import dataclass
@@ -17,13 +17,13 @@ from sparsecli.records.kinds import Matrix
 _BAND_OF = np.add.outer(*np.outer([4, 1], np.digitize(range(BLOCK_SIDE), [1, 3, 5]))).ravel()
 _BANDS = np.eye(16, dtype=np.float32)[_BAND_OF][:, 1:]
 _BAND_MEANS = _BANDS / _BANDS.sum(axis=0)
-# Blocks on a JPEG's grid, between those, and at half and quarter size; each in three opponent colours.
+# Blocks on a JPEG's grid, between those, and at half and quarter size; each in three colours.
 _VIEWS, _COLOURS = 4, 3
 N_FEATURES = _VIEWS * _COLOURS * _BANDS.shape[1] + 13
 _HALF = BLOCK_SIDE // 2
 _SAMPLED_BLOCKS = 4096
 _QUIET_PERCENTILE = 25
-# In units of a quiet block's σ: a variance that is as good as none, and a value as good as infinite.
+# In units of a quiet block's σ: a variance as good as none, and a value as good as infinite.
 _FLOOR, _FARTHEST = 1e-3, 1e6
 
 

@@ -1,8 +1,8 @@
 """The estimator: a small neural network on the grid of 8×8 blocks.
 
 Each block is judged with its neighbours. Attention then sums up the whole image, and each block is
-judged again beside that summary: noise is alike in like places, and texture is not. A second summary
-gives the noise's source and spectrum, and lets blocks where noise is plain speak for those where
+judged again beside that summary: noise is alike in like places, and texture is not. A second
+summary gives the noise's source and spectrum, and lets blocks where noise is plain speak for those where
 detail hides it.
 
 The methods take NumPy arrays and PyTorch tensors alike, but for those that training replaces.

@@ -104,7 +104,7 @@ def _check_origin(item: Origin, count: int) -> None:
 
 
 def _check_matrix(matrix: Any) -> int:
-    """Return the number of rows. SciPy's own full check would sort and prune the caller's arrays."""
+    """Return the number of rows. SciPy's full check would sort and prune the caller's arrays."""
     require(matrix.ndim == 2, "codes")
     (count, n_atoms), starts, indices = matrix.shape, matrix.indptr, matrix.indices
     require_array(matrix.data, indices.shape, "codes")

@@ -228,7 +228,7 @@ def restore_tiles(
 
 
 def needs_dither(volume: Volume, span: float) -> bool:
-    """Return whether values of this span may be measured later. An 8-bit picture's are only seen."""
+    """Return whether values of this span may be measured later, unlike an 8-bit picture's."""
     return volume.dtype != np.uint8 or span < _FEW_LEVELS
 
 

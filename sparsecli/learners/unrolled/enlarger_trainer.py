@@ -46,7 +46,7 @@ class EnlargerTrainer(Trainer):
         self._scales = scales
 
     def _atoms(self) -> Tensor:
-        """Return them with no mean, so that the model is blind to any shift of the image's values."""
+        """Return them with no mean, so that the model is blind to a shift of the image's values."""
         atoms = self._values["atoms"].unflatten(1, (-1, FIRST_SIDE, FIRST_SIDE))
         return atoms - atoms.mean((2, 3), keepdim=True)
 

@@ -8,7 +8,7 @@ import torch
 from llvmlite.binding import get_host_cpu_features
 from torch import Tensor
 
-# Where the processor multiplies them itself, 16-bit floats train several times as fast, and as well.
+# Where the processor multiplies them itself, 16-bit floats train much faster, and as well.
 FAST_FLOAT = torch.bfloat16 if get_host_cpu_features().get("avx512bf16") else torch.float32
 _MOMENTUM, _MEMORY = 0.93, 0.98
 # Five rounds of this odd polynomial take each singular value from (0, 1] to about 1.

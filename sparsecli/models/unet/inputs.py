@@ -16,7 +16,7 @@ from sparsecli.records.kinds import Matrix
 HAAR = np.kron([[1, 1], [1, -1]], [[1, 1], [1, -1]]).astype(np.float32) / 2
 # In σ. Next to a higher edge than this, noise hardly shows.
 _HIGHEST_EDGE = 32
-# The distance from black or white, in σ, at which a cell counts as half as near as one that is there.
+# The distance from black or white, in σ, at which a cell's nearness to it has fallen by half.
 _NEAR = 4
 
 

@@ -22,14 +22,14 @@ _LARGEST_CHANGE = 7.5
 
 
 class _Grid:
-    """(rows, columns, planes) integers, with zeros around them and room for the kernel's overrun."""
+    """(rows, columns, planes) integers, with a rim of zeros and room for the kernel's overrun."""
 
     def __init__(self, rows: int, columns: int, planes: int) -> None:
         self._array = zeros(rows + 2, columns + 2 * PIXELS + 1, planes, dtype=np.int16)
         self.values = self._array[1:-1, 1 : columns + 1]
 
     def windows(self, side: int) -> NDArray:
-        """Return the (rows, columns, side, side · planes) windows around each place, or on cells."""
+        """Return the (rows, columns, side, side · planes) windows at each place, or on cells."""
         rows, columns, planes = self.values.shape
         down, along, step = self._array.strides
         if side == 2:

@@ -34,7 +34,7 @@ class Camera:
     # The share of the mosaic's own detail that demosaicing keeps, and the blur of that detail.
     detail: float
     detail_blur: float
-    # The tone curve's power, the light at which it stops being straight, and how much of an S it is.
+    # The tone curve's power, the light at which it starts to bend, and how much of an S it is.
     gamma: float
     toe: float
     contrast: float

@@ -24,7 +24,7 @@ def _speckle(side: int, looks: int, rng: np.random.Generator) -> Matrix:
 
 
 def speckle_shot(images: list[Matrix], side: int, rng: np.random.Generator) -> Shot:
-    """Return speckle as an intensity, an amplitude or in decibels. Its truth is the mean of many."""
+    """Return speckle as an intensity, an amplitude or in decibels. Its truth is their mean."""
     choice = rng.random()
     if choice < 0.45:
         scene = layers(side, rng)

@@ -1,1 +1,1 @@
-"""Deconvolution of a known PSF: least squares and the denoiser take turns. `task.py` is the way in."""
+"""Deconvolution of a known PSF: least squares and the denoiser take turns."""

@@ -20,7 +20,7 @@ class ScenePrior:
         self._seen = (slice(None), *(slice(each, -each or None) for each in spare))
 
     def __call__(self, scene: Matrix, sigma: float, rounds_left: int) -> Matrix:
-        """Denoise in place. A volume is sliced along each axis in turn, and last into its planes."""
+        """Denoise in place. A volume is sliced along each axis in turn, and last into planes."""
 
         def denoise(planes: Matrix) -> None:
             planes[...] = self._prior(planes, LocalNoise.white(planes, sigma))

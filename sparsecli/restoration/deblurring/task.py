@@ -129,7 +129,7 @@ def _schedule(span: float, last: float, clipped_share: float) -> list[float]:
 
 
 def _conserve_flux(scene: Matrix, floor: Matrix, observed: Observed, blur: Blur) -> Matrix:
-    """Return the scene less the light that holding it above the floor has added, by a smooth gain."""
+    """Return the scene less the light that holding it above the floor added, by a smooth gain."""
     counted = Mask(observed.known & ~observed.clipped)
     made = blur.forward(scene)
     light, lack = (

@@ -48,7 +48,7 @@ def channel_groups(planes: NDArray, colours: bool | None) -> list[tuple[slice, N
 
 def measure(volume: Volume, detector: Detector | None, colours: bool | None) -> Iterator[Measured]:
     """Yield each group of channels. Without a `detector`, the noise is estimated and checked."""
-    # White noise of a stated level says that three channels are colours. A detector's gain does not.
+    # White noise of a stated level says that three channels are colours. A gain does not.
     if colours is None and detector and not detector.gain:
         colours = True
     for channels, found in channel_groups(volume.planes[len(volume) // 2], colours):

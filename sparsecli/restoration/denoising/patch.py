@@ -66,7 +66,7 @@ class Patchwise(PatchPrior):
 
 
 def reference(noisy: NDArray, atoms: NDArray) -> NDArray:
-    """Denoise one plane with noise of σ 1 on square unit atoms with no mean (Elad and Aharon, 2006).
+    """Denoise one plane with noise of σ 1 on square, centred unit atoms (Elad and Aharon, 2006).
 
     Each pixel is `(w · noisy + Σ estimates) / (w + number of patches)`, where a patch's estimate
     is its mean and as few atoms as leave a residual no larger than noise.

@@ -70,7 +70,7 @@ def _fill_from_half_size(filler: Filler, block: Block) -> Matrix:
 
 
 def _fill_holes(planes: NDArray, holes: Mask, filler: Filler) -> NDArray:
-    """Return a copy with new values in the `holes`, which are never read. The rest must be finite."""
+    """Return a copy with new values in the `holes`, which are never read. The rest is finite."""
     if (deep := deep_in(holes, REACH)) is not None:
         margins = ((window, min(deep[window].shape) // 2) for window in regions(deep))
         tiles = [Tile(deep.shape, window, max(_SURROUNDINGS, margin)) for window, margin in margins]

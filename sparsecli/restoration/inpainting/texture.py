@@ -82,7 +82,7 @@ class Level:
         return level if len(level.sources) >= _FEWEST_SOURCES and len(level.targets) else None
 
     def start(self, coarse: "Level | None", rng: np.random.Generator) -> None:
-        """Start from the matches at half the size, where they are sound, and else from any source."""
+        """Start from the matches at half the size, where they are sound, else from any source."""
         self.matches[self.targets] = rng.choice(self.sources, len(self.targets))
         if coarse is None:
             return

@@ -28,7 +28,7 @@ _CROWDED, _FLASH_WIDTH = 0.3, 4
 
 
 def fresh_share(first: NDArray, second: NDArray, noise: Noise) -> float:
-    """Return the variance that two planes' difference shows, over the noise's. Change adds to it."""
+    """Return the variance in two planes' difference, over the noise's. Change adds to it."""
     rows, columns = (slice(0, side // BLOCK_SIDE) for side in first.shape[1:])
     difference = np.subtract(
         *(whole_blocks(x, (rows, columns)) for x in (first, second)), dtype=float

@@ -125,7 +125,7 @@ def _denoise_run(
 
 
 def denoise_jointly(steps: list[Step], denoise: Denoiser, noise: Noise, repeated: float) -> None:
-    """Give each plane its `joint` result and `share`: a tapered mean over the runs that it is in."""
+    """Give each plane its `joint` result and `share`: a tapered mean over its runs."""
     _follow_motion(steps)
     _find_flashes(steps)
     lengths = down, across = _run_lengths(steps, noise)
@@ -151,7 +151,7 @@ def denoise_jointly(steps: list[Step], denoise: Denoiser, noise: Noise, repeated
 
 
 def reference(noisy: NDArray, clean: Callable[[NDArray], NDArray]) -> NDArray:
-    """Return `Cᵀ clean(C y)` for a run of aligned planes y, where C is the cosine transform along it.
+    """Return `Cᵀ clean(C y)` for a run of aligned planes y, with C the cosine transform along it.
 
     After the spatio-temporal transforms of V-BM3D (Dabov, Foi and Egiazarian, 2007), with a
     trained denoiser in place of the shrinkage.
