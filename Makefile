@@ -145,7 +145,8 @@ $(WORK)/stack.png: $(UNSEEN)/immunohistochemistry.png | $(WORK)
 SPARSECLI_DATA ?= ../shared/data
 export SPARSECLI_DATA
 BUILT := build/dictionaries
-SHIPPED := patches denoise-gray denoise-rgb inpaint upscale upscale-2 upscale-3 upscale-4
+DENOISERS := $(foreach space,gray rgb,denoise-$(space) denoise-$(space)-real)
+SHIPPED := patches $(DENOISERS) inpaint upscale upscale-2 upscale-3 upscale-4
 UNROLLED := $(BIN)/sparsecli learn --method unrolled
 
 dictionaries: $(SHIPPED:%=$(BUILT)/%.npz)
@@ -165,8 +166,11 @@ $(BUILT)/patches.npz: build/training-small
 $(BUILT)/upscale-%.npz: build/training-small
 	$(BIN)/sparsecli learn $< --method coupled --scale $* -o $@
 
-$(BUILT)/denoise-%.npz: build/training-% | $(VENV)/with-train
-	$(UNROLLED) $</noisy --truth $</clean --color-space $* --batch-size 10 --iterations 60000 -o $@
+$(BUILT)/denoise-%.npz: build/training-scenes | $(VENV)/with-train
+	$(UNROLLED) $< --task denoise-white --color-space $* --batch-size 10 --iterations 30000 -o $@
+
+$(BUILT)/denoise-%-real.npz: build/training-% | $(VENV)/with-train
+	$(UNROLLED) $</noisy --truth $</clean --task denoise-real --color-space $* --batch-size 10 --iterations 25000 -o $@
 
 $(BUILT)/inpaint.npz: build/training-large | $(VENV)/with-train
 	$(UNROLLED) $< --color-space gray --task inpaint --steps 18 --batch-size 5 --iterations 40000 -o $@

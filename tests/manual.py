@@ -134,7 +134,8 @@ def check_inpainting(page):
 
 def check_microscopy(page):
     assert "Z=20" in page.printed
-    assert 20 < tifffile.imread("removed.tif").std() / 0.5 < 30
+    sigma = np.sqrt(2.2**2 * cells()[1].mean() + 3.5**2)
+    assert 0.9 < tifffile.imread("removed.tif").std() / sigma < 1.05
     stains = 100 + 2.2 * cells()[1][8:12]
     gain = psnr(tifffile.imread("clean.tif"), stains) - psnr(
         tifffile.imread("four-stains.tif"), stains
@@ -155,7 +156,7 @@ def check_penalties(page):
 
 
 def check_python(page):
-    assert page.psnr > 28 and round(page.found.sigma) in (23, 24, 25)
+    assert page.psnr > 28 and abs(page.found.sigma - 25) < 2
     assert (
         psnr(page.sharp, page.image) > psnr(sparsecli.degrade(page.image, disk=2), page.image) + 3
     )

@@ -27,12 +27,13 @@ USES = {
     "pooled": "classify predict gray.png -m {}",
     "residual": "classify predict gray.png -m {}",
 }
-# The same for what version 2 added: cubes, float64, penalties and new models.
+# The same for what later versions added: cubes, float64, penalties and new models.
 NEW_USES = {
     "v2/patches": f"encode {{}} -d {RELEASED}/v2/dictionary.npz",
     "v2/dictionary": f"encode {RELEASED}/v2/patches.npz -d {{}}",
     "v2/codes": f"decode {{}} -d {RELEASED}/v2/dictionary.npz",
     "v2/unrolled-upscale": "upscale gray.png -d {}",
+    "v3/unrolled-denoise": "denoise gray.png --sigma 9 -d {}",
 }
 
 
@@ -75,22 +76,24 @@ def test_version_1_files_mean_what_they_meant(cli, gray):
             assert sparsecli.classify(texture, files[method])[0] == label
 
 
-def test_version_2_files_mean_what_they_meant():
+@pytest.mark.parametrize("folder", [RELEASED / "v2", RELEASED / "v3"], ids=["2", "3"])
+def test_later_files_mean_what_they_meant(folder):
     kinds = ("patches", "dictionary", "codes")
-    patches, dictionary, codes = (sparsecli.load(RELEASED / f"v2/{kind}.npz") for kind in kinds)
+    patches, dictionary, codes = (sparsecli.load(folder / f"{kind}.npz") for kind in kinds)
     stack = read(SAMPLES / "photos/cat.png")[100:104, 100:106].transpose(2, 0, 1)
     assert_allclose(sparsecli.decode(codes, dictionary), stack, atol=1)
     again = sparsecli.encode(patches, dictionary)
     assert again.options["coding"]["tree"] == [4, 2] and len(dictionary.held_out) == 10
     assert_allclose(sparsecli.decode(again, dictionary, image=True), stack, atol=3)
     brick = read(SAMPLES / "textures/train/brick/1.png")[:12, :12]
-    assert sparsecli.classify(brick, sparsecli.load(RELEASED / "v2/residual.npz"))[0] == "brick"
+    assert sparsecli.classify(brick, sparsecli.load(folder / "residual.npz"))[0] == "brick"
 
 
-def test_a_version_2_model_keeps_its_steps_at_several_sizes(gray):
-    model = sparsecli.load(RELEASED / "v2/unrolled-denoise.npz")
+@pytest.mark.parametrize(("version", "score"), [(2, 23.92), (3, 25.24)])
+def test_a_released_denoiser_scores_what_it_did(gray, version, score):
+    model = sparsecli.load(RELEASED / f"v{version}/unrolled-denoise.npz")
     clean = sparsecli.denoise(noisy(gray, 25), 25, method="unrolled", dictionary=model)
-    assert psnr(clean, gray) == pytest.approx(23.92, abs=0.02)
+    assert psnr(clean, gray) == pytest.approx(score, abs=0.02)
 
 
 def test_a_version_2_upscaler_enlarges_as_it_did(gray):

@@ -37,7 +37,9 @@ def test_any_network_follows_the_formula(steps, n_atoms, channels, width):
     assert_allclose(UNet(weights).predict_noise(features, conditions), expected, atol=0.03)
 
 
-@pytest.mark.parametrize("name", ["denoise-gray", "denoise-rgb"])
+@pytest.mark.parametrize(
+    "name", ["denoise-gray", "denoise-rgb", "denoise-gray-real", "denoise-rgb-real"]
+)
 @pytest.mark.parametrize("sigma", [3, 25])
 def test_the_shipped_networks_lose_nothing_to_rounding(photo, name, sigma):
     model = shipped(name)

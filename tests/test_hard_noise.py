@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy.ndimage import gaussian_filter
 
 import sparsecli
@@ -14,6 +14,8 @@ from helpers import CASES, as_bytes, json_lines, noisy, psnr, read, write
 from sparsecli.noise.description import Noise
 from sparsecli.noise.simulation.camera import Camera
 from sparsecli.restoration.denoising.checking import measure_again
+from sparsecli.restoration.priors import LocalNoise, model_prior, shipped_prior
+from sparsecli.restoration.shipped import shipped
 
 NOISE = CASES / "noise"
 
@@ -134,3 +136,13 @@ def test_python_is_told_what_the_report_says(cli, coins):
     assert_allclose(
         sparsecli.estimate_noise(stains, axes="CYX").sigma_by_channel, [10, 30], rtol=0.1
     )
+
+
+def test_the_result_passes_smoothly_from_the_white_model_to_the_real_one(coins):
+    planes = np.float32(noisy(coins, 20))[None]
+    white = LocalNoise.white(planes, 20)
+    doubted = (replace(white.description, doubt=x) for x in np.linspace(0, 0.15, 16))
+    results = np.array([shipped_prior(planes, replace(white, description=x)) for x in doubted])
+    assert_array_equal(results[0], model_prior(shipped("denoise-gray"))(planes, white))
+    steps = np.diff(results, axis=0).std(axis=(1, 2, 3))
+    assert steps.max() < 0.25 * (results[-1] - results[0]).std()

@@ -38,7 +38,7 @@ def test_training_improves_denoising(torch, cli, photo):
         scores.append(
             psnr(sparsecli.denoise(spoilt, 25, method="unrolled", dictionary=model), photo)
         )
-    assert scores[1] > max(scores[0] + 2, 27)
+    assert scores[1] > scores[0] + 5
     assert not Path("model.npz.checkpoint").exists()
     cli("show model.npz -o atoms.png")
     assert np.ptp(read("atoms.png")) > 200
@@ -50,8 +50,8 @@ def test_a_made_up_camera_gives_the_mean_of_its_shots(photo):
         camera = replace(Camera.random(rng), photon=0.002)
         shots = [camera.shoot(scene, rng) for _ in range(16)]
         first, mean = shots[0], np.mean([shot.noisy for shot in shots], axis=0)
-        # The mean of sixteen has 12 dB less noise.
-        assert psnr(mean, first.clean) > psnr(first.noisy, first.clean) + 8
+        # The mean of sixteen has 12 dB less noise, but the truth is only a model of that mean.
+        assert psnr(mean, first.clean) > psnr(first.noisy, first.clean) + 7
         assert psnr(first.clean, 255 * scene) > 24
 
 

@@ -1,6 +1,6 @@
 """python -m training.images SET FOLDER writes the images that a shipped file learns from.
 
-The sets `gray` and `rgb`, for the denoisers, are pairs, in FOLDER/noisy and FOLDER/clean.
+The sets `gray` and `rgb`, for real noise, are pairs, in FOLDER/noisy and FOLDER/clean.
 """
 
 import sys
@@ -68,4 +68,5 @@ if __name__ == "__main__":
     if name in ("gray", "rgb"):
         write_pairs(folder, every=5 if name == "gray" else 1)
     else:
-        write_folder(folder, {"small": small, "large": large, "sharp": sharp}[name]())
+        sets = {"small": small, "large": large, "sharp": sharp, "scenes": scenes}
+        write_folder(folder, sets[name]())

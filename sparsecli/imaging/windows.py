@@ -18,7 +18,7 @@ def log_uniform(rng: np.random.Generator, low: float, high: float, *shape: int) 
 def random_window(
     image: Matrix, side: int, rng: np.random.Generator, recolour: bool = True
 ) -> Matrix:
-    """Return a square of (channels, height, width) planes: turned, mirrored and maybe recoloured."""
+    """Return a square of (channels, height, width) planes: turned, mirrored, maybe recoloured."""
     top, left = (rng.integers(length - side + 1) for length in image.shape[1:])
     window = np.rot90(image[:, top : top + side, left : left + side], int(rng.integers(4)), (1, 2))
     window = window[rng.permutation(len(window))] if recolour and rng.random() < 0.5 else window

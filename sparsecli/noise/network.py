@@ -2,8 +2,8 @@
 
 Each block is judged with its neighbours. Attention then sums up the whole image, and each block is
 judged again beside that summary: noise is alike in like places, and texture is not. A second
-summary gives the noise's source and spectrum, and lets blocks where noise is plain speak for those where
-detail hides it.
+summary gives the noise's source and spectrum, and lets blocks where noise is plain speak for those
+where detail hides it.
 
 The methods take NumPy arrays and PyTorch tensors alike, but for those that training replaces.
 """

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -22,6 +22,8 @@ from sparsecli.restoration.shipped import shipped
 UNBOUNDED = np.array([-np.inf, np.inf], np.float32).reshape(2, 1, 1, 1)
 # Where there is no noise, a prior is told of this little, so that it need not divide by zero.
 _LEAST_LEVEL = 1e-3
+# Between these distances from white noise, both of the shipped models have a say.
+_NEARLY_WHITE = (0.15, 0.4)
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,5 +102,20 @@ def model_prior(model: Model) -> Prior:
     return denoise
 
 
-def shipped_prior(channels: int) -> Prior:
-    return model_prior(shipped("denoise-gray" if channels == 1 else "denoise-rgb"))
+def share_of_white(noise: Noise) -> float:
+    """Return 1 for noise that is white, even and sure, and 0 for noise that is far from that."""
+    distance = max(np.abs(conditions(noise)).max(), noise.levels.std())
+    return float(np.interp(distance, _NEARLY_WHITE, (1, 0)))
+
+
+def shipped_prior(planes: Matrix, noise: LocalNoise) -> Matrix:
+    """Pass smoothly from the model of white noise to that of real noise, by the noise's numbers."""
+    name = "denoise-gray" if len(planes) == 1 else "denoise-rgb"
+    share = share_of_white(noise.description)
+    if share == 0:
+        return model_prior(shipped(f"{name}-real"))(planes, noise)
+    as_white = replace(noise, description=Noise.white(noise.description.sigma, len(planes)))
+    white = model_prior(shipped(name))(planes, as_white)
+    if share == 1:
+        return white
+    return share * white + (1 - share) * model_prior(shipped(f"{name}-real"))(planes, noise)

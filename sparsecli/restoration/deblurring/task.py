@@ -109,7 +109,7 @@ class Deblurring:
         spare = [
             side // 2 - reach for side, reach in zip(kernel.shape, self.psf.reach, strict=True)
         ]
-        prior = ScenePrior(shipped_prior(len(image)), spare, floor)
+        prior = ScenePrior(shipped_prior, spare, floor)
         scene = half_quadratic_splitting(observed, blur, scene, sigmas, prior, _TRUSTS[kernel.ndim])
         if np.isfinite(limits.floor):
             scene = _conserve_flux(scene, floor, observed, blur)

@@ -51,7 +51,7 @@ def _first_pass(
     block = normalise(tile.read(planes)[:, None], tile, range(1), noise.sigma)
     doubted = replace(noise, doubt=_FIRST_DOUBT).scaled(_FIRST_STRENGTH)
     local, noisy = LocalNoise.in_block(block, doubted, tile.pixels, bounds), block.planes[:, 0]
-    clean, levels = shipped_prior(len(planes))(noisy, local), local.levels / _FIRST_STRENGTH
+    clean, levels = shipped_prior(noisy, local), local.levels / _FIRST_STRENGTH
     removed, left = (band_variances(each / levels) for each in (noisy - clean, clean))
     # Where there is next to no noise, or it was clipped or filled in, there is nothing to measure.
     seen = block.known[:, 0].all(axis=0) & (levels > 0.2 * np.median(noise.levels))

@@ -31,7 +31,7 @@ class Method(NamedTuple):
 
 def unrolled(setting: Setting) -> Prior:
     if setting.dictionary is None:
-        return shipped_prior(len(setting.planes))
+        return shipped_prior
     return model_prior(setting.dictionary)
 
 
