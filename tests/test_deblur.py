@@ -104,6 +104,23 @@ def test_the_noise_is_found(cli, coins, sigma):
     assert line["sigma"] == pytest.approx(sigma, rel=0.2)
 
 
+def test_a_stated_sigma_is_in_the_images_units(coins):
+    blurred = shaken(coins, 6)
+    told, found = sparsecli.deblur(blurred, SHAKE, sigma=6), sparsecli.deblur(blurred, SHAKE)
+    assert psnr(told, coins[INSIDE]) > psnr(found, coins[INSIDE]) - 0.2
+    assert psnr(sparsecli.deblur(100 * blurred, SHAKE, sigma=600) / 100, told) > 50
+
+
+def test_dim_parts_are_trusted_for_their_smaller_noise(coins):
+    scene = np.hstack([coins * 0.5, coins * 8.0])
+    counts = np.float32(np.random.default_rng(0).poisson(gaussian_filter(scene, 1.5)))
+    weighted = sparsecli.deblur(counts, gaussian=1.5)
+    even = sparsecli.deblur(counts, gaussian=1.5, sigma=np.sqrt(np.median(counts)))
+    dim, bright = np.s_[:, :150], np.s_[:, -150:]
+    assert psnr(weighted[dim], scene[dim]) > psnr(even[dim], scene[dim]) + 0.3
+    assert psnr(weighted[bright], scene[bright]) > psnr(even[bright], scene[bright]) + 0.3
+
+
 def test_photon_noise_is_found_to_grow_with_brightness(coins):
     counts = np.random.default_rng(0).poisson(gaussian_filter(coins * 1.0, 2))
     found = variance_in(3.0 * counts[None], psf_from(gaussian=2).kernel)

@@ -58,10 +58,11 @@ def test_units_change_nothing(gray, scale, shift, sigma):
 
 
 @pytest.mark.parametrize("level", [4, 251])
-def test_clipped_noise_leaves_no_tint(gray, level):
+@pytest.mark.parametrize("method", ["combined", "group", "patch"])
+def test_clipped_noise_leaves_no_tint(gray, level, method):
     clean = gray.copy()
     clean[:, :70] = level
-    found = sparsecli.denoise(as_bytes(noisy(clean, 25)), 25)
+    found = sparsecli.denoise(as_bytes(noisy(clean, 25)), 25, method=method)
     assert found[:, :60].mean() == pytest.approx(level, abs=2.5)
 
 
