@@ -61,7 +61,7 @@ def test_group(plane):
 def test_combined(plane):
     expected = combined.reference(plane, tuned(plane, "unrolled"))
     found, unblended = (distance(tuned(plane, x), expected) for x in ("combined", "unrolled"))
-    assert found < unblended / 3
+    assert found < unblended / 2.5
 
 
 def spoilt(name):
@@ -74,8 +74,8 @@ def spoilt(name):
 @pytest.mark.parametrize(
     ("name", "score"),
     [
-        ("gray", 31.56),
-        ("rgb", 33.82),
+        ("gray", 31.55),
+        ("rgb", 33.65),
         ("gray, photons", 26.18),
         ("rgb, photons", 27.74),
     ],

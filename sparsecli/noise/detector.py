@@ -13,7 +13,7 @@ from sparsecli.runtime.parallel import spans
 
 _BLOCK_ROWS = 32
 # A block with fewer photons than this tells less of its brightness than its neighbours do.
-_FEW_PHOTONS = 16
+_FEW_PHOTONS = 1000
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from sparsecli.imaging import tiling
 from sparsecli.imaging.dct import BLOCK_SIDE, blocks_of
 from sparsecli.imaging.filling import fill_gaps
+from sparsecli.imaging.filters import local_mean
 from sparsecli.imaging.pixels import usable, value_range
 from sparsecli.noise.description import SOURCES, Noise, Source, Traits
 from sparsecli.noise.features import Reference, block_features
@@ -24,8 +25,14 @@ _BLOCKS_PER_TILE_SIDE = 64
 _SUMMARISED = 2**15
 # A chance below the first counts as none, and one above the second as certain.
 _UNSURE = (0.2, 0.8)
+# Fine texture can pass for any noise but white noise, so those need such odds to count as even.
+_ODDS_OVER_TEXTURE = 30
+# Levels that differ by less than this factor are as good as the same.
+_EVEN = 1.1
 # The estimator's error in the logarithm of the level of real noise.
-DOUBT = 0.2
+DOUBT = 0.35
+# The width, in blocks, over which levels are evened, and the largest factor by which one may move.
+_EVENING_WIDTH, _EVENING_LIMIT = 1.2, 1.3
 
 
 @cache
@@ -102,15 +109,24 @@ class Summary:
         levels = np.exp(np.concatenate(list(logs)).clip(max=15), dtype=float) - LEVEL_FLOOR
         return levels.clip(0).reshape(survey.brightness.shape) * survey.reference.unit
 
+    def _chance_of_noise(self) -> float:
+        none, white = self.chances["none"], self.chances["white"] + self.chances["uneven"]
+        noise = white + max(1 - none - white, 0) / _ODDS_OVER_TEXTURE
+        return noise / (noise + none)
+
     def noise_in(self, survey: Survey) -> Noise:
         """Return the noise of one of the surveyed images, or of another plane of their stack."""
         channels, late = survey.channels, self.vectors[1]
         noisy = sum(chance for source, chance in self.chances.items() if source != "none")
         chances = {x: chance / (noisy or 1) for x, chance in self.chances.items() if x != "none"}
+        sigmas = _evened(self._sigmas(survey))
+        # White noise whose levels hardly differ is even, whichever of the two it was called.
+        is_even = np.percentile(sigmas, 95) < _EVEN * np.percentile(sigmas, 5)
         # Noise that is surely white is level and even, however the estimate wavers.
-        other = 1 - _belief(chances["white"])
-        sigmas = self._sigmas(survey)
-        sigmas = _belief(noisy) * (other * sigmas + (1 - other) * np.median(sigmas))
+        other = 1 - _belief(chances["white"] + (chances["uneven"] if is_even else 0))
+        sigmas = _belief(self._chance_of_noise()) * (
+            other * sigmas + (1 - other) * np.median(sigmas)
+        )
         bands = _estimator().linear("spectrum", late).reshape(-1, N_BANDS, N_BANDS)[:channels]
         gains = np.exp(_estimator().linear("channels", late)[:channels].astype(float))
         described = replace(
@@ -123,6 +139,14 @@ class Summary:
             brightness=survey.brightness,
         )
         return described.with_sigmas(sigmas)
+
+
+def _evened(sigmas: NDArray) -> NDArray:
+    """Return levels without their jitter, which the model would take for changes in brightness."""
+    unit = sigmas.max() or 1.0
+    variances = local_mean(np.square(sigmas / unit).astype(np.float32), _EVENING_WIDTH)
+    smooth = unit * np.sqrt(variances, dtype=float)
+    return smooth.clip(sigmas / _EVENING_LIMIT, sigmas * _EVENING_LIMIT)
 
 
 def _belief(chance: float) -> float:

@@ -16,6 +16,8 @@ from sparsecli.records.kinds import Matrix
 # The shares of crops whose noise is stated, estimated and checked, or only estimated.
 _DOUBTS, _SHARES_OF_DOUBTS = ((0, 0), (0.04, 0.25), (0.25, 0.45)), (0.15, 0.7, 0.15)
 _SHARE_OF_UNSURE_TRAITS = 0.15
+# The error in the level of each block alone, as a share of the doubt.
+_JITTER = 0.3
 _LEAST_LEVEL = 1e-3
 
 
@@ -28,9 +30,9 @@ def misjudge(noise: Noise, rng: np.random.Generator) -> Noise:
     doubt = rng.uniform(*_DOUBTS[rng.choice(len(_DOUBTS), p=_SHARES_OF_DOUBTS)])
     if not doubt:
         return noise
-    levels = noise.levels
-    if rng.random() < doubt:
-        levels = np.sqrt(blur(levels**2, rng.uniform(0.5, 2)))
+    # The true levels of photon noise would give the clean image away.
+    jitter = np.exp(_JITTER * doubt * rng.standard_normal(noise.levels.shape))
+    levels = np.sqrt(blur((noise.levels * jitter) ** 2, rng.uniform(0.8, 1.6)))
     errors = rng.standard_normal() + 0.5 * _smooth_field(
         levels.shape, int(rng.integers(2, 12)), rng
     )

@@ -22,7 +22,7 @@ from sparsecli.runtime.parallel import ordered_map
 
 _TILE_SIDE, _TILES = 128, 6
 # The first pass removes more than the estimate, and is told to doubt it.
-_FIRST_STRENGTH, _FIRST_DOUBT = 1.5, 0.4
+_FIRST_STRENGTH, _FIRST_DOUBT = 3.5, 0.4
 # The share of blocks, those with the least detail, in which what was removed is all noise.
 _PLAIN_SHARE = 0.4
 # An excess counts by what is left of it after so many standard errors, up to this factor on σ.

@@ -12,7 +12,7 @@ from sparsecli.restoration import groups
 from sparsecli.restoration.denoising.group import SIZE
 from sparsecli.restoration.priors import LocalNoise, Prior
 
-_LARGEST_SHARE = 0.3
+_LARGEST_SHARE = 0.4
 # A mean squared gradient, in σ per pixel, and the width of that mean.
 _FLAT_SLOPE, _SLOPE_WIDTH = 0.02, 2
 
