@@ -161,9 +161,7 @@ def check_python(page):
         psnr(page.sharp, page.image) > psnr(sparsecli.degrade(page.image, disk=2), page.image) + 3
     )
     assert page.large.shape == tuple(2 * side for side in page.image.shape)
-    assert (
-        np.diff(page.codes.matrix.indptr).max() == 5 and psnr(page.approx[..., 0], page.image) > 27
-    )
+    assert np.diff(page.codes.matrix.indptr).max() == 5 and psnr(page.approx, page.image) > 27
     assert page.label == "grass"
     assert_array_equal(page.marked == -9999, page.image < 20)
     assert_array_equal(page.masked.filled(-9999), page.marked)

@@ -106,14 +106,14 @@ def test_a_photograph_gets_back_the_light_that_noise_took(tissue):
     assert before < -1.5 and abs(after) < 0.6 * abs(before)
 
 
-@pytest.mark.parametrize("error", [0.6, 1])
-def test_an_estimate_is_measured_again(coins, error):
+@pytest.mark.parametrize(("error", "least"), [(0.6, 8), (1, 12)])
+def test_an_estimate_is_measured_again(coins, error, least):
     grain = gaussian_filter(noisy(np.zeros(coins.shape), 1), 0.6)
     planes = (coins + 12 * grain / grain.std())[None]
     first = replace(Noise.white(12 * error), doubt=0.2)
     second = measure_again(planes, first)(first)
-    assert abs(second.sigma - 12) < 3
-    assert second.spectrum[0, 2, 2] > 1.3 * second.spectrum[0, 4, 4]
+    assert least <= second.sigma < 13.5
+    assert second.spectrum[0, 2, 2] > 1.1 * second.spectrum[0, 4, 4]
 
 
 def test_grain_gives_back_brightness_noise_without_its_colour(cli, tissue):

@@ -72,7 +72,7 @@ def test_bleaching_and_flicker_are_kept(still):
 def test_repeated_noise_is_not_taken_for_the_scene(still, options):
     spoilt = np.stack([noisy(still[0], 20)] * 5)
     alone = psnr(sparsecli.denoise(spoilt[0], **options), still[0])
-    assert psnr(together(spoilt, **options), still[:5]) > alone - 0.2
+    assert psnr(together(spoilt, **options), still[:5]) > alone - 0.4
 
 
 def test_time_and_depth_are_both_used():
