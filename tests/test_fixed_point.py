@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 
 from helpers import noisy
 from sparsecli.models.unet import formula, inputs
+from sparsecli.models.unet.layers import Grid, Rectified
 from sparsecli.models.unet.network import UNet
 from sparsecli.models.unet.weights import Weights, shapes, weights_of
 from sparsecli.noise.description import Noise
@@ -35,6 +36,20 @@ def test_any_network_follows_the_formula(steps, n_atoms, channels, width):
     conditions = rng.standard_normal(inputs.condition_count(channels), np.float32)
     expected = formula.reference(features, conditions, weights)
     assert_allclose(UNet(weights).predict_noise(features, conditions), expected, atol=0.03)
+
+
+@given(st.integers(1, 5), st.integers(1, 70), st.sampled_from([30, 32767]))
+def test_winograd_is_the_plain_correlation_at_any_size(rows, columns, peak):
+    rng = np.random.default_rng(columns)
+    filters, biases = (
+        rng.normal(0, 0.02, (64, 9 * 64)).astype("f"),
+        rng.normal(0, 9, 64).astype("f"),
+    )
+    source, out = Grid(rows, columns, 64), Grid(rows, columns, 64)
+    source.values[...] = peak * rng.choice([-1, 1], source.values.shape)
+    sums = source.windows(3).reshape(rows, columns, -1) @ filters.T + biases
+    Rectified(filters).apply(source, out.values, biases)
+    assert_allclose(out.values, sums.clip(0, 32767), atol=3 + peak / 2000)
 
 
 @pytest.mark.parametrize(
