@@ -81,8 +81,8 @@ class Cutting:
     Past the volume's edge they see a mirror image `rim` pixels wide. `tiles` replaces the grid.
     """
 
-    side: int = 640
-    margin: int = 32
+    side: int = 512
+    margin: int = 24
     rim: int = 0
     mirror: tiling.Mirror = "reflect"
     depth: int = 1

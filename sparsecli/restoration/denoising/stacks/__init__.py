@@ -22,7 +22,7 @@ from sparsecli.restoration.priors import UNBOUNDED, LocalNoise, Prior
 from sparsecli.restoration.volume import Volume
 from sparsecli.runtime.parallel import ordered_map, run_all
 
-_VOXELS_OF_A_SLAB, _MOST_STEPS, _SIDE = 8_000_000, 64, 512
+_VOXELS_OF_A_SLAB, _MOST_STEPS, _SIDE, _MARGIN = 8_000_000, 64, 512, 32
 
 
 def slabs_for(volume: Volume) -> Cutting:
@@ -32,7 +32,7 @@ def slabs_for(volume: Volume) -> Cutting:
     depth = min(_VOXELS_OF_A_SLAB // (area * volume.per_step) - 2 * margin, _MOST_STEPS)
     # Many planes at each step leave room only for smaller tiles.
     side = min(_SIDE, int(np.sqrt(_VOXELS_OF_A_SLAB / (6 * margin * volume.per_step))))
-    return Cutting(side, depth=depth, depth_margin=margin, one_at_a_time=True)
+    return Cutting(side, _MARGIN, depth=depth, depth_margin=margin, one_at_a_time=True)
 
 
 @dataclass(frozen=True)
