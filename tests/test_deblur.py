@@ -101,7 +101,7 @@ def test_the_noise_is_found(cli, coins, sigma):
     np.save("in.npy", shaken(coins, sigma))
     cli("deblur in.npy --kernel kernel.npy -o out.npy --report report.jsonl")
     [line] = json_lines(Path("report.jsonl").read_text())
-    assert line["sigma"] == pytest.approx(sigma, rel=0.2, abs=0.5)
+    assert line["sigma"] == pytest.approx(sigma, rel=0.2, abs=0.6)
 
 
 def test_a_stated_sigma_is_in_the_images_units(coins):

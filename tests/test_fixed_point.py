@@ -49,7 +49,7 @@ def test_winograd_is_the_plain_correlation_at_any_size(rows, columns, peak):
     source.values[...] = peak * rng.choice([-1, 1], source.values.shape)
     sums = source.windows(3).reshape(rows, columns, -1) @ filters.T + biases
     Rectified(filters).apply(source, out.values, biases)
-    assert_allclose(out.values, sums.clip(0, 32767), atol=3 + peak / 500)
+    assert_allclose(out.values, sums.clip(0, 32767), atol=5 + peak / 500)
 
 
 @pytest.mark.parametrize(

@@ -38,6 +38,11 @@ def test_texture_is_not_noise_but_noise_on_it_is(name):
     assert gain(sparsecli.denoise(spoilt), spoilt, clean) > 2
 
 
+def test_faint_white_noise_is_found(tissue):
+    spoilt = noisy(tissue, 4)
+    assert gain(sparsecli.denoise(spoilt), spoilt, tissue) > 2
+
+
 def test_few_photons_keep_their_light_as_integers():
     counts, truth = case("few-photons.tif")
     found = sparsecli.denoise(counts)

@@ -28,7 +28,7 @@ from sparsecli.noise.simulation.shot import WHITE, Shot
 from sparsecli.noise.simulation.synthetic import clean_shot
 from sparsecli.noise.spectrum import N_BANDS
 
-SIDE, ITERATIONS, BATCH, RATE, WEIGHT_DECAY = 176, 26_000, 20, 1.5e-3, 0.05
+SIDE, ITERATIONS, BATCH, RATE, WEIGHT_DECAY = 176, 20_000, 20, 1.5e-3, 0.05
 # Making an example costs more than learning from it, so each stays a while among the recent ones.
 NEW_EXAMPLES, RECENT_EXAMPLES = 3, 12_000
 SHARES = {

@@ -25,8 +25,8 @@ _BLOCKS_PER_TILE_SIDE = 64
 _SUMMARISED = 2**15
 # A chance below the first counts as none, and one above the second as certain.
 _UNSURE = (0.2, 0.8)
-# Fine texture can pass for any noise but white noise, so those need such odds to count as even.
-_ODDS_OVER_TEXTURE = 30
+# Factors on the odds against a clean image. Fine texture can pass for any noise but white noise.
+_TRUST_IN_WHITE, _TRUST_IN_OTHERS = 4, 1 / 30
 # Levels that differ by less than this factor are as good as the same.
 _EVEN = 1.1
 # The estimator's error in the logarithm of the level of real noise.
@@ -111,7 +111,7 @@ class Summary:
 
     def _chance_of_noise(self) -> float:
         none, white = self.chances["none"], self.chances["white"] + self.chances["uneven"]
-        noise = white + max(1 - none - white, 0) / _ODDS_OVER_TEXTURE
+        noise = _TRUST_IN_WHITE * white + _TRUST_IN_OTHERS * max(1 - none - white, 0)
         return noise / (noise + none)
 
     def noise_in(self, survey: Survey) -> Noise:
