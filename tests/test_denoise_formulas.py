@@ -76,8 +76,8 @@ def spoilt(name):
     [
         ("gray", 31.55),
         ("rgb", 33.65),
-        ("gray, photons", 26.26),
-        ("rgb, photons", 27.08),
+        ("gray, photons", 26.11),
+        ("rgb, photons", 27.56),
     ],
 )
 def test_the_shipped_models_keep_their_scores(name, score):

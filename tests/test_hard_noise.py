@@ -12,6 +12,8 @@ from scipy.ndimage import binary_erosion, gaussian_filter
 import sparsecli
 from helpers import CASES, as_bytes, json_lines, noisy, psnr, read, write
 from sparsecli.noise.description import Noise
+from sparsecli.noise.detector import Detector
+from sparsecli.noise.photons import anscombe, inverse_anscombe, photon_line
 from sparsecli.noise.simulation.camera import Camera
 from sparsecli.restoration.denoising.checking import measure_again
 from sparsecli.restoration.priors import LocalNoise, model_prior, shipped_prior
@@ -48,6 +50,35 @@ def test_few_photons_keep_their_light_as_integers():
     found = sparsecli.denoise(counts)
     assert found.dtype == counts.dtype and found.mean() == pytest.approx(counts.mean(), rel=0.02)
     assert gain(*(gaussian_filter(np.float32(x), 2) for x in (found, counts)), truth) > 1.5
+
+
+@pytest.mark.parametrize(("options", "loss"), [({"gain": 3, "offset": 100}, 0.15), ({}, 0.3)])
+def test_photon_noise_goes_as_well_as_after_anscombes_transform(coins, options, loss):
+    counts = np.random.default_rng(0).poisson(light := coins / 6)
+    stable = sparsecli.denoise(2 * np.sqrt(counts + 3 / 8), sigma=1)
+    found = (sparsecli.denoise(3.0 * counts + 100, **options) - 100) / 3
+    assert psnr(found, light) > psnr(stable**2 / 4 - 1 / 8, light) - loss
+
+
+def test_values_below_no_photons_are_not_lost():
+    photons = np.array([-500, -3, 0])
+    assert_allclose(inverse_anscombe(anscombe(photons)), photons, atol=1e-9)
+
+
+def test_the_line_of_a_known_detector_is_found_again(coins):
+    counts = np.random.default_rng(0).poisson(coins[None] / 6)
+    line = photon_line(Detector(3, 100, read_noise=6).noise_in(3.0 * counts + 100))
+    assert_allclose(line, (3, 100 - 6**2 / 3, 1), rtol=1e-4)
+    assert photon_line(Detector(1).noise_in(counts // 40)).share == 0
+
+
+@pytest.mark.parametrize("shape", [(96, 96), (96, 96, 3)])
+@pytest.mark.parametrize("rate", [0.1, 0.5, 1, 2])
+def test_evenly_lit_counts_keep_their_light(shape, rate):
+    counts = np.random.default_rng(0).poisson(rate, shape).astype(np.float32)
+    found = sparsecli.denoise(counts)
+    assert found.mean() == pytest.approx(counts.mean(), rel=0.02)
+    assert found.std() < counts.std() / 3
 
 
 def test_crushed_shadows_stay_black():

@@ -8,6 +8,7 @@ from scipy.ndimage import gaussian_filter
 import sparsecli
 from helpers import SAMPLES, noisy, psnr, read
 from sparsecli.restoration.denoising.stacks import cubes, runs
+from sparsecli.restoration.shipped import shipped
 
 
 def together(stack, **options):
@@ -96,7 +97,7 @@ def test_nan_and_blank_planes_stay_and_threads_change_nothing(still):
 def test_runs_follow_their_formula(still):
     # With a told gain there are no cubes, and in a bright, flat-lit scene the levels are even.
     spoilt = noisy(still[:4] + 1e4, 20)
-    options = {"gain": 400 / float(spoilt.mean())}
+    options = {"gain": 400 / float(spoilt.mean()), "dictionary": shipped("denoise-gray-real")}
 
     def clean(plane):
         return (

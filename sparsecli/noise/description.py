@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
@@ -59,7 +60,7 @@ class Noise:
     each 8×8 block, or one for all, and `gains` that of each channel, both as multiples of `sigma`.
     `doubt` is the likely error in the logarithm of a level: 0 for noise that the user has stated.
 
-    `source` and `brightness`, the mean of each block, serve only the report.
+    `brightness` is the mean of each block. `source` serves only the report.
     """
 
     sigma: float
@@ -92,6 +93,11 @@ class Noise:
         """The variance in each opponent colour, over the square of `sigma`."""
         return colour_variances(self.spectrum)
 
+    @cached_property
+    def unevenness(self) -> float:
+        """The standard deviation of the levels."""
+        return float(self.levels.std())
+
     @property
     def is_plain(self) -> bool:
         """Whether it is surely white, Gaussian and the same everywhere."""
@@ -101,9 +107,13 @@ class Noise:
         """Return the levels at every pairing of these pixels, by interpolating the variances."""
         if self.levels.size == 1:
             return np.full((len(rows), len(columns)), self.levels.item(), np.float32)
-        variances = self.levels**2
-        for axis, pixels in enumerate((rows, columns)):
-            places = ((pixels + 0.5) / BLOCK_SIDE - 0.5).clip(0, variances.shape[axis] - 1)
+        down, along = (
+            ((pixels + 0.5) / BLOCK_SIDE - 0.5).clip(0, side - 1)
+            for pixels, side in zip((rows, columns), self.levels.shape, strict=True)
+        )
+        top, left = int(down.min()), int(along.min())
+        variances = self.levels[top : int(down.max()) + 2, left : int(along.max()) + 2] ** 2
+        for axis, places in enumerate((down - top, along - left)):
             before = variances.take(np.floor(places).astype(int), axis)
             after = variances.take(np.ceil(places).astype(int), axis)
             share = np.expand_dims(places % 1, 1 - axis).astype(np.float32)

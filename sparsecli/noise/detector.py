@@ -35,6 +35,7 @@ class Detector:
         around = local_mean(rates, 1).clip(0)
         share = _FEW_PHOTONS / (_FEW_PHOTONS + BLOCK_SIDE**2 * around)
         rates = (rates + share * (around - rates)).clip(0).astype(float)
+        brightness = self.offset + self.gain * rates
         white, traits = Noise.white(1.0, len(planes)), Traits(measurement=1.0)
         photons = replace(white, traits=traits, source="photon", brightness=brightness)
         return photons.with_sigmas(np.hypot(self.gain * np.sqrt(rates), self.read_noise))

@@ -119,6 +119,10 @@ class Summary:
         channels, late = survey.channels, self.vectors[1]
         noisy = sum(chance for source, chance in self.chances.items() if source != "none")
         chances = {x: chance / (noisy or 1) for x, chance in self.chances.items() if x != "none"}
+        # Evenly lit counts look like clipped white noise, but their zeros are data.
+        if survey.reference.is_counts:
+            chances["photon"] += chances["white"] + chances["uneven"]
+            chances["white"] = chances["uneven"] = 0.0
         sigmas = _evened(self._sigmas(survey))
         # White noise whose levels hardly differ is even, whichever of the two it was called.
         is_even = np.percentile(sigmas, 95) < _EVEN * np.percentile(sigmas, 5)

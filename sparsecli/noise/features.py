@@ -23,17 +23,22 @@ N_FEATURES = _VIEWS * _COLOURS * _BANDS.shape[1] + 13
 _HALF = BLOCK_SIDE // 2
 _SAMPLED_BLOCKS = 4096
 _QUIET_PERCENTILE = 25
+_SHARE_OF_ZEROS = 0.1
 # In units of a quiet block's σ: a variance as good as none, and a value as good as infinite.
 _FLOOR, _FARTHEST = 1e-3, 1e6
 
 
 @dataclass(frozen=True)
 class Reference:
-    """An image's median, the σ of a quiet block, and its least and greatest value."""
+    """An image's median, the σ of a quiet block, and its least and greatest value.
+
+    In an image that `is_counts`, many pixels have the least value, and none comes near it.
+    """
 
     origin: float
     unit: float
     bounds: tuple[float, float]
+    is_counts: bool = False
 
     @classmethod
     def of(cls, planes: NDArray, bounds: NDArray) -> "Reference":
@@ -48,7 +53,10 @@ class Reference:
         if not variances.any():
             return cls(low, span, (low, high))
         unit = span * np.sqrt(np.percentile(variances[variances > 0], _QUIET_PERCENTILE))
-        return cls(float(np.median(blocks[:, variances > 0, ::9])), float(unit), (low, high))
+        values = blocks[:, variances > 0, ::9]
+        zeros, near = np.mean(values == low), np.mean(values < low + unit / 2)
+        is_counts = bool(zeros > _SHARE_OF_ZEROS and near == zeros)
+        return cls(float(np.median(values)), float(unit), (low, high), is_counts)
 
     def scale(self, values: NDArray) -> Matrix:
         scaled = (values - np.float64(self.origin)) / self.unit

@@ -15,6 +15,7 @@ from sparsecli.models.unet.network import UNet
 from sparsecli.models.unet.weights import weights_of
 from sparsecli.noise.clipping import tint
 from sparsecli.noise.description import Noise
+from sparsecli.noise.photons import NO_LINE, PhotonLine, photon_line
 from sparsecli.records.kinds import Matrix, Model
 from sparsecli.restoration.engine import Block
 from sparsecli.restoration.shipped import shipped
@@ -31,12 +32,13 @@ class LocalNoise:
     """The noise of (channels, height, width) planes, in their own units.
 
     `levels` is its σ at each pixel. `bounds` is (2, channels, 1, 1): the image's least and greatest
-    value, at which it may have been clipped.
+    value, at which it may have been clipped. `photons` says how the variance follows the values.
     """
 
     description: Noise
     levels: Matrix
     bounds: NDArray
+    photons: PhotonLine = NO_LINE
 
     @classmethod
     def white(cls, planes: Matrix, sigma: float) -> "LocalNoise":
@@ -51,7 +53,9 @@ class LocalNoise:
         levels = noise.levels_at(*pixels) * np.float32(noise.sigma / block.unit)
         # Rounding must not move a clipped pixel off its bound.
         ends = [block.scale(bounds[0]) + _LEAST_LEVEL, block.scale(bounds[1]) - _LEAST_LEVEL]
-        return cls(noise, np.maximum(levels, _LEAST_LEVEL), np.array(ends)[:, :, 0])
+        gain, zero, share = photon_line(noise)
+        line = PhotonLine(gain / block.unit, (zero - block.origin[:, 0]) / block.unit, share)
+        return cls(noise, np.maximum(levels, _LEAST_LEVEL), np.array(ends)[:, :, 0], line)
 
 
 # Returns grey or RGB planes less their noise. It is called from any thread.
@@ -104,7 +108,7 @@ def model_prior(model: Model) -> Prior:
 
 def share_of_white(noise: Noise) -> float:
     """Return 1 for noise that is white, even and sure, and 0 for noise that is far from that."""
-    distance = max(np.abs(conditions(noise)).max(), noise.levels.std())
+    distance = max(np.abs(conditions(noise)).max(), noise.unevenness)
     return float(np.interp(distance, _NEARLY_WHITE, (1, 0)))
 
 

@@ -20,6 +20,7 @@ from sparsecli.patches.dictionaries import require_channels
 from sparsecli.records.kinds import Dictionary, Matrix, Model
 from sparsecli.restoration.denoising.measuring import Measured, measure
 from sparsecli.restoration.denoising.methods import METHODS, Setting, unrolled
+from sparsecli.restoration.denoising.stabilising import Stabilised
 from sparsecli.restoration.denoising.stacks import StackDenoiser, slabs_for
 from sparsecli.restoration.engine import Block, Cutting, Plan, needs_dither, restore
 from sparsecli.restoration.priors import LocalNoise, Prior
@@ -88,7 +89,11 @@ class Denoising:
     def plan(self, volume: Volume, part: Measured) -> Plan:
         noise, bounds = self._to_remove(part.noise), value_range(part.planes)
         setting = Setting(part.planes, noise, self.dictionary, self.seed)
-        prior = partial(self._apply, METHODS[self.method].prior(setting))
+        method = METHODS[self.method].prior(setting)
+        # A user's model may have learned this very noise, as it is.
+        prior = partial(
+            self._apply, method if isinstance(self.dictionary, Model) else Stabilised(method)
+        )
         if part.noise_in is None:
             solve = partial(self._solve_picture, prior, noise, bounds, self._jpeg(volume))
         else:
