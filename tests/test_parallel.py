@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from sparsecli.runtime.parallel import job_count, ordered_map, threads
+from sparsecli.runtime.parallel import _pool, job_count, ordered_map, threads
 
 
 def test_nested_work_keeps_its_order():
@@ -99,3 +99,14 @@ def test_every_blas_is_held_to_one_thread_and_then_let_go():
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "2"}
     printed = subprocess.check_output([sys.executable, "-c", BLAS_THREADS], env=environment)
     assert printed.split() == [b"1", b"2"]
+
+
+def test_an_abandoned_map_may_be_collected_inside_the_pool():
+    with threads(2):
+        results = ordered_map(abs, range(20))
+        next(results)
+        closer = threading.Thread(target=results.close, daemon=True)
+        with _pool(1, os.getpid())._lock:
+            closer.start()
+            closer.join(20)
+            assert not closer.is_alive()

@@ -4,7 +4,7 @@ import os
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from functools import cache, partial
@@ -87,6 +87,7 @@ class _Task(Generic[R]):
         self._context = copy_context()
         self.depth = _depth.get()
         self.done = False
+        self.is_wanted = True
         self._error: BaseException | None = KeyboardInterrupt()  # unless it runs to an end
 
     def run(self) -> None:
@@ -121,12 +122,9 @@ class _Pool:
             self._helpers.notify()
             self._waiters.notify_all()
 
-    def withdraw(self, tasks: Container[_Task]) -> None:
-        with self._lock:
-            self._offered = [task for task in self._offered if task not in tasks]
-
     def _first_for(self, awaited: _Task | None) -> _Task | None:
         """Return a task to run while waiting. The wait for a tile never takes on a whole file."""
+        self._offered = [task for task in self._offered if task.is_wanted]
         depth = awaited.depth if awaited else 0
         return next((task for task in self._offered if task.depth >= depth), None)
 
@@ -184,8 +182,9 @@ def ordered_map(
         while pending:
             yield pool.result_of(pending.popleft())
     finally:
-        if pending:
-            pool.withdraw(pending)
+        # The garbage collector may run this while the thread holds the pool's lock, so take none.
+        for task in pending:
+            task.is_wanted = False
 
 
 def run_all(function: Callable[[T], object], items: Iterable[T]) -> None:
