@@ -91,6 +91,13 @@ def test_any_size_and_type_works(height, width, channels, method, dtype, sigma):
         assert found.astype(float).std() < 0.8 * image.astype(float).std()
 
 
+@pytest.mark.parametrize("size", [(8, 8), (8, 90), (90, 9), (14, 14)])
+def test_an_image_too_small_for_a_group_gets_none(size):
+    image = noisy(100.0 * (np.indices(size).sum(axis=0) % 6 < 3), 10)
+    alone = sparsecli.denoise(image, 10, method="unrolled")
+    assert_array_equal(sparsecli.denoise(image, 10), alone)
+
+
 @every_method
 def test_nan_and_infinity_stay_where_they_are(method, gray):
     image = noisy(gray, 15)

@@ -34,8 +34,12 @@ def regress(
     """Rebuild each patch from its `size` most similar ones, with weights fitted on `guide`.
 
     `ridge` and `gain` are variances, one per channel, and `levels` scales their roots from pixel
-    to pixel. `wanted` marks the pixels that matter.
+    to pixel. `wanted` marks the pixels that matter. Planes too small for a group give `guide`.
     """
+    # The kernel would fill a group with patches from beyond the image.
+    reach = np.clip(np.array(guide.shape[1:]) - PATCH_SIDE + 1, 0, _RADIUS + 1)
+    if reach.prod() < size:
+        return guide.copy()
     noisy, guide = np.ascontiguousarray(noisy), np.ascontiguousarray(guide)
     bordered = np.pad(guide[0], [(_RADIUS,), (WINDOW_WIDTH // 2,)], constant_values=_FAR_OFF)
     tops = np.arange(0, guide.shape[1] - PATCH_SIDE + 1, STRIDE)
