@@ -88,12 +88,17 @@ def test_crushed_shadows_stay_black():
     assert psnr(found, truth) > psnr(sparsecli.denoise(spoilt, 20), truth) - 0.5
 
 
-def test_bars_do_not_hide_the_noise():
+@pytest.mark.parametrize("axes", [(0, 1, 2), (1, 0, 2)])
+def test_bars_do_not_hide_the_noise(axes):
     spoilt, truth = case("letterbox-white.png")
     picture = spoilt.any(axis=(1, 2))
-    found, told = sparsecli.denoise(spoilt), sparsecli.denoise(spoilt[picture], 4)
-    assert psnr(found[picture], truth[picture]) > psnr(told, truth[picture]) - 1
-    assert found[~picture].mean() < 0.5
+    found, bare = (
+        sparsecli.denoise(each.transpose(axes)).transpose(axes)
+        for each in (spoilt, spoilt[picture])
+    )
+    assert gain(bare, spoilt[picture], truth[picture]) > 5
+    assert psnr(found[picture], truth[picture]) > psnr(bare, truth[picture]) - 0.3
+    assert not found[~picture].any()
 
 
 @pytest.mark.parametrize("name", ["bright-stars.tif", "saturated.tif"])

@@ -18,6 +18,7 @@ from sparsecli.noise.jpeg import Quantisation
 from sparsecli.noise.spectrum import colour_variances
 from sparsecli.patches.dictionaries import require_channels
 from sparsecli.records.kinds import Dictionary, Matrix, Model
+from sparsecli.restoration.denoising.bars import WithinBars
 from sparsecli.restoration.denoising.measuring import Measured, measure
 from sparsecli.restoration.denoising.methods import METHODS, Setting, unrolled
 from sparsecli.restoration.denoising.stabilising import Stabilised
@@ -95,7 +96,9 @@ class Denoising:
             self._apply, method if isinstance(self.dictionary, Model) else Stabilised(method)
         )
         if part.noise_in is None:
-            solve = partial(self._solve_picture, prior, noise, bounds, self._jpeg(volume))
+            solve = partial(
+                self._solve_picture, WithinBars(prior), noise, bounds, self._jpeg(volume)
+            )
         else:
             model = partial(self._apply, unrolled(setting))
             stack = StackDenoiser(prior, model, noise, part.repeated, volume.per_step)
