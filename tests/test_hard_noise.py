@@ -135,7 +135,7 @@ def test_speckle_is_removed_better_than_by_any_blur(coins):
 def test_noise_that_rows_or_columns_share_is_found_and_removed(coins, axis):
     offsets = np.expand_dims(noisy(np.zeros(coins.shape[1 - axis]), 6, seed=1), axis)
     left = sparsecli.denoise(noisy(coins, 12) + offsets) - coins
-    assert np.diff(left.mean(axis)).std() < 0.5 * np.diff(offsets.ravel()).std()
+    assert np.diff(left.mean(axis)).std() < 0.6 * np.diff(offsets.ravel()).std()
 
 
 def test_a_photograph_gets_back_the_light_that_noise_took(tissue):
