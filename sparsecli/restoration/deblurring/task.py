@@ -33,7 +33,7 @@ _FEWEST_ROUNDS, _MOST_ROUNDS = 5, 10
 # Where more than this share is clipped, what lies under it takes so many more rounds to settle.
 _MUCH_CLIPPED, _ROUNDS_IF_MUCH_CLIPPED = 0.05, 3
 # The weight of the denoised scene against the image, for planes and for volumes.
-_TRUSTS = {2: 0.27, 3: 0.16}
+_TRUSTS = {2: 0.2, 3: 0.115}
 # Light is kept under a Gaussian this wide, except where it is as faint as this share of the noise.
 _KEPT_WIDTH, _DARK = 6, 1e-3
 # Variances are kept within these multiples of the usual one, or the solver would need more steps.

@@ -110,4 +110,7 @@ def _noise_in_plane(
     survey = Survey.of(planes)
     own, shared = Summary.of([survey]).noise_in(survey), summary.noise_in(survey)
     is_alike = own.sigma / _ALIKE < shared.sigma < own.sigma * _ALIKE
+    # One level of white noise cannot flicker much, and a plane knows its own best.
+    if own.is_plain and shared.is_plain:
+        shared = own
     return (correct(shared), True) if is_alike else (own, False)
