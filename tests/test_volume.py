@@ -38,6 +38,12 @@ def test_a_volume_gains_from_its_depth(options):
     )
 
 
+def test_unlike_pages_lose_nothing_by_being_one_stack(gray):
+    clean = np.stack([np.rot90(gray[:128, :128], turn) for turn in range(4)])
+    spoilt = noisy(clean, 25)
+    assert psnr(together(spoilt), clean) > psnr(one_by_one(spoilt), clean) - 0.1
+
+
 def test_a_moving_scene_is_followed(gray):
     clean = np.stack([gray[20 + x : 116 + x, 3 * x : 96 + 3 * x] for x in range(8)])
     spoilt = noisy(clean, 20)

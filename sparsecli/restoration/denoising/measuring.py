@@ -93,6 +93,8 @@ def _measure_stack(volume: Volume, channels: slice, detector: Detector | None) -
         )
     share = float(np.median(shares))
     factor = share**0.5 if _AGREEING[0] < share < _AGREEING[1] else 1.0
+    if noise.is_plain:  # Its estimate is sure, so any excess is change in the scene.
+        factor = min(factor, 1.0)
     noise_in = partial(_noise_in_plane, summary, lambda noise: correct(noise).scaled(factor))
     repeated = 1 - fresh if fresh < _AGREEING[0] else 0.0
     return Measured(channels, planes, correct(noise).scaled(factor), noise_in, repeated)
