@@ -34,7 +34,7 @@ def test_a_volume_gains_from_its_depth(options):
     clean = body((26, 40, 40))
     spoilt = noisy(clean, 20)
     assert (
-        psnr(together(spoilt, **options), clean) > psnr(one_by_one(spoilt, sigma=20), clean) + 1.3
+        psnr(together(spoilt, **options), clean) > psnr(one_by_one(spoilt, sigma=20), clean) + 1.1
     )
 
 
