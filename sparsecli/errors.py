@@ -5,12 +5,24 @@ A message names an option by its Python keyword in backticks, as in "`max_error`
 ours, such as a file's name, goes through `verbatim`, so that it is never taken for a keyword.
 """
 
-import math
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 _MARKUP = re.compile(r"``|`(?P<keyword>\w+)(?:=(?P<value>[^`]+))?`")
+# The options that have no unit, by the most that could make sense. More is a slip of the hand.
+_MOST = {
+    keyword: most
+    for most, keywords in {
+        1e3: "strength chroma tol steps zoom grid",
+        1e4: "jobs",
+        1e6: "gaussian disk motion dilate stride downscale patch_size eta_factor nonzeros groups",
+        1e9: "iterations batch_size learning_rate joint size",
+        1e15: "count",
+    }.items()
+    for keyword in keywords.split()
+}
 
 
 def verbatim(text: object) -> str:
@@ -79,13 +91,24 @@ def explaining(message: str) -> Iterator[None]:
         raise SparsecliError(f"{message} ({verbatim(error) or type(error).__name__})") from error
 
 
+def require_sane(keyword: str, value: float, most: float = sys.float_info.max) -> None:
+    """Refuse NaN, infinity, and what is past `most` or the option's own limit."""
+    if not abs(value) <= (most := min(most, _MOST.get(keyword, most))):
+        limit = f" and at most {most:g}" if most < sys.float_info.max else ""
+        raise OptionError(f"`{keyword}` must be finite{limit}, not {value}")
+
+
 def require_at_least(least: float, /, **options: float | None) -> None:
     for keyword, value in options.items():
-        if value is not None and not least <= value < math.inf:
-            raise OptionError(f"`{keyword}` must be finite and at least {least}, not {value}")
+        if value is not None:
+            require_sane(keyword, value)
+            if value < least:
+                raise OptionError(f"`{keyword}` must be at least {least}, not {value}")
 
 
 def require_positive(**options: float | None) -> None:
     for keyword, value in options.items():
-        if value is not None and not 0 < value < math.inf:
-            raise OptionError(f"`{keyword}` must be finite and above 0, not {value}")
+        if value is not None:
+            require_sane(keyword, value)
+            if value <= 0:
+                raise OptionError(f"`{keyword}` must be above 0, not {value}")

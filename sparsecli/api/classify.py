@@ -1,9 +1,14 @@
 from collections.abc import Iterable
+from typing import Any
 
 from numpy.typing import NDArray
 
+from sparsecli.api.planes import Planes
 from sparsecli.errors import SparsecliError
-from sparsecli.imaging.pixels import as_image
+from sparsecli.io.conversions import as_shown, flatten_alpha, to_depth
+from sparsecli.io.image import Page
+from sparsecli.io.nodata import nodata_mask
+from sparsecli.patches.rasters import Raster
 from sparsecli.recognition import predict, train_on
 from sparsecli.recognition.examples import Example
 from sparsecli.records.kinds import Classifier
@@ -45,7 +50,20 @@ def train_classifier(
     ('level', 'upright')
     """
     with threads(jobs):
-        return train_on([Example.of(as_image(image)) for image in images], labels, method, seed)
+        return train_on(list(map(_example, images)), labels, method, seed)
+
+
+def _example(image: Any) -> Example:
+    first, *others = Planes.of(image, None).image.pages
+    if others:
+        raise SparsecliError("the array is a stack; classify one plane at a time")
+    return example_of(first)
+
+
+def example_of(page: Page) -> Example:
+    """Return what a viewer shows of the page, with any gaps filled."""
+    page = as_shown(to_depth(page, "16") if page.storage.white else page)
+    return Example.of(Raster.of(flatten_alpha(page)).without(nodata_mask(page)).filled().values)
 
 
 def as_classifier(model: object) -> Classifier:
@@ -82,4 +100,4 @@ def classify(image: NDArray, model: Classifier, *, jobs: int | None = None) -> t
     ('level', 0.9...)
     """
     with threads(jobs):
-        return predict(as_classifier(model), Example.of(as_image(image)))
+        return predict(as_classifier(model), _example(image))

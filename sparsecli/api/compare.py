@@ -2,11 +2,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsecli.api.planes import Planes
-from sparsecli.errors import MismatchError, SparsecliError
-from sparsecli.imaging.pixels import data_range_of, size_of, type_range
+from sparsecli.errors import MismatchError, SparsecliError, require_positive
+from sparsecli.imaging.pixels import require_white, size_of
 from sparsecli.imaging.quality import Scores, pool_scores, scores
+from sparsecli.io.conversions import to_positive, to_rgb, white_level
+from sparsecli.io.gaps import with_nan
 from sparsecli.io.image import Page
-from sparsecli.io.nodata import has_nodata, nodata_to_nan
 from sparsecli.runtime.parallel import threads
 
 
@@ -25,7 +26,7 @@ def compare(
     ----------
     reference, image : (height, width) or (height, width, channels) arrays, or with `axes`
         Of one shape. If both are integers but of different depths, `image` is rescaled.
-        Pixels that are NaN or masked in either are left out.
+        Pixels that are NaN, masked or transparent in either are left out.
     data_range : float, optional
         The value of white. Left out, it is the range of the integer type.
     nodata : float, optional
@@ -62,28 +63,21 @@ def compare(
 
 
 def compare_pages(old: Page, new: Page, data_range: float | None) -> Scores:
-    """Return the scores of the pixels that have data in both."""
-    span = data_range or old.storage.white
-    if not (has_nodata(old) or has_nodata(new)):
-        return _compare_planes(old.pixels, new.pixels, span)
-    # As floats, the two no longer tell their ranges.
-    first, second = nodata_to_nan(old), nodata_to_nan(new)
-    ranges = [type_range(x.pixels.dtype) for x in (old, new) if x.pixels.dtype.kind != "f"]
-    if ranges:
-        second, span = second * ranges[0] / ranges[-1], span or ranges[0]
-    return _compare_planes(first, second, span)
-
-
-def _compare_planes(first: NDArray, second: NDArray, data_range: float | None) -> Scores:
-    """Return the scores of two (height, width, channels) planes."""
+    """Return the scores of the pixels that have data in both, and that alpha does not hide."""
+    old, new = to_rgb(old), to_rgb(new)
+    if old.storage.tiff.negative != new.storage.tiff.negative:
+        old, new = to_positive(old), to_positive(new)
+    first, second = with_nan(old), with_nan(new)
     if first.shape != second.shape:
         raise MismatchError(
             f"the image is {_describe(second)}, but the reference {_describe(first)}"
         )
     if any(each.dtype.kind == "f" and np.isinf(each).any() for each in (first, second)):
         raise SparsecliError("an image holds infinite pixels; make them NaN, to leave them out")
-    span = data_range_of(second if first.dtype.kind == "f" else first, data_range, "comparing")
-    return scores(first, second, span)
+    whites = [white_level(page) for page in (old, new) if page.pixels.dtype.kind != "f"]
+    require_positive(data_range=data_range)
+    span = require_white(data_range or next(iter(whites), None), "comparing")
+    return scores(first, second, span, whites[0] / whites[-1] if whites else 1)
 
 
 def _describe(image: NDArray) -> str:

@@ -1,5 +1,5 @@
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -12,6 +12,7 @@ from sparsecli.imaging.axes import each_alone
 from sparsecli.imaging.operators import Mask
 from sparsecli.imaging.pixels import in_units, parse_amount
 from sparsecli.imaging.psf import Numbers, Psf, psf_from
+from sparsecli.io.gaps import put_back
 from sparsecli.io.image import Page
 from sparsecli.restoration import degrading
 from sparsecli.runtime.options import given
@@ -121,5 +122,5 @@ class Degradation:
                 [page] = Stack.of(page).filter(add_noise)
             if self.missing:
                 known = Mask(~self.holes(page.pixels.shape, seed)[..., None])
-                page = replace(page, pixels=known.forward(page.pixels))
+                page = put_back(page, known.forward(page.pixels))
             yield page

@@ -5,7 +5,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from sparsecli.api.common import as_masked_patches, float_type, images_in, is_image
+from sparsecli.api.common import as_masked_patches, axes_of, float_type, images_in, is_image
 from sparsecli.coding import encoding
 from sparsecli.errors import SparsecliError
 from sparsecli.patches import dictionaries
@@ -37,6 +37,7 @@ def encode(
     joint: int | None = None,
     mask: ArrayLike | None = None,
     stride: int | None = None,
+    nodata: float | None = None,
     axes: str | None = None,
     dtype: DTypeLike | None = None,
     jobs: int | None = None,
@@ -83,11 +84,13 @@ def encode(
         Atoms lie on a square torus. The penalty sums the norms of all squares of this side.
     joint : int, optional
         Runs of so many patches share their atoms, under `lam` or `nonzeros`.
-    mask : bool array, optional
-        True where an entry is missing, so that it does not count. It is shaped like the patches,
-        one patch or the image. A masked array's own mask counts too.
+    mask : array, optional
+        True where an entry is missing, so that it does not count. It is shaped like the patches or
+        one patch, or is an image's mask as in `inpaint`. A masked array's own mask counts too.
     stride : int, optional
         Pixels between an image's patches. The default is half a patch.
+    nodata : float, optional
+        The value that marks an image's missing pixels. They count as masked, as does NaN.
     axes : str, optional
         Makes `data` one stack with these axes, as in `extract`. A dictionary of cubes needs it.
     dtype : {'float32', 'float64'}, optional
@@ -130,16 +133,19 @@ def encode(
     dictionary = dictionaries.as_dictionary(dictionary, float_type(dtype))
     missing = None if mask is None else as_mask(mask)
     with threads(jobs):
-        if axes is not None and not isinstance(data, Layout):
-            if not hasattr(data, "__array__"):
-                raise SparsecliError("with `axes`, give one array at a time")
-            images = list(images_in(data, axes, dictionary.patch_shape))
-            codes = encoding.encode_images(images, missing, dictionary, options, stride)
-            return replace(codes, options={**codes.options, "axes": axes, "shape": np.shape(data)})
-        if is_image(data[0] if isinstance(data, list) and data else data):
-            images = list(images_in(data, None, dictionary.patch_shape))
-            return encoding.encode_images(images, missing, dictionary, options, stride)
-        refuse(given(stride=stride, axes=axes), "on patches")
+        is_array = axes is not None and not isinstance(data, Layout)
+        if is_array and not hasattr(data, "__array__"):
+            raise SparsecliError("with `axes`, give one array at a time")
+        if is_array or is_image(data[0] if isinstance(data, list) and data else data):
+            images = list(images_in(data, axes, dictionary.patch_shape, missing, nodata))
+            codes = encoding.encode_images(images, dictionary, options, stride)
+            own = axes_of(data, axes) if hasattr(data, "__array__") else None
+            layout = {"axes": own, "shape": np.shape(data)} if own else {}  # type: ignore[arg-type]
+            alphas = {
+                f"channel.{at}": x.alpha for at, x in enumerate(images) if x.alpha is not None
+            }
+            return replace(codes, options={**codes.options, **layout}, extras=alphas)
+        refuse(given(stride=stride, axes=axes, nodata=nodata), "on patches")
         patches, known = as_masked_patches(data, missing)
         patches = match_dictionary(patches, dictionary, known)
         if isinstance(data, Patches):

@@ -1,18 +1,17 @@
 import math
-from collections.abc import Iterator
-from typing import Literal
+from typing import Any, Literal
 
-import numpy as np
 from numpy.typing import NDArray
 
 from sparsecli.api.common import Images, images_in
 from sparsecli.errors import OptionError, require_at_least, verbatim
 from sparsecli.imaging.color import canonical
 from sparsecli.patches.cutting import PATCH_SIZE, PatchSize, patch_shape_of
-from sparsecli.patches.missing import refuse_masked
 from sparsecli.patches.sampling import sample_patches
 from sparsecli.records.kinds import Patches
 from sparsecli.runtime.parallel import threads
+
+COUNT = 200_000
 
 
 def extract(
@@ -20,8 +19,9 @@ def extract(
     patch_size: PatchSize = PATCH_SIZE,
     *,
     stride: int = 1,
-    count: int | Literal["all"] = 200_000,
+    count: int | Literal["all"] = COUNT,
     color_space: str | None = None,
+    nodata: float | None = None,
     axes: str | None = None,
     seed: int = 0,
     jobs: int | None = None,
@@ -40,6 +40,8 @@ def extract(
         The size of the sample. If there are fewer patches, all are taken.
     color_space : {'gray', 'rgb', 'ycbcr', 'lab', 'xyz'}, optional
         Left out, it is rgb if any image is in colour.
+    nodata : float, optional
+        The value that marks missing pixels. No patch holds one, nor NaN, nor a masked pixel.
     axes : str, optional
         A letter of T, Z, C, Y, X and S for each axis of the arrays, as in 'ZYX'. Depth runs along
         Z, or else T. Each channel along C is a grey image of its own, and S holds colour samples.
@@ -61,17 +63,31 @@ def extract(
     >>> sparsecli.extract(np.zeros((5, 8, 9)), (4, 8, 8), axes="ZYX").positions.tolist()
     [[0, 0, 0, 0], [0, 0, 0, 1], [0, 1, 0, 0], [0, 1, 0, 1]]
     """
+    with threads(jobs):
+        return sample(
+            images, None, True, patch_size, stride, count, color_space, nodata, axes, seed
+        )
+
+
+def sample(
+    images: Any,
+    mask: NDArray | None,
+    whole: bool,
+    patch_size: PatchSize = PATCH_SIZE,
+    stride: int = 1,
+    count: int | Literal["all"] = COUNT,
+    color_space: str | None = None,
+    nodata: float | None = None,
+    axes: str | None = None,
+    seed: int = 0,
+) -> Patches:
+    """Return what `extract` does. Unless they must be `whole`, patches are NaN where missing."""
     if isinstance(count, str) and count != "all":
         raise OptionError(f"`count` must be a number or all, not {verbatim(repr(count))}")
     require_at_least(1, stride=stride, count=None if count == "all" else count)
-    shape = patch_shape_of(patch_size)
-    space = color_space and canonical(color_space)
-
-    def unmasked_images() -> Iterator[NDArray]:
-        for image in images_in(images, axes, shape):
-            refuse_masked(image)
-            yield np.asarray(image)
-
-    with threads(jobs):
-        most = math.inf if count == "all" else count
-        return sample_patches(unmasked_images(), shape, stride, most, space, seed)
+    shape, space = patch_shape_of(patch_size), color_space and canonical(color_space)
+    rasters, most = (
+        images_in(images, axes, shape, mask, nodata),
+        math.inf if count == "all" else count,
+    )
+    return sample_patches(rasters, shape, stride, most, space, seed, whole)

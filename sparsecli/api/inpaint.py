@@ -1,6 +1,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -9,15 +10,15 @@ from numpy.typing import NDArray
 from sparsecli.api.jobs import Job, Stack
 from sparsecli.api.planes import Planes
 from sparsecli.errors import SparsecliError, require_at_least
+from sparsecli.imaging import masks
 from sparsecli.imaging.axes import plane_axes, split
 from sparsecli.imaging.pixels import as_image, in_units, require_white, size_of, to_type
-from sparsecli.io.conversions import straight_alpha, white_level
+from sparsecli.io.conversions import as_shown, straight_alpha, white_level
 from sparsecli.io.gaps import hidden_in, with_nan
 from sparsecli.io.image import Page
 from sparsecli.io.nodata import mark_nodata, nodata_mask
 from sparsecli.patches import dictionaries
 from sparsecli.records.kinds import Dictionary, Model
-from sparsecli.restoration import masks
 from sparsecli.restoration.hot_pixels import find_hot_pixels
 from sparsecli.restoration.inpainting.places import deep_in
 from sparsecli.restoration.inpainting.task import METHODS, fill, fill_alpha
@@ -26,6 +27,8 @@ from sparsecli.runtime.options import choose, given, refuse
 
 # A hole shows as a smudge if some of it is further than this from any known pixel.
 _WIDE = 12
+# An empty plane of a stack is filled from others that are at most this many away.
+_FARTHEST_PLANE = 16
 
 
 def inpaint(
@@ -54,8 +57,9 @@ def inpaint(
     ----------
     image : (height, width) or (height, width, channels) array, or one with `axes`
     mask : (height, width) or (height, width, channels) array, optional
-        Selects where its largest colour, times any alpha, is above half of its maximum. With
-        `axes`, it is one (height, width) mask for all planes, or has the image's axes; S may go.
+        Selects what is true, labelled, painted on a clear layer, or else over half as bright as its
+        maximum. With `axes`, it is one (height, width) mask for all planes, or has the
+        image's axes; S may go.
     invert_mask : bool
         Select the other pixels of `mask`.
     mask_color : str, optional
@@ -63,7 +67,7 @@ def inpaint(
     color_tolerance : float or str, optional
         How far each channel may be from `mask_color`, in the image's units or like "10%".
     mask_alpha : bool
-        The last channel is alpha: select where it is under half, and make that opaque.
+        The last channel is alpha: select what was erased, wholly or in part, and make it opaque.
     hot_pixels : bool
         Select lone pixels, and dots of one colour, that stand far out from their neighbours.
     dilate : int
@@ -79,7 +83,8 @@ def inpaint(
         The value that marks missing pixels, as a masked array does. They are never copied from.
         Those that are selected are filled, or all of them if nothing is selected.
     axes : str, optional
-        A letter of T, Z, C, Y, X and S for each axis, as in 'ZYX'. Each plane is repaired alone.
+        A letter of T, Z, C, Y, X and S for each axis, as in 'ZYX'. Each plane is repaired alone,
+        or if none of it is known, from those beside it.
         The last of two or four samples along S is alpha.
     seed : int
         For the search of "texture".
@@ -110,16 +115,19 @@ def inpaint(
         method=method,
         seed=seed,
     )
-    planes = Planes.of(image, axes, nodata, has_alpha=mask_alpha)
+    # Not even what the channels are taken for may depend on what is under the mask.
+    holes = masks.selection(as_image(mask)) ^ invert_mask if np.ndim(mask) == 2 else None  # type: ignore[arg-type]
+    planes = Planes.of(image, axes, nodata, has_alpha=mask_alpha, holes=holes)
     job = inpainting.job(None if mask is None else _for_planes(mask, planes))
     return job.on_array(planes, data_range, jobs)
 
 
 def _for_planes(mask: NDArray, planes: Planes) -> list[masks.Mask]:
     """Return what the mask selects in each plane."""
-    if planes.axes is None or np.ndim(mask) == 2:
+    if (len(planes.image.pages) == 1 and planes.axes in (None, "YXS")) or np.ndim(mask) == 2:
         return [masks.selection(as_image(mask))] * len(planes.image.pages)
     mask, shape = np.asarray(mask), planes.array.shape
+    assert planes.axes is not None
     axes = planes.axes if mask.ndim == len(shape) else planes.axes.replace("S", "")
     if mask.ndim != len(axes) or plane_axes(axes, mask.shape) != planes.image.axes:
         raise SparsecliError(f"the mask is of {mask.shape}, but the image is of {shape}")
@@ -182,22 +190,20 @@ class Inpainting:
                 require_white(white, "`mask_color`"),
                 in_units("color_tolerance", tolerance, white),
             )
-            holes |= masks.of_color(with_nan(page), color, *scale)
+            holes |= masks.of_color(with_nan(as_shown(page)), color, *scale)
         if self.mask_alpha:
             if page.alpha is None:
                 raise SparsecliError("the image has no alpha for `mask_alpha`; give `mask`")
-            holes |= page.alpha < _opaque(page, white) / 2
+            holes |= masks.erased(page.alpha, _opaque(page, white))
         if self.hot_pixels:
             holes |= find_hot_pixels(np.moveaxis(with_nan(page), -1, 0))
         return holes
 
-    def _repair(self, drawn: Sequence[masks.Mask] | None, stack: Stack) -> Iterator[Page]:
-        page = straight_alpha(stack.pages[0]) if self.mask_alpha else stack.pages[0]
-        dictionaries.require_channels(self.dictionary, page.pixels.shape[2])
-        holes = self._select(
-            page, None if drawn is None else drawn[stack.numbers.item()], stack.white
-        )
-        pixels, gaps = page.pixels, nodata_mask(page)
+    def _damage(
+        self, page: Page, drawn: masks.Mask | None, white: float | None
+    ) -> tuple[NDArray, masks.Mask, masks.Mask]:
+        """Return the pixels with NaN for what must be filled, the selection, and both together."""
+        holes, pixels, gaps = self._select(page, drawn, white), page.pixels, nodata_mask(page)
         if gaps is not None and gaps.any():
             # NaN is filled. Nothing is learned from infinity, but it stays unless it is selected.
             stand_in = np.float32(np.inf if self.selects else np.nan)
@@ -206,26 +212,54 @@ class Inpainting:
         damaged = holes | np.isnan(pixels).any(axis=2) if has_nan else holes
         if self.dilate:
             holes = damaged = masks.dilate(damaged, self.dilate)
-        is_wide = deep_in(damaged, _WIDE) is not None
+        return pixels, holes, damaged
+
+    def _fill(self, page: Page, pixels: NDArray, holes: masks.Mask) -> NDArray:
+        planes, hidden = np.moveaxis(pixels, -1, 0), hidden_in(page)
+        filled = fill(planes, holes, hidden, self.method, self.dictionary, self.seed)
+        return np.moveaxis(filled, 0, -1)
+
+    def _fill_from_beside(self, drawn: Sequence[masks.Mask] | None, stack: Stack) -> NDArray | None:
+        """Return a plane interpolated between the nearest of which something is known, if any."""
+        planes, weights = [], []
+        for side in stack.beside():
+            for distance, (number, page) in enumerate(islice(side, _FARTHEST_PLANE), 1):
+                mask = None if drawn is None else drawn[number]
+                pixels, holes, damaged = self._damage(page, mask, stack.white)
+                if not damaged.all():
+                    planes.append(self._fill(page, pixels, holes))
+                    weights.append(1 / distance)
+                    break
+        return np.average(planes, axis=0, weights=weights) if planes else None
+
+    def _repair(self, drawn: Sequence[masks.Mask] | None, stack: Stack) -> Iterator[Page]:
+        page = straight_alpha(stack.pages[0]) if self.mask_alpha else stack.pages[0]
+        dictionaries.require_channels(self.dictionary, page.pixels.shape[2])
+        mask = None if drawn is None else drawn[stack.numbers.item()]
+        pixels, holes, damaged = self._damage(page, mask, stack.white)
+        is_empty = bool(damaged.all())
         listener().found(
-            method=self.method, repaired=int(np.count_nonzero(damaged)), wide_holes=is_wide
+            method=self.method,
+            repaired=int(np.count_nonzero(damaged)),
+            wide_holes=not is_empty and deep_in(damaged, _WIDE) is not None,
         )
-        if damaged.any():
-            planes = np.moveaxis(pixels, -1, 0)
-            filled = np.moveaxis(
-                fill(planes, holes, hidden_in(page), self.method, self.dictionary, self.seed), 0, -1
-            )
-            alpha = page.alpha
-            if alpha is not None and self.mask_alpha:
-                alpha = np.where(damaged, _opaque(page, stack.white), alpha).astype(alpha.dtype)
-            elif alpha is not None:
-                alpha = fill_alpha(alpha, damaged)
-            repaired = to_type(filled, page.pixels.dtype)
-            if gaps is not None:
-                np.copyto(repaired, page.pixels, where=(gaps := gaps & ~np.isfinite(filled)))
-            page = replace(page, pixels=repaired, alpha=alpha)
-            page = page if gaps is None else mark_nodata(page, gaps)
-        yield page
+        if not damaged.any():
+            yield page
+            return
+        if is_empty and (between := self._fill_from_beside(drawn, stack)) is not None:
+            filled = np.where(holes[..., None] | np.isnan(pixels), between, pixels)
+        else:
+            filled = self._fill(page, pixels, holes)
+        alpha, gaps = page.alpha, nodata_mask(page)
+        if alpha is not None and self.mask_alpha:
+            alpha = np.where(damaged, _opaque(page, stack.white), alpha).astype(alpha.dtype)
+        elif alpha is not None:
+            alpha = fill_alpha(alpha, damaged)
+        repaired = to_type(filled, page.pixels.dtype)
+        if gaps is not None:
+            np.copyto(repaired, page.pixels, where=(gaps := gaps & ~np.isfinite(filled)))
+        page = replace(page, pixels=repaired, alpha=alpha, repaired=damaged)
+        yield page if gaps is None else mark_nodata(page, gaps)
 
 
 def _opaque(page: Page, white: float | None) -> float:

@@ -33,10 +33,19 @@ class Stack:
     pages: Sequence[Page]
     numbers: NDArray
     white: float | None
+    image: Image | None = None
 
     @classmethod
     def of(cls, page: Page, white: float | None = None) -> "Stack":
         return cls([page], np.zeros((1, 1), int), white)
+
+    def beside(self) -> list[Iterator[tuple[int, Page]]]:
+        """Return the pages before a lone one along Z or else T, and those after, nearest first."""
+        if (image := self.image) is None or (runs := columns(image.axes)) is None:
+            return []
+        [[run, at]] = np.argwhere(runs == self.numbers.item())
+        sides = runs[run, :at][::-1], runs[run, at + 1 :]
+        return [((number, image.pages[number]) for number in side.tolist()) for side in sides]
 
     def volume(self) -> Volume:
         first = self.pages[0]
@@ -54,7 +63,8 @@ class Stack:
         """Yield each page after a task that changes its size. If it crops, give the `factor`."""
 
         def run(dtype: np.dtype, pixels: NDArray) -> NDArray:
-            [planes] = task(replace(Volume.of(np.moveaxis(pixels, -1, 0)), dtype=dtype))
+            volume = Volume.of(np.moveaxis(pixels, -1, 0))
+            [planes] = task(replace(volume, dtype=dtype, white=self.white))
             return np.moveaxis(planes, 0, -1)
 
         for page in self.pages:
@@ -118,7 +128,7 @@ class Job:
                     pages = Lazy(numbers.size, partial(read, numbers))
                     white = range_of(image.outlines[number], data_range)
                     running[group] = self.work(
-                        Stack(list(pages) if is_flat else pages, numbers, white)
+                        Stack(list(pages) if is_flat else pages, numbers, white, image)
                     )
                 stack = running.pop(group) if number == numbers.flat[-1] else running[group]
                 return next(stack), notes[group]

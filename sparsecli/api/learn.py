@@ -1,12 +1,13 @@
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from sparsecli.api.common import Images, as_masked_patches, float_type, images_in
-from sparsecli.api.extract import extract
+from sparsecli.api.extract import sample
 from sparsecli.api.training import continue_from, train
 from sparsecli.errors import OptionError, SparsecliError, require_at_least, verbatim
 from sparsecli.learners import LEARNERS
@@ -15,17 +16,18 @@ from sparsecli.learners.coupled import Coupled
 from sparsecli.learners.learning import LearningProblem
 from sparsecli.learners.unrolled import Unrolled
 from sparsecli.patches import dictionaries
-from sparsecli.patches.cutting import PATCH_SIZE, PatchSize, has_depth, patch_shape_of
+from sparsecli.patches.cutting import PatchSize
 from sparsecli.patches.matching import bring_to, match_dictionary
-from sparsecli.patches.missing import (
-    Mask,
-    as_mask,
-    known_at,
-    missing_pixels,
-    refuse_masked,
-    zero_missing,
+from sparsecli.patches.missing import NOTHING_KNOWN, Mask, as_mask, refuse_masked
+from sparsecli.records.kinds import (
+    USUAL_STEPS,
+    WHITEN,
+    Dictionary,
+    Layout,
+    Model,
+    Patches,
+    Preprocessing,
 )
-from sparsecli.records.kinds import USUAL_STEPS, Dictionary, Layout, Model, Patches, Preprocessing
 from sparsecli.runtime.options import accepted, choose, configure, given, refuse
 from sparsecli.runtime.parallel import threads
 from sparsecli.solvers.coder import MAX_ATOMS
@@ -65,6 +67,7 @@ def learn(
     stride: int | None = None,
     count: int | Literal["all"] | None = None,
     color_space: str | None = None,
+    nodata: float | None = None,
     axes: str | None = None,
     dtype: DTypeLike | None = None,
     seed: int = 0,
@@ -86,8 +89,8 @@ def learn(
         `lam` of 0.15; for ksvd, up to 10 `nonzeros`; for nmf, no penalty.
     positive : bool
         Keeps the codes from being negative, and the atoms too if the data never is.
-    mask : bool array, optional
-        True where an entry is missing, as in `encode`. One mask serves all images.
+    mask : array, optional
+        What is missing, as in `encode`. One mask serves all images.
     hold_out : float, optional
         The share of patches to set aside. Their objective is recorded in `.held_out`.
     iterations : int, optional
@@ -109,7 +112,7 @@ def learn(
     scale : int, optional
         What a model for `upscale` enlarges by: 2, 3 or 4. Left out, it is 2 for coupled, and all
         three for unrolled.
-    patch_size, stride, count, color_space, axes : optional
+    patch_size, stride, count, color_space, nodata, axes : optional
         For images, as in `extract`.
     dtype : {'float32', 'float64'}, optional
         Of the work and of the atoms. The default is float32.
@@ -165,7 +168,12 @@ def learn(
         joint=joint,
     )
     cutting = given(
-        patch_size=patch_size, stride=stride, count=count, color_space=color_space, axes=axes
+        patch_size=patch_size,
+        stride=stride,
+        count=count,
+        color_space=color_space,
+        axes=axes,
+        nodata=nodata,
     )
     real = float_type(dtype)
     start: Any = (
@@ -177,29 +185,41 @@ def learn(
     kind, where = choose(LEARNERS, method), f"with `method={method!r}`"
     if kind is not Unrolled:
         refuse(given(checkpoint=checkpoint, truth=truth), where)
-    if not issubclass(kind, Alternation):
-        refuse(coding | given(mask=mask, hold_out=hold_out), where)
-        refuse_masked(getattr(data, "patches", data))
+    missing, takes_mask = None if mask is None else as_mask(mask), issubclass(kind, Alternation)
+    if not takes_mask:
+        refuse(coding | given(hold_out=hold_out), where)
         if kind is not Unrolled or isinstance(start, str):
             refuse(given(init=start), where)
     with threads(jobs):
         if kind in (Unrolled, Coupled):
             refuse(given(dtype=real != np.float32), where)
-            refuse(cutting.keys() - {"color_space"} if kind is Unrolled else cutting, where)
+            taken = {"nodata", "color_space"} if kind is Unrolled else {"nodata"}
+            refuse(cutting.keys() - taken, where)
             own |= given(n_atoms=n_atoms)
             trainer = configure(kind, own if start is None else continue_from(start, own), where)
             if _holds_patches(data):
                 raise SparsecliError(
                     "this method makes its own training pairs; give images, not patches"
                 )
+            data = images_in(data, mask=missing, nodata=nodata)
+            truth = None if truth is None else images_in(truth, nodata=nodata)
             return train(trainer, data, truth, color_space, start, checkpoint, seed)
-        learner, missing = configure(kind, own, where), None if mask is None else as_mask(mask)
+        learner = configure(kind, own, where)
         earlier = dictionaries.as_dictionary(start, real) if isinstance(start, Layout) else None
         if _holds_patches(data) and (axes is None or isinstance(data, Layout)):
             refuse(cutting, "on patches")
             patches, known = as_masked_patches(data, missing)
+            if known is not None and (known.size and not known.any()):
+                raise SparsecliError(NOTHING_KNOWN)
+            if not takes_mask:
+                refuse(given(mask=mask), where)
+                refuse_masked(getattr(data, "patches", data))
         else:
-            patches, known = _extract_patches(data, cutting, earlier, missing, seed)
+            if earlier is not None and earlier.patch_shape:
+                layout = {"patch_size": earlier.patch_shape, "color_space": earlier.color_space}
+                cutting = layout | cutting
+            takes_mask &= earlier is None or WHITEN not in earlier.preprocessing.steps
+            patches, known = _extract_patches(data, cutting, missing, takes_mask, seed)
             if earlier is None or dictionaries.is_bare(earlier):
                 plan = Preprocessing(getattr(kind, "preprocessing", USUAL_STEPS))
                 patches = bring_to(patches, plan, real, known)
@@ -232,21 +252,16 @@ def _holds_patches(data: Any) -> bool:
 
 
 def _extract_patches(
-    images: Any, cutting: Options, earlier: Dictionary | None, mask: Mask | None, seed: int
+    images: Any, cutting: Options, mask: NDArray | None, takes_mask: bool, seed: int
 ) -> tuple[Patches, Mask | None]:
-    if earlier is not None and earlier.patch_shape:
-        cutting = {"patch_size": earlier.patch_shape, "color_space": earlier.color_space} | cutting
-    if mask is None:
-        return extract(images, **cutting, seed=seed), None
-    shape, masks = patch_shape_of(cutting.get("patch_size", PATCH_SIZE)), []
+    """Return a sample, and which of its entries are known.
 
-    def whole() -> Iterator[NDArray]:
-        for image in images_in(images, cutting.get("axes"), shape):
-            refuse_masked(image)
-            masks.append(np.asarray(missing_pixels(image, mask)))
-            yield zero_missing(image, masks[-1])
-
-    of_whole: Options = cutting | {"axes": "ZYXS" if has_depth(shape) else "YXS"}
-    patches = extract(whole(), **of_whole, seed=seed)
-    corners = tuple(np.asarray(patches.positions)[:, 1:].T)
-    return patches, known_at(max(masks, key=len), shape, corners, patches.channels)
+    Whole patches are quicker to code, and suit every solver, so they do if they are the most.
+    """
+    patches = sample(images, mask, not takes_mask, **cutting, seed=seed)
+    rows, positions = patches.patches, np.asarray(patches.positions)
+    if (is_whole := ~np.isnan(rows.min(axis=1))).all():
+        return patches, None
+    if is_whole.mean() > 0.5:
+        return replace(patches, patches=rows[is_whole], positions=positions[is_whole]), None
+    return replace(patches, patches=np.nan_to_num(rows)), ~np.isnan(rows)

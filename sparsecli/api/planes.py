@@ -6,16 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli.imaging.axes import looks_like_stack, plane_axes
-from sparsecli.imaging.pixels import as_image, shaped_like
+from sparsecli.api.common import axes_of
+from sparsecli.imaging.axes import plane_axes
+from sparsecli.imaging.pixels import shaped_like
 from sparsecli.io.arrays import array_of, pages_of
 from sparsecli.io.image import Image, Page, split_alpha
 from sparsecli.io.nodata import with_nodata
-from sparsecli.records.kinds import Layout
-from sparsecli.runtime.feedback import listener
-
-# Nobody keeps a stack of planes that are smaller than this.
-_LEAST_SIDE = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,12 +28,11 @@ class Planes:
         nodata: float | None = None,
         is_stack: bool = False,
         has_alpha: bool = False,
+        holes: NDArray | None = None,
     ) -> "Planes":
-        """Without `axes`, a 3-D array has channels, unless it `is_stack`."""
+        """Without `axes`, a 3-D array is what it looks like outside `holes`, or `is_stack`."""
         axes = "ZYX" if axes is None and is_stack and np.ndim(image) == 3 else axes
-        if axes is None or isinstance(image, Layout):
-            _warn_if_stack(as_image(image).shape)
-        array = np.asanyarray(image)
+        axes, array = axes_of(image, axes, holes), np.asanyarray(image)
 
         def split(values: NDArray) -> list[Page]:
             if axes is not None:
@@ -71,11 +66,3 @@ class Planes:
         if self.axes is None:
             return shaped_like(np.atleast_3d(pages[0].samples()), self.array)
         return array_of(pages, self.axes, self.array.shape)
-
-
-def _warn_if_stack(shape: tuple[int, ...]) -> None:
-    if looks_like_stack(shape) and min(shape[1:]) >= _LEAST_SIDE:
-        listener().warn(
-            f"an array of {shape} is taken as an image of {shape[2]} channels; "
-            "give `axes='ZYX'` if it is a stack, or else `axes='YXC'`"
-        )

@@ -4,10 +4,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from sparsecli.api.common import as_patches, float_type, is_image
+from sparsecli.api.common import as_patches, float_type, images_in, is_image
 from sparsecli.errors import OptionError, SparsecliError, require_at_least
 from sparsecli.imaging.color import canonical
-from sparsecli.imaging.pixels import as_image
+from sparsecli.imaging.pixels import type_range
 from sparsecli.patches.cutting import (
     PATCH_SIZE,
     Grid,
@@ -17,9 +17,9 @@ from sparsecli.patches.cutting import (
     require_patches,
 )
 from sparsecli.patches.matching import bring_to, require_same_layout
-from sparsecli.patches.missing import refuse_masked
 from sparsecli.patches.of_image import ImagePatches
 from sparsecli.patches.preprocessing import extend_plan
+from sparsecli.patches.rasters import Raster
 from sparsecli.patches.sampling import parts_in
 from sparsecli.records.kinds import (
     NORMALIZE,
@@ -46,6 +46,7 @@ def preprocess(
     patch_size: PatchSize | None = None,
     stride: int | None = None,
     color_space: str | None = None,
+    nodata: float | None = None,
     dtype: DTypeLike | None = None,
     jobs: int | None = None,
 ) -> Any:
@@ -69,6 +70,8 @@ def preprocess(
         Reuse its steps, its η and its whitening.
     patch_size, stride, color_space : optional
         For an image, as in `extract`.
+    nodata : float, optional
+        The value that marks an image's missing pixels. They have no effect, and come out as NaN.
     dtype : {'float32', 'float64'}, optional
         Of the result. The default is float32.
     jobs : int, optional
@@ -89,9 +92,18 @@ def preprocess(
     plan = _make_plan(tuple(steps), eta_factor, epsilon, like)
     with threads(jobs):
         if is_image(data):
-            source = _image_patches(data, plan, like, patch_size, stride, color_space, real)
-            return source.fit().average()
-        refuse(given(patch_size=patch_size, stride=stride, color_space=color_space), "on patches")
+
+            def process(raster: Raster) -> NDArray:
+                whole = raster.filled()
+                source = _image_patches(whole, plan, like, patch_size, stride, color_space, real)
+                return _with_gaps(source.fit().average(), raster)
+
+            results = list(map(process, images_in(data, nodata=nodata)))
+            if len(results) > 1:
+                results = [np.stack(results)[..., 0]]
+            return np.ma.masked_invalid(results[0]) if np.ma.isMaskedArray(data) else results[0]
+        cutting = given(patch_size=patch_size, stride=stride, color_space=color_space)
+        refuse(cutting | given(nodata=nodata), "on patches")
         patches = as_patches(data)
         if like is None:
             plan = extend_plan(patches.preprocessing, plan)
@@ -100,6 +112,16 @@ def preprocess(
         result = bring_to(patches, plan, real)
         rows = result.patches.astype(real, copy=False)
         return replace(result, patches=rows) if isinstance(data, Patches) else rows
+
+
+def _with_gaps(values: NDArray, raster: Raster) -> NDArray:
+    """Return an image's result with NaN where it is missing, and with its alpha from 0 to 1."""
+    if raster.missing is not None:
+        values[raster.missing if raster.missing.shape == values.shape else raster.holes] = np.nan
+    if (alpha := raster.alpha) is None:
+        return values
+    values[alpha == 0] = 0
+    return np.dstack([values, (alpha / type_range(alpha.dtype)).astype(values.dtype)])
 
 
 def as_example(like: object) -> Patches | Dictionary:
@@ -128,7 +150,7 @@ def _make_plan(
 
 
 def _image_patches(
-    data: Any,
+    raster: Raster,
     plan: Preprocessing,
     like: Patches | Dictionary | None,
     size: PatchSize | None,
@@ -136,10 +158,9 @@ def _image_patches(
     space: str | None,
     dtype: np.dtype,
 ) -> ImagePatches:
-    refuse_masked(data)
     if like is not None:
         size, space = size or like.patch_shape, space or like.color_space
-    image = as_image(data)
+    image = raster.values
     shape = patch_shape_of(PATCH_SIZE if size is None else size)
     if has_depth(shape):
         raise OptionError("a `patch_size` with a depth is for patches; extract the cubes first")
@@ -150,7 +171,7 @@ def _image_patches(
     if stride > min(shape):
         raise OptionError("a `stride` larger than the patches would leave gaps in the image")
     grid = Grid.over(image.shape, shape, stride)
-    source = ImagePatches(parts_in(image, space), grid, space, plan, dtype)
+    source = ImagePatches(parts_in(raster, space), grid, space, plan, dtype)
     if like is not None:
         layout = Layout(patch_shape=shape, color_space=space)
         require_same_layout(layout, source.channels * shape[0] * shape[1], like)

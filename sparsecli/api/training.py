@@ -1,21 +1,19 @@
 """The part of `learn` that trains models on whole images."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-from numpy.typing import NDArray
-
-from sparsecli.api.common import each_image
 from sparsecli.api.files import load, save
 from sparsecli.errors import OptionError, SparsecliError
 from sparsecli.learners.coupled import Coupled
 from sparsecli.learners.tiles import sample_tiles
 from sparsecli.learners.unrolled import Unrolled
 from sparsecli.learners.unrolled.tasks import TASKS
+from sparsecli.patches.rasters import Raster
 from sparsecli.records.kinds import Dictionary, Model
 from sparsecli.runtime.options import choose, refuse
 
@@ -31,11 +29,13 @@ def continue_from(start: Dictionary | Model, options: dict[str, Any]) -> dict[st
     return options | fixed
 
 
-def _twins(images: Any, truth: Any) -> Iterator[tuple[NDArray, NDArray]]:
+def _twins(
+    images: Iterable[Raster], truth: Iterable[Raster] | None
+) -> Iterator[tuple[Raster, Raster]]:
     if truth is None:
-        yield from ((image, image) for image in each_image(images))
+        yield from ((image, image) for image in images)
         return
-    for image, twin in zip_longest(each_image(images), each_image(truth)):
+    for image, twin in zip_longest(images, truth):
         if image is None or twin is None:
             raise SparsecliError("`truth` must have one clean image for each noisy one")
         yield image, twin
@@ -43,8 +43,8 @@ def _twins(images: Any, truth: Any) -> Iterator[tuple[NDArray, NDArray]]:
 
 def train(
     learner: Unrolled | Coupled,
-    images: Any,
-    truth: Any,
+    images: Iterable[Raster],
+    truth: Iterable[Raster] | None,
     space: str | None,
     start: Model | None,
     checkpoint: str | os.PathLike[str] | None,

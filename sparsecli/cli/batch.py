@@ -59,7 +59,8 @@ class Batch:
         settings.check_standard_input(self._shared)
         skipped = [settings.out_dir, self.partners.folder if self.partners else None]
         skipped += [name for name, _ in (sides or {}).values()]
-        return list_inputs(settings.names, settings.recursive, list(filter(None, skipped)), wanted)
+        folders = list(filter(None, skipped))
+        return list_inputs(settings.names, settings.recursive, folders, wanted, self.console.warn)
 
     def each(
         self,
@@ -121,6 +122,7 @@ class Batch:
                 yield value
 
         def make_output() -> Files:
+            target.require_writable()
             stream = values()
             for first in stream:
                 return {MAIN: finish(chain([first], stream), target)}
@@ -148,6 +150,9 @@ class Batch:
         self._report = Report(log)
 
     def _make_request(self, targets_of: TargetsOf, index: int, source: Input) -> Request:
+        for target in targets_of(source).values():
+            if not self.settings.keeps(target):
+                target.require_writable()
         content, partner = self._content(source), None
         if self.partners:
             match = self.partners.find(source)

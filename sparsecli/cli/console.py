@@ -34,6 +34,8 @@ def format_value(value: Any) -> str:
             for key, x in value.items()
         }
         return ", ".join(map(" ".join, texts.items())) or "none"
+    if value is None:
+        return "none"
     if isinstance(value, list | tuple):
         return ", ".join(map(format_value, value)) or "none"
     return f"{value:.4g}" if isinstance(value, float) else escape_controls(str(value))

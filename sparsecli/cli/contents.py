@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 from numpy.typing import NDArray
 
 from sparsecli.api.common import as_masked_patches
@@ -13,21 +14,21 @@ from sparsecli.cli.tasks import InputFile, Request
 from sparsecli.errors import SparsecliError
 from sparsecli.imaging.axes import split
 from sparsecli.io.archives import read_data, write_archive
-from sparsecli.io.conversions import to_rgb
+from sparsecli.io.conversions import as_shown
 from sparsecli.io.formats.npy import count_axes, write_array
-from sparsecli.io.image import Image
+from sparsecli.io.image import Image, Page
 from sparsecli.io.images import open_image, read_image
-from sparsecli.io.lazy import lazy_map
+from sparsecli.io.lazy import Lazy
 from sparsecli.io.names import format_in
-from sparsecli.io.nodata import has_nodata, with_nodata
-from sparsecli.io.stacks import to_array
+from sparsecli.io.nodata import nodata_mask, with_nodata
+from sparsecli.io.stacks import stack_planes
 from sparsecli.patches.cutting import PATCH_SIZE, has_depth, patch_shape_of, require_patches
 from sparsecli.patches.dictionaries import as_dictionary_or_model
-from sparsecli.patches.missing import Mask, as_mask, missing_pixels, zero_missing
+from sparsecli.patches.missing import Mask
+from sparsecli.patches.rasters import Raster
 from sparsecli.patches.sampling import parts_in
 from sparsecli.records.kinds import Patches
 from sparsecli.records.validation import validate
-from sparsecli.runtime.feedback import listener
 
 T = TypeVar("T")
 
@@ -44,60 +45,70 @@ def input_image(request: Request, streamed: bool = False) -> Image:
     return with_nodata(load_image(request, request.axes, streamed), request.nodata)
 
 
-def warn_of_nodata(image: Image) -> None:
-    """Warn if there are no-data pixels, for the commands that need whole patches."""
-    if any(map(has_nodata, image.pages)):
-        listener().warn("no-data pixels count as values here; fill them with inpaint first")
+def as_raster(page: Page, mask: Mask | None = None) -> Raster:
+    """Return a page to cut patches from, without its gaps and what the mask selects."""
+    hidden = None if page.alpha is None else page.alpha[..., None] == 0
+    gaps, shown = nodata_mask(page), as_shown(page).pixels
+    if gaps is not None and gaps.shape != shown.shape:
+        gaps = np.asarray(gaps.any(axis=2, keepdims=True))
+    return Raster.of(shown).without(gaps).without(hidden).masked_by(mask)
 
 
-def patch_sources(image: Image, chosen: dict[str, Any]) -> Sequence[NDArray]:
-    """Return the arrays to cut patches from: pages, or for cubes, stacks with the `source_axes`.
+def rasters_of(image: Image, cubes: bool, masks: Sequence[Mask] | None = None) -> Sequence[Raster]:
+    """Return a raster for each page, or for `cubes` one for each stack."""
+    pages = Lazy(
+        len(image.pages), lambda at: as_raster(image.pages[at], masks[at] if masks else None)
+    )
+    if not cubes:
+        return pages if image.streamed else list(pages)
+    planes = list(pages)
+    values, axes = stack_planes([each.values for each in planes], image)
+    gaps = [
+        np.broadcast_to(False if x.missing is None else x.missing, x.values.shape) for x in planes
+    ]
+    parts = (split(array, axes, cubes=True) for array in (values, stack_planes(gaps, image)[0]))
+    return [Raster(x, is_masked=bool(masks)).without(gap) for x, gap in zip(*parts, strict=True)]
+
+
+def patch_sources(
+    image: Image, chosen: dict[str, Any], masks: Sequence[Mask] | None = None
+) -> Sequence[Raster]:
+    """Return the rasters to cut patches from.
 
     They are checked file by file, so that a bad one is named and the sample goes on without it.
     """
-    shape = patch_shape_of(chosen.get("patch_size", PATCH_SIZE))
-    warn_of_nodata(image)
-    sources: Sequence[NDArray]
-    if has_depth(shape):
-        sources = split(*to_array(image), cubes=True)
-    else:
-        sources = lazy_map(lambda page: to_rgb(page).pixels, image.pages)
+    sources = rasters_of(image, wants_cubes(chosen), masks)
     for each in sources:
-        require_patches(zero_missing(each, missing_pixels(each, chosen.get("mask"))), shape)
+        require_patches(each.values, patch_shape_of(chosen.get("patch_size", PATCH_SIZE)))
         parts_in(each, chosen.get("color_space"))
     return sources
 
 
-def source_axes(chosen: dict[str, Any]) -> str | None:
-    """Return the axes of what `patch_sources` gives, or None for pages."""
-    return "ZYXS" if has_depth(patch_shape_of(chosen.get("patch_size", PATCH_SIZE))) else None
+def wants_cubes(chosen: dict[str, Any]) -> bool:
+    return has_depth(patch_shape_of(chosen.get("patch_size", PATCH_SIZE)))
 
 
-def patches_or_image(
-    request: Request, mask: Mask | None = None, streamed: bool = False
-) -> Patches | Image:
-    """Return the input, where a bare 2-D array counts as patches. What `mask` hides may be NaN."""
+def read_patches(request: Request, mask: NDArray | None = None) -> Patches:
+    """Return the patches in the input. What `mask` hides may be NaN."""
+    return validate(as_masked_patches(read_data(request.data), mask)[0])
+
+
+def holds_patches(request: Request) -> bool:
+    """Return whether the input is no image. A bare 2-D array counts as patches."""
     is_matrix = request.format == "npy" and not request.axes and count_axes(request.head) == 2
-    if request.format == "npz" or is_matrix:
-        return validate(as_masked_patches(read_data(request.data), mask)[0])
-    image = input_image(request, streamed)
-    warn_of_nodata(image)
-    return image
+    return request.format == "npz" or is_matrix
+
+
+def parse_array(data: bytes) -> NDArray:
+    if format_in(data) != "npy":
+        raise SparsecliError("an .npy array is wanted")
+    return read_data(data)
 
 
 def load_arrays(batch: Batch, chosen: dict[str, Any]) -> dict[str, Any]:
     """Return the coding options, with an array in place of each file's name."""
-
-    def parse(data: bytes) -> NDArray:
-        if format_in(data) != "npy":
-            raise SparsecliError("an .npy array is wanted")
-        return read_data(data)
-
-    keys = [key for key in ("weights", "groups", "mask") if isinstance(chosen.get(key), str)]
-    arrays = {key: batch.load(chosen[key], parse) for key in keys}
-    if "mask" in arrays:
-        arrays["mask"] = as_mask(arrays["mask"])
-    return chosen | arrays
+    keys = [key for key in ("weights", "groups") if isinstance(chosen.get(key), str)]
+    return chosen | {key: batch.load(chosen[key], parse_array) for key in keys}
 
 
 def write_patches(patches: Patches, target: Target) -> bytes:

@@ -14,11 +14,15 @@ from sparsecli.cli.outputs import IMAGE, Target
 from sparsecli.cli.settings import Settings
 from sparsecli.cli.tasks import MAIN, Files, Request
 from sparsecli.cli.writing import Output, can_stream_to
-from sparsecli.io.conversions import to_depth, white_level
+from sparsecli.errors import SparsecliError
+from sparsecli.io.conversions import depth_changer, white_level
 from sparsecli.io.disk import Draft
-from sparsecli.io.fitting import check_fits, lossless_format
+from sparsecli.io.fitting import check_fits, lossless_format, without_extras
 from sparsecli.io.image import Image, Page
 from sparsecli.io.images import write_image
+from sparsecli.io.metadata.record import DICOM, IRREPLACEABLE
+from sparsecli.io.names import UNREADABLE_SUFFIXES, suffix_of
+from sparsecli.io.overviews import find_overviews, with_overviews, without_overviews
 from sparsecli.io.stacks import own_axes
 
 
@@ -31,8 +35,8 @@ def encode_image(image: Image, target: Target, same_name: bool = False) -> bytes
 
 
 def at_depth(image: Image, settings: Settings) -> Image:
-    pages = [to_depth(page, settings.depth, settings.data_range) for page in image.pages]
-    return replace(image, pages=pages)
+    change = depth_changer(image.pages[0], settings.depth)
+    return replace(image, pages=[change(page, settings.data_range) for page in image.pages])
 
 
 def _corner(page: Page) -> Page:
@@ -40,12 +44,25 @@ def _corner(page: Page) -> Page:
     return replace(page, pixels=page.pixels[:1, :1], alpha=alpha)
 
 
+def _require_place(image: Image, target: Target) -> None:
+    """Refuse a target that cannot hold the image, or that would destroy a part of the input."""
+    format, suffix = format_for(image, target), suffix_of(target.name)
+    check_fits(image.pages, format)
+    lost = {name for page in without_extras(image.pages, format) for name in page.lost}
+    if target.replaces_input and (others := sorted(lost & IRREPLACEABLE)):
+        raise SparsecliError(f"replacing it would lose the {others[0]}; write to another file")
+    if not (target.format or target.piped) and (DICOM in lost or suffix in UNREADABLE_SUFFIXES):
+        kind = "DICOM" if DICOM in lost else suffix
+        raise SparsecliError(f"cannot write {kind}; name a format with `format`")
+
+
 @dataclass(frozen=True)
 class Conversion:
-    """One input on its way to the main output."""
+    """One input on its way to the main output. `image` is all of `whole` but its overviews."""
 
     request: Request
     settings: Settings
+    whole: Image
     image: Image
 
     @classmethod
@@ -56,8 +73,8 @@ class Conversion:
         # What cannot be written is refused before the work, not after it.
         corners = [_corner(page) for page in image.outlines[: 1 if image.streamed else None]]
         sketch = at_depth(replace(image, pages=corners, axes=own_axes(corners)), settings)
-        check_fits(sketch.pages, format_for(sketch, request.targets[MAIN]))
-        return cls(request, settings, image)
+        _require_place(sketch, request.targets[MAIN])
+        return cls(request, settings, image, without_overviews(image))
 
     def run(self, job: Job) -> Iterator[Page]:
         """Yield the results in the input's units: as floats, if the output has finer steps."""
@@ -65,24 +82,30 @@ class Conversion:
         is_finer = depth == "float" or (depth == "16" and "uint8" in types)
         return job.run(self.image, self.settings.data_range, floats=is_finer)
 
-    def _at_depth(self, new: Page, old: Page) -> Page:
-        # A page that was worked on as floats still has the range that it came with.
-        white = None if new.pixels.dtype == old.pixels.dtype else white_level(old)
-        return to_depth(new, self.settings.depth, self.settings.data_range or white)
+    def _at_depth(self, results: Iterable[Page]) -> Iterator[Page]:
+        change = depth_changer(self.image.outlines[0], self.settings.depth)
+        for new, old in zip(results, self.image.outlines, strict=True):
+            # A page that was worked on as floats still has the range that it came with.
+            white = None if new.pixels.dtype == old.pixels.dtype else white_level(old)
+            yield change(new, self.settings.data_range or white)
 
     def write(self, results: Iterable[Page]) -> bytes | Draft:
-        image, target = self.image, self.request.targets[MAIN]
+        image, target = self.whole, self.request.targets[MAIN]
         names = {PurePath(each.name).name for each in (self.request.source, target)}
         same_name = len(names) == 1 and not target.piped
-        pages = (self._at_depth(*pair) for pair in zip(results, image.outlines, strict=True))
         if image.streamed:
-            return Output(target, format_for(image, target), image, same_name).finish(pages)
-        result = replace(image, pages=list(pages))
+            output = Output(target, format_for(image, target), image, same_name)
+            return output.finish(self._at_depth(results))
+        pages = list(self._at_depth(results))
+        if owners := find_overviews(image):
+            pages = with_overviews(owners, at_depth(image, self.settings).pages, pages)
+        result = replace(image, pages=pages)
         same_form = not self.settings.depth and format_for(result, target) == result.format
         # A description of axes may name the file that it is in.
         copyable = result.lossy and same_form and not result.pages[0].metadata.description
         if copyable and all(map(_same_samples, image.pages, result.pages)):
             return self.request.data  # Compressing it again could only lose more.
+        _require_place(result, target)
         return encode_image(result, target, same_name)
 
 

@@ -3,14 +3,20 @@
 import os
 import sys
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Container, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 
 from sparsecli.errors import OptionError, SparsecliError, verbatim
-from sparsecli.io.disk import read_file, read_stream
-from sparsecli.io.names import ARCHIVE, SUFFIX_FORMATS, UNREADABLE_SUFFIXES, suffix_of
+from sparsecli.io.disk import read_file, read_head, read_stream
+from sparsecli.io.names import (
+    ARCHIVE,
+    SUFFIX_FORMATS,
+    UNREADABLE_SUFFIXES,
+    starts_an_image,
+    suffix_of,
+)
 
 STREAM = "-"
 Identity = tuple[int, int]
@@ -94,21 +100,46 @@ def _walk(
             yield from _walk(entry, f"{under}{entry.name}/", True, skipped | {identity})
 
 
+def _is_unnamed_image(source: Input) -> bool:
+    """Return whether only its content shows that it is an image."""
+    with suppress(OSError):
+        if suffix_of(source.name) not in IMAGES and source.is_regular_file():
+            return starts_an_image(read_head(Path(source.name)))
+    return False
+
+
 def list_folder(
-    name: str | Path, recursive: bool, skipped: Iterable[str] = (), wanted: SuffixSets = (IMAGES,)
+    name: str | Path,
+    recursive: bool,
+    skipped: Iterable[str] = (),
+    wanted: SuffixSets = (IMAGES,),
+    warn: Callable[[str], None] | None = None,
 ) -> list[Input]:
-    """Return the folder's files of the first `wanted` set that it has, but none in `skipped`."""
+    """Return the folder's files of the first `wanted` set that it has, but none in `skipped`.
+
+    An image may have no suffix, or a number as DICOM does. One with another, such as a backup, is
+    named to `warn`.
+    """
     identities = {file_identity(Path(each)) for each in (name, *skipped)}
     everything = list(_walk(Path(name), "", recursive, identities))
     for suffixes in wanted:
-        found = [each for each in everything if each.problem or suffix_of(each.name) in suffixes]
+        unnamed = list(filter(_is_unnamed_image, everything)) if ".png" in suffixes else []
+        bare = {each for each in unnamed if not suffix_of(each.name).strip(".0123456789")}
+        if warn and (others := [each for each in unnamed if each not in bare]):
+            more = f" and {len(others) - 1} more images" if len(others) > 1 else ""
+            warn(f"left out {others[0]}{more}, for want of an image suffix")
+        found = [x for x in everything if x.problem or x in bare or suffix_of(x.name) in suffixes]
         if found:
             return found
     return []
 
 
 def list_inputs(
-    names: Iterable[str], recursive: bool, skipped: list[str], wanted: SuffixSets
+    names: Iterable[str],
+    recursive: bool,
+    skipped: list[str],
+    wanted: SuffixSets,
+    warn: Callable[[str], None],
 ) -> list[Input]:
     """Return an input for each file that is named, and for each that is in a named folder."""
     inputs = []
@@ -116,7 +147,8 @@ def list_inputs(
         if is_folder(name):
             hint = "" if recursive else "; --recursive looks in subfolders"
             nothing = SparsecliError(f"the folder holds nothing to read{hint}")
-            inputs += list_folder(name, recursive, skipped, wanted) or [Input(name, "", nothing)]
+            found = list_folder(name, recursive, skipped, wanted, warn)
+            inputs += found or [Input(name, "", nothing)]
         else:
             inputs.append(Input(name, "stdin" if name == STREAM else PurePath(name).name))
     return inputs

@@ -3,17 +3,23 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
-from sparsecli.cli.contents import load_image
-from sparsecli.cli.tasks import InputFile
+from sparsecli.cli.batch import Batch
+from sparsecli.cli.contents import load_image, parse_array
+from sparsecli.cli.inputs import Partners, blame_file, is_folder
+from sparsecli.cli.tasks import InputFile, Request
 from sparsecli.errors import SparsecliError, verbatim
+from sparsecli.imaging.masks import Mask, selection
 from sparsecli.imaging.pixels import size_of
-from sparsecli.io.conversions import to_rgb
+from sparsecli.io.conversions import as_shown
 from sparsecli.io.image import Image, Page
 from sparsecli.io.lazy import Lazy, lazy_map
-from sparsecli.restoration.masks import Mask, selection
+from sparsecli.io.overviews import without_overviews
+from sparsecli.patches.missing import as_mask
 
 
 def _load_mask_image(file: InputFile, axes: str | None) -> Image:
@@ -24,21 +30,29 @@ def _load_mask_image(file: InputFile, axes: str | None) -> Image:
     return load_image(file, None)
 
 
+def _selection(lossy: bool, page: Page) -> Mask:
+    """Return what a page selects. In a min-is-white TIFF that may be what is black."""
+    tiff, shown = page.storage.tiff, np.atleast_3d(as_shown(page).samples())
+    if not (tiff.black_bits or tiff.negative) or page.alpha is not None or shown.dtype.kind == "f":
+        return selection(shown, lossy)
+    numbers = selection(page.pixels if tiff.negative else ~page.pixels, lossy)
+    # tifffile stores True as black. Other programs show the marks, which are the lesser part.
+    software = b"".join(tag.value for tag in tiff.incidental_tags)
+    is_array = bool(tiff.shape_note or page.metadata.description) or b"tifffile" in software
+    return numbers if is_array or numbers.mean() <= 0.5 else selection(shown, lossy)
+
+
 @dataclass(frozen=True)
 class MaskFile:
     name: str
     pages: Sequence[Mask]
     sizes: list[tuple[int, ...]]
-    # tifffile stores True as black, so such a file may mean the opposite of what it shows.
-    may_be_inverted: bool
 
     @classmethod
     def read(cls, file: InputFile, axes: str | None) -> "MaskFile":
-        image = _load_mask_image(file, axes)
-        masks = lazy_map(lambda page: selection(np.atleast_3d(to_rgb(page).samples())), image.pages)
-        sizes = [page.pixels.shape[:2] for page in image.outlines]
-        inverted = bool(image.outlines[0].storage.tiff.black_bits and masks[0].mean() > 0.5)
-        return cls(file.source.name, masks, sizes, inverted)
+        image = without_overviews(_load_mask_image(file, axes))
+        masks = lazy_map(partial(_selection, image.is_compressed), image.pages)
+        return cls(file.source.name, masks, [page.pixels.shape[:2] for page in image.outlines])
 
     def for_pages(self, pages: Sequence[Page]) -> Sequence[Mask]:
         """Return a mask for each page. A mask file of one page serves them all."""
@@ -72,3 +86,38 @@ class MaskFile:
             starts = np.arange(length) * mask.shape[axis] // length
             mask = np.logical_or.reduceat(mask, starts, axis=axis)
         return mask
+
+
+@dataclass(frozen=True)
+class CodingMask:
+    """The --mask of `learn` and `encode`: an array for patches, or as in `inpaint` for images."""
+
+    file: InputFile | None = None
+    array: NDArray | None = None
+
+    @classmethod
+    def load(cls, batch: Batch, name: str | None) -> "CodingMask":
+        def parse(file: InputFile) -> "CodingMask":
+            if file.format == "npy":
+                return cls(file, as_mask(parse_array(file.data)))
+            load_image(file, None)  # A damaged one is refused once.
+            return cls(file)
+
+        if name is not None and is_folder(name):
+            batch.partners = Partners(name, "mask", batch.settings.recursive)
+        return cls() if name is None or is_folder(name) else batch.open(name, parse)
+
+    def for_patches(self, request: Request) -> NDArray | None:
+        if self.array is None and (self.file or request.partner):
+            raise SparsecliError("the `mask` of patches must be an .npy array")
+        return self.array
+
+    def for_image(self, image: Image, request: Request) -> Sequence[Mask] | None:
+        if (file := request.partner or self.file) is None:
+            return None
+        if self.array is not None and self.array.ndim < 2:
+            size = image.outlines[0].pixels.shape[:2]
+            raise SparsecliError(f"`mask` has the shape {self.array.shape}, and the image {size}")
+        with blame_file(file.source):
+            drawn = MaskFile.read(file, request.axes or ("ZYX" if len(image.pages) > 1 else None))
+        return drawn.for_pages(image.outlines)

@@ -11,7 +11,7 @@ from sparsecli.cli.batch import Batch
 from sparsecli.cli.console import Console
 from sparsecli.cli.inputs import STREAM
 from sparsecli.cli.settings import Settings
-from sparsecli.errors import flag
+from sparsecli.errors import flag, require_at_least, require_sane
 from sparsecli.imaging.color import COLOR_SPACES
 from sparsecli.io.names import FORMATS, SUFFIX_FORMATS
 from sparsecli.records.kinds import DTYPES
@@ -19,6 +19,8 @@ from sparsecli.runtime.limits import Limits, limited_to
 from sparsecli.runtime.parallel import threads
 
 Decorator = Callable[[Any], Any]
+# What float32 and a 64-bit integer hold.
+_LARGEST = {float: 3.4e38, int: 2**64}
 
 
 class _Name(click.Path):
@@ -28,26 +30,26 @@ class _Name(click.Path):
         return value or self.fail("the name is empty.", param, ctx)
 
 
-class _Count(click.ParamType):
-    name = "N|all"
+class _Number(click.ParamType):
+    """A number of this kind and of no absurd size. With `or_text`, anything else is passed on."""
+
+    name = "number"
+
+    def __init__(self, kind: type, least: int | None = None, or_text: bool = False) -> None:
+        self._kind, self._least, self._or_text = kind, least, or_text
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        return value if value == "all" else POSITIVE.convert(value, param, ctx)
-
-
-class _NumberOr(click.ParamType):
-    """What is not a number of this kind is passed on as it was typed."""
-
-    name = "text"
-
-    def __init__(self, kind: type) -> None:
-        self._kind = kind
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        assert param is not None and param.name is not None
         try:
-            return self._kind(value)
+            number = self._kind(str(value).removesuffix("%") if self._or_text else value)
         except ValueError:
+            if not self._or_text:
+                self.fail(f"{value!r} is no {'whole ' * (self._kind is int)}number.", param, ctx)
             return value
+        require_sane(param.name, number, _LARGEST[self._kind])
+        if self._least is not None:
+            require_at_least(self._least, **{param.name: number})
+        return value if str(value).endswith("%") else number
 
 
 class _Format(click.Choice):
@@ -58,13 +60,14 @@ class _Format(click.Choice):
         return super().convert(name, param, ctx)
 
 
-FILE, FOLDER, POSITIVE = _Name(), _Name(file_okay=False), click.IntRange(min=1)
+FILE, FOLDER, POSITIVE = _Name(), _Name(file_okay=False), _Number(int, 1)
+AMOUNT = _Number(float, or_text=True)
 
 
 def number(name: str, help: str, kind: type = float, metavar: str = "") -> Decorator:
     """Return a numeric option. `name` is its keyword in the Python API, which checks the range."""
     metavar = metavar or ("N" if kind is int else "X")
-    return click.option(flag(name), name, type=kind, metavar=metavar, help=help)
+    return click.option(flag(name), name, type=_Number(kind), metavar=metavar, help=help)
 
 
 def switch(name: str, help: str) -> Decorator:
@@ -101,12 +104,16 @@ patch_options = together(
 )
 sigma = click.option(
     "--sigma",
+    type=AMOUNT,
     metavar="S",
     help="White noise in the file's own units, or like 10%. Default: the noise is estimated.",
 )
 dtype = choice("dtype", DTYPES, "Of the work and the result. Default: float32.")
 patch_count = click.option(
-    "--count", type=_Count(), metavar="N|all", help="Patches to sample. Default: 200000."
+    "--count",
+    type=_Number(int, 1, or_text=True),
+    metavar="N|all",
+    help="Patches to sample. Default: 200000.",
 )
 
 
@@ -117,7 +124,7 @@ def coding_options(solvers: Collection[str]) -> Decorator:
         click.option(
             "--lambda",
             "lam",
-            type=_NumberOr(float),
+            type=AMOUNT,
             metavar="X|auto",
             help="The weight of the ℓ1 penalty, or of one below; with iht, of ℓ0.",
         ),
@@ -128,7 +135,7 @@ def coding_options(solvers: Collection[str]) -> Decorator:
         file("--weights", help="An .npy with a weight for each atom's ℓ1 penalty."),
         click.option(
             "--groups",
-            type=_NumberOr(int),
+            type=_Number(int, or_text=True),
             metavar="N|FILE",
             help="Use atoms in groups: runs of N, or by the labels in an .npy.",
         ),
@@ -139,18 +146,15 @@ def coding_options(solvers: Collection[str]) -> Decorator:
         ),
         number("grid", "Use atoms in overlapping squares of this side, on a torus.", int),
         number("joint", "Runs of so many patches share their atoms.", int),
-        file("--mask", help="An .npy that is true where an entry is missing."),
+        file("--mask", help="What is missing: as in inpaint, or for patches an .npy of truths."),
     )
 
 
 class _Shared(click.Option):
-    """An option of every command. The help lists it apart, and without its range."""
+    """An option of every command. The help lists it apart."""
 
     def __init__(self, *names: str, **settings: Any) -> None:
         super().__init__(names, **settings)
-
-    def get_help_extra(self, ctx: click.Context) -> Any:
-        return {}
 
 
 def _limit_option(name: str, meaning: str, default: int) -> click.Option:
@@ -182,7 +186,7 @@ def _shared_options(images: bool, stacks: bool) -> list[click.Option]:
         ),
         _Shared(
             "--data-range",
-            type=float,
+            type=_Number(float),
             metavar="X",
             hidden=not images,
             help="The value of white in a float image.",
@@ -202,7 +206,7 @@ def _shared_options(images: bool, stacks: bool) -> list[click.Option]:
             help="The file's axes, from T, Z, C, Y, X and S. Default: its own.",
         ),
         _Shared("--report", type=FILE, metavar="FILE", help="Write a JSON line for each input."),
-        _Shared("--seed", type=click.IntRange(min=0), default=0, metavar="N", help="Default: 0."),
+        _Shared("--seed", type=_Number(int, 0), default=0, metavar="N", help="Default: 0."),
         _Shared(
             "-j",
             "--jobs",

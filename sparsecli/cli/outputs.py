@@ -9,7 +9,7 @@ from pathlib import Path
 from sparsecli.cli.console import escape_controls
 from sparsecli.cli.inputs import STREAM, Input, file_identity, is_folder
 from sparsecli.errors import OptionError, verbatim
-from sparsecli.io.disk import Draft, is_stream, write_file
+from sparsecli.io.disk import Draft, is_stream, require_writable, write_file
 from sparsecli.io.names import ARCHIVE, FORMATS, SUFFIX_FORMATS, UNREADABLE_SUFFIXES, suffix_of
 
 NPZ = "npz"
@@ -49,6 +49,7 @@ class Target:
     format: str | None = None
     piped: bool = False
     derived: bool = False
+    replaces_input: bool = False
 
     def __str__(self) -> str:
         return "standard output" if self.name == STREAM else self.name
@@ -83,6 +84,10 @@ class Target:
 
     def exists(self) -> bool:
         return not self.piped and file_identity(self.name) is not None
+
+    def require_writable(self) -> None:
+        if not self.piped:
+            require_writable(Path(self.name))
 
     def _path(self) -> Path:
         if self.derived:

@@ -19,6 +19,8 @@ _BLAS_THREADS = (
     "BLIS_NUM_THREADS",
     "VECLIB_MAXIMUM_THREADS",
 )
+# What terminals, users and job schedulers end a process with.
+_ENDING_SIGNALS = "SIGINT SIGTERM SIGHUP SIGQUIT SIGALRM SIGUSR1 SIGUSR2 SIGXCPU".split()
 
 
 @contextmanager
@@ -50,8 +52,10 @@ def take_over(program: Callable[[], object]) -> NoReturn:
     # Libraries remark on files that are fine. What matters is raised.
     warnings.simplefilter("ignore")
     logging.disable()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda number, _: _exit_now(128 + number))
+    for number in (each for each in signal.Signals if each.name in _ENDING_SIGNALS):
+        # One that is ignored, as under nohup, stays so. A shell ignores SIGINT unasked.
+        if number == signal.SIGINT or signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, lambda number, _: _exit_now(128 + number))
 
     def work() -> None:
         try:

@@ -2,10 +2,10 @@
 
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from sparsecli.cli.inputs import STREAM, Input, is_folder
-from sparsecli.cli.outputs import FORMAT_OF_SUFFIX, Product, Target
+from sparsecli.cli.inputs import STREAM, Input, file_identity, is_folder
+from sparsecli.cli.outputs import FORMAT_OF_SUFFIX, IMAGE, Product, Target
 from sparsecli.cli.tasks import MAIN
 from sparsecli.errors import OptionError, flag, require_positive, verbatim
 from sparsecli.imaging.axes import require_axes
@@ -55,10 +55,18 @@ class Settings:
     def target_of(self, source: Input, product: Product) -> Target:
         """Return where an input's main output goes."""
         if self.out_dir:
-            return Target.under(self.out_dir, source, product, self.format)
-        if self.in_place and not self.output and not product.text:
-            return Target.at(source.name, product, self.format)
-        return Target.at(self.output or STREAM, product, self.format)
+            target = Target.under(self.out_dir, source, product, self.format)
+        elif self.in_place and not self.output and not product.text:
+            # An image keeps its format, whatever its name. If that cannot be, it fails alone.
+            is_image = product is IMAGE and source.name != STREAM and not self.format
+            target = Target.at(source.name, product, self.format, derived=is_image)
+            target = replace(target, format=None) if is_image else target
+        else:
+            target = Target.at(self.output or STREAM, product, self.format)
+        if self.in_place and target.exists():
+            same = file_identity(target.name) == file_identity(source.name)
+            return replace(target, replaces_input=same)
+        return target
 
     def targets_of(
         self, source: Input, product: Product, sides: SideOutputs, many: bool

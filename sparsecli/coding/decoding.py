@@ -69,7 +69,7 @@ class Decoder:
     def images(self) -> list[NDArray]:
         """Return each image or stack, with its named axes, and none for a single channel."""
         codes = self._codes
-        images = []
+        images = list[NDArray]()
         number = 0
         if not codes.sources:
             raise SparsecliError(
@@ -79,6 +79,9 @@ class Decoder:
             parts = 1 if source.shape[-1] == codes.channels else source.shape[-1]
             views = [self._decode_view(number + part, source) for part in range(parts)]
             image = views[0] if parts == 1 else np.concatenate(views, axis=-1)
+            if (alpha := codes.extras.get(f"channel.{len(images)}")) is not None:
+                require(alpha.shape == image.shape[:-1], "alpha")
+                image = np.concatenate([image, alpha[..., None].astype(image.dtype)], axis=-1)
             images.append(image[..., 0] if image.shape[-1] == 1 else image)
             number += parts
         if "axes" not in codes.options:

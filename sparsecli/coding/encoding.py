@@ -9,14 +9,23 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from sparsecli.errors import SparsecliError
+from sparsecli.errors import OptionError, SparsecliError
 from sparsecli.kernels.codes import row_norms
 from sparsecli.patches import dictionaries
-from sparsecli.patches.cutting import Grid, require_patches, views
-from sparsecli.patches.missing import Mask, missing_pixels, zero_missing
+from sparsecli.patches.cutting import Grid, require_patches
+from sparsecli.patches.missing import Mask
 from sparsecli.patches.of_image import ImagePatches
 from sparsecli.patches.preprocessing import Processed, concatenate_present
-from sparsecli.records.kinds import Codes, Dictionary, Origin, Patches, Source, shared_fields
+from sparsecli.patches.rasters import Raster
+from sparsecli.records.kinds import (
+    WHITEN,
+    Codes,
+    Dictionary,
+    Origin,
+    Patches,
+    Source,
+    shared_fields,
+)
 from sparsecli.runtime.feedback import listener
 from sparsecli.runtime.options import given
 from sparsecli.runtime.parallel import ordered_map, spans
@@ -55,35 +64,30 @@ def encode_patches(
 
 
 def encode_images(
-    images: list[NDArray],
-    mask: Mask | None,
-    dictionary: Dictionary,
-    options: Options,
-    stride: int | None,
+    images: list[Raster], dictionary: Dictionary, options: Options, stride: int | None
 ) -> Codes:
     """Return the codes of the images' patches, which are cut and preprocessed chunk by chunk."""
     parts = []
     positions = list[NDArray]()
-    for whole in images:
-        suited = dictionaries.for_images(dictionary, whole.shape[-1])
+    for raster in images:
+        suited = dictionaries.for_images(dictionary, raster.values.shape[-1])
         shape = suited.patch_shape
         plan = replace(suited.preprocessing, eta=None)
         assert shape is not None
-        missing = missing_pixels(whole, mask)
-        image = zero_missing(whole, missing)
-        require_patches(image, shape)
-        grid = Grid.over(image.shape, shape, stride)
+        require_patches(raster.values, shape)
+        if not (raster.missing is None or raster.is_masked or _takes_mask(dictionary, options)):
+            raster = raster.filled()
+        grid = Grid.over(raster.values.shape, shape, stride)
         source = ImagePatches(
-            views(image, suited.channels == 3),
+            raster.parts(suited.channels == 3),
             grid,
             suited.color_space,
             plan,
             dictionary.atoms.dtype,
-            missing,
         ).fit()
         for view in source.parts:
             parts.append(
-                _Part(len(grid), missing is not None, partial(_read_from_image, source, view))
+                _Part(len(grid), view.holes is not None, partial(_read_from_image, source, view))
             )
             places = np.broadcast_arrays(len(positions), *grid.corners(slice(None)))
             positions.append(np.stack(places, axis=1, dtype=np.int32, casting="same_kind"))
@@ -94,9 +98,19 @@ def encode_images(
         color_space=suited.color_space,
         preprocessing=source.plan,
         positions=np.concatenate(positions),
-        sources=tuple(Source(image.shape, image.dtype.name) for image in images),
+        sources=tuple(Source(x.values.shape, x.values.dtype.name) for x in images),
         options={"stride": stride, "from_images": True, **codes.options},
     )
+
+
+def _takes_mask(dictionary: Dictionary, options: Options) -> bool:
+    """Return whether both the preprocessing and the solver can leave entries out."""
+    atoms, learned = dictionary.atoms, dictionary.options.get("coding", {})
+    try:
+        choose_solver({**options, "mask": True}, learned, atoms.shape, lambda: (atoms[:0], atoms))
+    except OptionError:
+        return False
+    return WHITEN not in dictionary.preprocessing.steps
 
 
 def _part_of_rows(rows: NDArray, known: Mask | None) -> _Part:
@@ -107,10 +121,10 @@ def _part_of_rows(rows: NDArray, known: Mask | None) -> _Part:
 
 
 def _read_from_image(
-    source: ImagePatches, view: NDArray, span: slice
+    source: ImagePatches, view: Raster, span: slice
 ) -> tuple[Processed, Mask | None]:
     corners = source.grid.corners(span)
-    return source.preprocess(view, corners), source.known(corners)
+    return source.preprocess(view, corners), source.known(view, corners)
 
 
 def _make_coder(parts: list[_Part], dictionary: Dictionary, options: Options) -> Coder:

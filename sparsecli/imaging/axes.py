@@ -6,10 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsecli.errors import OptionError, SparsecliError, verbatim
-from sparsecli.imaging.pixels import require_numbers
+from sparsecli.imaging.pixels import require_numbers, type_range
 
 _LETTERS, _DEPTHS = "TZCYXS", "TZ"
 _FEWEST_PLANES, _MOST_SAMPLES = 3, 4
+# Nobody keeps a stack of planes that are smaller than this.
+_LEAST_SIDE = 8
+_SAMPLED_ROWS, _OPAQUE_SHARE = 256, 0.25
 
 # The letter and the length of each axis that planes run along, the slowest first.
 PlaneAxes = tuple[tuple[str, int], ...]
@@ -34,6 +37,38 @@ def misfit(axes: str, shape: tuple[int, ...]) -> SparsecliError:
 def looks_like_stack(shape: tuple[int, ...]) -> bool:
     """Return whether the last axis is too long for channels, which are few or the fewest."""
     return len(shape) == 3 and shape[2] > _MOST_SAMPLES and shape[2] >= min(shape[:2])
+
+
+def ends_in_alpha(image: NDArray) -> bool:
+    """Return whether the last of two or four channels looks like alpha, and no measurement.
+
+    Much of what shows is then quite opaque. Or it is 8-bit RGBA, whose alpha has no noise.
+    """
+    if image.ndim != 3 or image.shape[2] not in (2, 4) or image.dtype.kind not in "uf":
+        return False
+    step = max(1, len(image) // _SAMPLED_ROWS)
+    last = np.ma.masked_invalid(image[::step, :, -1].astype(float))
+    whites = (1, 255) if image.dtype.kind == "f" else (type_range(image.dtype),)
+    if not len(shown := last[last.filled(0) > 0]) or last.min() < 0:
+        return False
+    if shown.max() in whites and np.mean(shown == shown.max()) > _OPAQUE_SHARE:
+        return True
+    bends = np.abs(np.diff(last, 2))[last.filled(0)[:, 1:-1] > 0].compressed()
+    is_rgba = image.dtype == np.uint8 and image.shape[2] == 4
+    return bool(is_rgba and bends.size and np.median(bends) <= 1)
+
+
+def guess_axes(array: NDArray) -> str | None:
+    """Return the axes of a 3-D array that is a stack or has alpha, or None for plain channels."""
+    shape = array.shape
+    if not looks_like_stack(shape) or min(shape[1:]) < _LEAST_SIDE:
+        return "YXS" if ends_in_alpha(array) else None
+    if shape[0] >= shape[1] != shape[2]:
+        raise SparsecliError(
+            f"an array of {shape} may be a stack or an image of {shape[2]} channels; "
+            "give `axes='ZYX'` or `axes='YXC'`"
+        )
+    return "ZYX"
 
 
 def split(array: NDArray, axes: str, cubes: bool = False) -> list[NDArray]:

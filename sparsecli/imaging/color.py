@@ -17,6 +17,9 @@ _XYZ = np.array([[0.4124, 0.3576, 0.1805], [0.2126, 0.7152, 0.0722], [0.0193, 0.
 _XYZ_OVER_WHITE = _XYZ / _XYZ.sum(axis=1, keepdims=True)
 _LAB = np.array([[0, 1.16, 0], [5, -5, 0], [0, 2, -2]])
 _LAB_KNEE = 6 / 29
+# The ICC's white, D50, and the cone responses by which it adapts colours to that (Bradford).
+_D50 = np.array([0.9642, 1, 0.8249])
+_CONES = np.array([[0.8951, 0.2664, -0.1614], [-0.7502, 1.7135, 0.0367], [0.0389, -0.0685, 1.0296]])
 
 
 def canonical(name: str) -> str:
@@ -78,11 +81,22 @@ def to_rgb(planes: NDArray, space: str) -> NDArray:
     if space == "xyz":
         return _from_linear(mix(np.linalg.inv(_XYZ), planes))
     if space == "lab":
-        roots = mix(np.linalg.inv(_LAB), planes)
-        toe = roots * (3 * _LAB_KNEE**2)
-        ratios = np.where(roots + 4 / 29 > _LAB_KNEE, (roots + 4 / 29) ** 3, toe)
-        return _from_linear(mix(np.linalg.inv(_XYZ_OVER_WHITE), ratios))
+        return _from_linear(mix(np.linalg.inv(_XYZ_OVER_WHITE), _lab_to_ratios(planes)))
     return planes
+
+
+def _lab_to_ratios(planes: NDArray) -> NDArray:
+    """Return X, Y and Z over those of white."""
+    roots = mix(np.linalg.inv(_LAB), planes)
+    toe = roots * (3 * _LAB_KNEE**2)
+    return np.where(roots + 4 / 29 > _LAB_KNEE, (roots + 4 / 29) ** 3, toe)
+
+
+def lab_d50_to_rgb(planes: NDArray) -> NDArray:
+    """Return sRGB of Lab as files hold it, which is under another white than sRGB's."""
+    cones, white = _CONES @ _XYZ, _CONES @ _D50
+    adapted = np.linalg.inv(cones) @ np.diag(cones.sum(axis=1) / white) @ _CONES @ np.diag(_D50)
+    return _from_linear(mix(adapted, _lab_to_ratios(planes)))
 
 
 def directions_to_rgb(space: str) -> NDArray:

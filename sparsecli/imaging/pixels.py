@@ -45,17 +45,6 @@ def size_of(image: NDArray) -> str:
     return f"{image.shape[1]}×{image.shape[0]}"
 
 
-def finite_bounds(image: NDArray) -> NDArray:
-    """Return each channel's least and greatest finite value, as (channels, 2)."""
-    bounds = np.zeros((image.shape[2], 2))
-    for bound, plane in zip(bounds, np.moveaxis(image, -1, 0), strict=True):
-        bound[:] = plane.min(), plane.max()
-        if not np.isfinite(bound).all():
-            finite = plane[np.isfinite(plane)]
-            bound[:] = (finite.min(), finite.max()) if finite.size else 0
-    return bounds
-
-
 def usable(values: NDArray) -> NDArray[np.bool_]:
     """Return where values are finite, and not the huge ones with which programs mark a gap."""
     if values.dtype.kind != "f":

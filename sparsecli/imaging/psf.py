@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli.errors import OptionError, SparsecliError, require_at_least, verbatim
+from sparsecli.errors import OptionError, SparsecliError, require_at_least, require_sane, verbatim
 from sparsecli.imaging.pixels import require_numbers
 from sparsecli.runtime.options import given, refuse
 
@@ -94,6 +94,7 @@ def _numbers(keyword: str, value: Numbers, counts: tuple[int, ...], form: str) -
     if len(numbers) not in counts or not np.isfinite(numbers).all():
         raise OptionError(f"`{keyword}` must be {form}, not {verbatim(repr(value))}")
     require_at_least(0, **{keyword: numbers[0] if keyword == "motion" else min(numbers)})
+    require_sane(keyword, max(map(abs, numbers)))
     return numbers
 
 

@@ -10,7 +10,7 @@ from scipy.ndimage import maximum_filter
 from skimage.metrics import structural_similarity
 
 from sparsecli.errors import SparsecliError
-from sparsecli.imaging.pixels import type_range
+from sparsecli.imaging.pixels import usable
 from sparsecli.runtime.parallel import ordered_map, spans
 
 _WINDOW, _BAND_ROWS = 7, 256
@@ -32,17 +32,16 @@ def pool_scores(planes: list[Scores], sizes: list[int]) -> Scores:
     return Scores(-10 * math.log10(error) if error else math.inf, ssim)
 
 
-def scores(first: NDArray, second: NDArray, span: float) -> Scores:
-    """Return the PSNR and SSIM of two images, of which the first has the range `span`.
+def scores(first: NDArray, second: NDArray, span: float, gain: float = 1) -> Scores:
+    """Return the PSNR and SSIM of two images with the range `span`, the second after a `gain`.
 
     The work goes band by band, so that memory does not grow with the image.
     """
-    floats = "f" in (first.dtype.kind, second.dtype.kind)
-    white, other_white = (1, 1) if floats else (type_range(first.dtype), type_range(second.dtype))
     window = (min(_WINDOW, *first.shape[:2]) - 1) | 1  # It must be odd.
 
     def pair(rows: slice) -> tuple[NDArray, NDArray]:
-        return first[rows].astype(float), second[rows].astype(float) * white / other_white
+        old, new = (np.where(usable(x), x, np.float64("nan")) for x in (first[rows], second[rows]))
+        return old, new / (1 / gain)
 
     def squared_error(rows: slice) -> NDArray:
         """Return the sum of the squared errors, and their number."""

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Window = tuple[slice, slice]
-Mirror = Literal["reflect", "symmetric"]
+Mirror = Literal["reflect", "symmetric", "wrap"]
 # Tiles that start on this grid see a JPEG's blocks where the whole image has them.
 ALIGNMENT = 8
 
@@ -17,8 +17,8 @@ ALIGNMENT = 8
 class Tile:
     """Gives the pixels in `inner`, and sees `margin` more on each side.
 
-    At the image's edge it sees instead a mirror image `rim` pixels wide. In the arrays that its
-    methods take, the image's rows and columns are the last two axes.
+    At the image's edge it sees instead a mirror image `rim` pixels wide, or the opposite edge. In
+    the arrays that its methods take, the image's rows and columns are the last two axes.
     """
 
     size: tuple[int, ...]
@@ -58,6 +58,10 @@ class Tile:
         seen = planes[..., rows, columns]
         if not any(down + across):
             return seen
+        if mirror == "wrap":
+            down_to = np.arange(rows.start - down[0], rows.stop + down[1]) % self.size[0]
+            along = np.arange(columns.start - across[0], columns.stop + across[1]) % self.size[1]
+            return planes[..., down_to[:, None], along]
         return np.pad(seen, [*[(0, 0)] * (planes.ndim - 2), down, across], mirror)
 
     def trim(self, seen: NDArray) -> NDArray:

@@ -1,5 +1,6 @@
 """Changes of a page's depth and colours that an option or a format asks for."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from io import BytesIO
@@ -10,7 +11,8 @@ from numpy.typing import DTypeLike, NDArray
 from sparsecli.imaging import color
 from sparsecli.imaging.pixels import data_range_of, to_type, type_range
 from sparsecli.io.image import Page
-from sparsecli.io.metadata.changes import rescale_metadata
+from sparsecli.io.metadata import imagej
+from sparsecli.io.metadata.changes import calibrate, rescale_metadata
 from sparsecli.io.metadata.record import Kind
 from sparsecli.io.nodata import mark_nodata, nodata_mask
 from sparsecli.runtime.parallel import spans
@@ -62,16 +64,31 @@ def to_depth(page: Page, depth: str | None, data_range: float | None = None) -> 
     return _to_integers(page, black, span, dtype)
 
 
+def depth_changer(first: Page, depth: str | None) -> Callable[[Page, float | None], Page]:
+    """Return `to_depth` for the output of a file, whose `first` page may calibrate them all."""
+    is_same = depth is None or first.pixels.dtype == _INTEGER_TYPES.get(depth)
+    ignores = is_same or first.pixels.dtype.kind == "f"
+    curve = None if ignores else imagej.calibration(first.metadata.description)
+
+    def change(page: Page, data_range: float | None) -> Page:
+        page = to_depth(page, depth, data_range)
+        return calibrate(page, curve) if curve is not None and depth == "float" else page
+
+    return change
+
+
 def _to_floats(page: Page) -> Page:
     if page.storage.inks == "lab":
         page = to_rgb(page)
+    if page.storage.tiff.inverted:  # The numbers are the file's.
+        tiff = replace(page.storage.tiff, negative=True, inverted=False)
+        page = replace(invert(page), storage=replace(page.storage, tiff=tiff))
     # float32 holds every integer of up to 24 bits.
     pixels = page.pixels.astype(np.promote_types(page.pixels.dtype, np.float32))
     alpha = page.alpha
     if alpha is not None:
         alpha = _rescale(alpha, 0, opaque_alpha(page), np.float32).astype(pixels.dtype)
-    storage = replace(page.storage, white=None, tiff=replace(page.storage.tiff, inverted=False))
-    return replace(page, pixels=pixels, alpha=alpha, storage=storage)
+    return replace(page, pixels=pixels, alpha=alpha, storage=replace(page.storage, white=None))
 
 
 def _to_integers(page: Page, black: float, span: float, dtype: np.dtype) -> Page:
@@ -130,8 +147,10 @@ def _inks_to_rgb(page: Page, colours: NDArray) -> NDArray:
     if inks == "cmyk":
         values = (1 - values[..., :3]) * (1 - values[..., 3:])
     else:
-        lab = (values - [0, 128 / 255, 128 / 255]) * [1, 2.55, 2.55]
-        values = np.moveaxis(color.to_rgb(np.moveaxis(lab, -1, 0), "lab"), 0, -1)
+        steps = (white + 1) / 256  # to a unit of a and b, which are offset by 128 units
+        lightest = 255 * steps if page.storage.tiff.offset_lab else white
+        lab = (colours - np.array([0, 128, 128]) * steps) / [lightest, 100 * steps, 100 * steps]
+        values = np.moveaxis(color.lab_d50_to_rgb(np.moveaxis(lab, -1, 0)), 0, -1)
     return to_type(values * white, colours.dtype)
 
 
@@ -146,13 +165,37 @@ def to_rgb(page: Page) -> Page:
     return page.with_lost(f"{inks.upper()} colours (now RGB)").discard(Kind.ICC_PROFILE)
 
 
+def invert(page: Page) -> Page:
+    """Return a page of integers with black and white exchanged, and no-data along with them."""
+    white, metadata = page.storage.white, page.metadata
+    pixels = page.pixels.dtype.type(white) - page.pixels if white else ~page.pixels
+    if metadata.nodata is not None:
+        total = white_level(page) if pixels.dtype.kind == "u" else -1
+        metadata = replace(metadata, nodata=total - metadata.nodata)
+    return replace(page, pixels=pixels, metadata=metadata)
+
+
+def to_positive(page: Page) -> Page:
+    """Return a min-is-white page of integers with its greatest value as white."""
+    if not page.storage.tiff.negative or page.pixels.dtype.kind == "f":
+        return page
+    tiff = replace(page.storage.tiff, negative=False, inverted=True)
+    return replace(invert(page), storage=replace(page.storage, tiff=tiff))
+
+
+def as_shown(page: Page) -> Page:
+    """Return the page in the grey or the RGB that a viewer shows."""
+    return to_positive(to_rgb(page))
+
+
 def thumbnail(page: Page, quality: int) -> bytes:
     """Return a small JPEG of a page of 8 or 16 bits."""
     from PIL import Image
 
     step = max(1, max(page.pixels.shape[:2]) // (4 * _THUMBNAIL_SIDE))
     alpha = None if page.alpha is None else page.alpha[::step, ::step]
-    small = to_depth(to_rgb(replace(page, pixels=page.pixels[::step, ::step], alpha=alpha)), "8")
+    small = as_shown(replace(page, pixels=page.pixels[::step, ::step], alpha=alpha))
+    small = to_depth(small, "8")
     picture = Image.fromarray(Page(flatten_alpha(small)).samples()).convert("RGB")
     picture.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
     buffer = BytesIO()

@@ -1,6 +1,8 @@
 """Reading files, and writing them so that each is whole or absent."""
 
+import errno
 import os
+import shutil
 import stat
 import threading
 from collections.abc import Iterator
@@ -18,6 +20,7 @@ _drafts_lock = threading.RLock()
 _DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/")
 # Enough for any signature, and for the longest header that NumPy reads.
 _HEAD_BYTES = 2**14
+_WRITE_BITS = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
 
 
 def read_head(path: Path) -> bytes:
@@ -60,6 +63,22 @@ def _blame(path: Path) -> Iterator[None]:
         raise
 
 
+def require_writable(path: Path) -> None:
+    """Refuse a read-only file, which a rename would replace. That holds for root too."""
+    if path.is_file() and not (os.access(path, os.W_OK) and path.stat().st_mode & _WRITE_BITS):
+        raise PermissionError(errno.EACCES, "it is read-only", str(path))
+
+
+def _copy_attributes(old: Path, new: Path) -> None:
+    """Give a file another's group, owner, mode and extended attributes, as far as we may."""
+    facts = old.stat()
+    for owner, group in ((-1, facts.st_gid), (facts.st_uid, -1)):
+        with suppress(OSError, AttributeError):  # Only root gives files away, and Windows cannot.
+            os.chown(new, owner, group)
+    shutil.copystat(old, new)
+    os.utime(new)
+
+
 class Draft:
     """A hidden file beside `path`, which takes its place when it is committed."""
 
@@ -67,10 +86,11 @@ class Draft:
         self.path, self._target = path, Path(os.path.realpath(path))
         self._draft = self._target.with_name(f".sparsecli-{os.urandom(6).hex()}.part")
         with _blame(path), _drafts_lock:
+            require_writable(self._target)
             self.stream = self._draft.open("x+b")
             _unfinished.add(self._draft)
         with suppress(OSError):  # There may be no file yet, or no modes on this file system.
-            self._draft.chmod(stat.S_IMODE(self._target.stat().st_mode))
+            _copy_attributes(self._target, self._draft)
 
     def commit(self) -> None:
         with _blame(self.path):

@@ -7,22 +7,37 @@ from functools import partial
 import numpy as np
 
 from sparsecli.errors import SparsecliError, verbatim
-from sparsecli.io.conversions import straight_alpha, thumbnail, to_rgb
+from sparsecli.io.conversions import straight_alpha, thumbnail, to_depth, to_positive, to_rgb
 from sparsecli.io.formats.base import get_format
 from sparsecli.io.image import Image, Page
-from sparsecli.io.metadata.changes import remove_stale_metadata
-from sparsecli.io.metadata.record import Kind
+from sparsecli.io.metadata.changes import remove_copies, remove_stale_metadata
+from sparsecli.io.metadata.record import MPO_FRAMES, Kind
 from sparsecli.io.stacks import undo_regrouping
 from sparsecli.runtime.feedback import listener
 
 _PROFILE_SPACES = {"cmyk": b"CMYK", "lab": b"Lab "}
 
 
+def without_extras(pages: Sequence[Page], format: str) -> Sequence[Page]:
+    """Return the pages without a poster or further views, unless the format has a place for them.
+
+    Further views also go after a repair, since they show from the side what was painted out.
+    """
+    first, last = pages[0], pages[-1]
+    if first.storage.timing and first.storage.timing.is_poster and format in ("gif", "webp"):
+        return [pages[1].with_lost("poster of the animation"), *pages[2:]]
+    if last.storage.jpeg.is_further_view and (format != "jpeg" or first.repaired is not None):
+        return [first.with_lost(MPO_FRAMES)]
+    return pages
+
+
 def _obstacle(pages: Sequence[Page], format: str) -> str | None:
     """Return what of the pixels the format cannot hold, with the way out, or None."""
     target, pages = get_format(format), undo_regrouping(pages)
+    pages = without_extras(pages, format)
     is_animation = target.animation and all(page.storage.timing for page in pages)
-    if len(pages) > 1 and not (target.pages or is_animation):
+    are_views = format == "jpeg" and all(page.storage.jpeg.is_further_view for page in pages[1:])
+    if len(pages) > 1 and not (target.pages or is_animation or are_views):
         return f"{len(pages)} pages; write TIFF"
     for page in pages:
         channels = page.pixels.shape[2]
@@ -58,6 +73,10 @@ def _fit_pixels(page: Page, format: str) -> Page:
         page = replace(page, pixels=np.minimum(page.pixels, page.storage.white))
     if format != "tiff":
         page = straight_alpha(page)
+    if get_format(format).types:  # A format for pictures, whose viewers know only black and white.
+        page = to_positive(page)
+    if format == "png" and page.storage.white is not None:
+        page = to_depth(page, "16")
     if page.storage.inks not in get_format(format).inks:
         page = to_rgb(page)
     return page
@@ -88,9 +107,10 @@ class Fitter:
 
     def fit(self, page: Page, dtypes: set[str]) -> Page:
         """Return the page as it is to be written. `dtypes` are those of all the file's pages."""
-        page = _fit_profile(self._fit_metadata(_fit_pixels(page, self._format)), self._format)
+        page = _fit_pixels(get_format(self._format).prepare(page), self._format)
+        page = _fit_profile(self._fit_metadata(page), self._format)
         draw_thumbnail = None if self._format == "tiff" else partial(thumbnail, page)
-        page = remove_stale_metadata(page, draw_thumbnail, dtypes, self._same_name)
+        page = remove_copies(remove_stale_metadata(page, dtypes, self._same_name), draw_thumbnail)
         self.lost += page.lost
         return page
 

@@ -19,7 +19,8 @@ class Page:
     """One plane of an image. `pixels` is (height, width, channels), and `alpha` (height, width).
 
     `lost` names what the file held that cannot be kept, for the warning when it is written.
-    `masked` is true where the pixels of a masked array are missing.
+    `masked` is true where the pixels of a masked array are missing. `repaired` is true where
+    something was painted out, if all other pixels are still the file's.
     """
 
     pixels: NDArray
@@ -28,6 +29,7 @@ class Page:
     storage: Storage = field(default_factory=Storage)
     lost: tuple[str, ...] = ()
     masked: NDArray[np.bool_] | None = None
+    repaired: NDArray[np.bool_] | None = None
 
     def with_lost(self, *names: str) -> "Page":
         """Return the page with these names added to `lost`."""
@@ -45,7 +47,7 @@ class Page:
             return np.broadcast_to(np.zeros((), array.dtype), array.shape)
 
         alpha = None if self.alpha is None else hollow(self.alpha)
-        return replace(self, pixels=hollow(self.pixels), alpha=alpha)
+        return replace(self, pixels=hollow(self.pixels), alpha=alpha, repaired=None)
 
     @property
     def n_samples(self) -> int:
@@ -77,6 +79,11 @@ class Image:
     def streamed(self) -> bool:
         """A streamed image's pages are read from the disk on demand, and are all alike."""
         return isinstance(self.pages, Lazy)
+
+    @property
+    def is_compressed(self) -> bool:
+        """Compression has smeared its colours. A GIF has lost some, but the rest are exact."""
+        return self.lossy and self.format != "gif"
 
     @cached_property
     def outlines(self) -> Sequence[Page]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from sparsecli.errors import SparsecliError, explaining, verbatim
 from sparsecli.io import names
 from sparsecli.io.disk import Draft, read_file, read_head
-from sparsecli.io.fitting import Fitter, check_fits
+from sparsecli.io.fitting import Fitter, check_fits, without_extras
 from sparsecli.io.formats.base import PageWriter, camera_raw_error, damage_message, get_format
 from sparsecli.io.image import Image, Page
 from sparsecli.io.stacks import undo_regrouping
@@ -22,6 +22,7 @@ def _identify(head: bytes, name: str | Path) -> str:
         raise camera_raw_error()
     if format is None:
         what = suffix[1:].upper() if suffix in names.UNREADABLE_SUFFIXES else "this kind of file"
+        what = "DICOM" if names.is_dicom(head) else what
         raise SparsecliError(f"cannot read {what}; convert it to TIFF, PNG or JPEG")
     return format
 
@@ -55,7 +56,7 @@ def write_image(pages: Sequence[Page], format: str, same_name: bool = False) -> 
 
     `same_name` is whether the file will be called what its input was.
     """
-    pages = undo_regrouping(pages)
+    pages = without_extras(undo_regrouping(pages), format)
     check_fits(pages, format)
     dtypes = {page.pixels.dtype.name for page in pages}
     fitter = Fitter(format, same_name)

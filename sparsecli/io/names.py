@@ -12,7 +12,7 @@ class Entry(NamedTuple):
 
 FORMATS = {
     "png": Entry(rb"\x89PNG\r\n\x1a\n", (".png", ".apng")),
-    "tiff": Entry(rb"II[*+]\0|MM\0[*+]", (".tif", ".tiff", ".btf")),
+    "tiff": Entry(rb"II[*+]\0|MM\0[*+]", (".tif", ".tiff", ".btf", ".tf8", ".gtiff")),
     "jpeg": Entry(rb"\xff\xd8\xff", (".jpg", ".jpeg", ".jpe", ".jfif", ".mpo")),
     "webp": Entry(rb"RIFF....WEBP", (".webp",)),
     "gif": Entry(rb"GIF8[79]a", (".gif",)),
@@ -22,19 +22,35 @@ FORMATS = {
 }
 ARCHIVE = ".npz"
 RAW_SUFFIXES = frozenset(
-    ".3fr .arw .cr2 .cr3 .crw .dcr .dng .erf .iiq .kdc .mos .mrw .nef .nrw .orf .pef .raf .raw "
-    ".rw2 .rwl .sr2 .srf .srw .x3f".split()
+    ".3fr .arw .cr2 .cr3 .crw .dcr .dng .erf .fff .gpr .iiq .kdc .mef .mos .mrw .nef .nrw .orf "
+    ".pef .raf .raw .rw2 .rwl .sr2 .srf .srw .x3f".split()
 )
 # Images too, so that a folder's are named as failures and not passed over.
 UNREADABLE_SUFFIXES = RAW_SUFFIXES | frozenset(
-    ".avif .czi .dcm .exr .fits .hdr .heic .heif .ims .j2k .jp2 .jxl .lif .lsm .nd2 .oib .pam .pfm "
-    ".psd .svs .tga".split()
+    ".avif .czi .dcm .dds .dicom .djvu .dm3 .dm4 .dpx .dv .ecw .exr .fit .fits .fts .fz .hdr .heic "
+    ".heif .hif .ico .ima .ims .j2k .jp2 .jpf .jpx .jxl .jxr .lif .lsm .mha .mrc .mrcs .mrxs .nd2 "
+    ".ndpi .nii .nrrd .oib .oif .oir .pam .pcx .pfm .psb .psd .qoi .qptiff .scn .sid .stk .svs "
+    ".tga .vsi .xcf .xisf .zvi".split()
 )
+# What else an image starts with, for files whose names do not tell.
+_UNREADABLE_SIGNATURES = re.compile(rb"....ftyp(hei[cx]|mif1|avif|crx )|SIMPLE  =", re.DOTALL)
 SUFFIX_FORMATS = {suffix: name for name, entry in FORMATS.items() for suffix in entry.suffixes}
 
 
 def suffix_of(name: str | PurePath) -> str:
-    return PurePath(name).suffix.lower()
+    """Return the suffix in lower case. That of a compressed volume is the volume's."""
+    path = PurePath(str(name).lower())
+    return ".nii" if path.name.endswith(".nii.gz") else path.suffix
+
+
+def starts_an_image(head: bytes) -> bool:
+    """Return whether these bytes start an image, be it one that we can read or not."""
+    return format_in(head) in FORMATS or is_dicom(head) or bool(_UNREADABLE_SIGNATURES.match(head))
+
+
+def is_dicom(head: bytes) -> bool:
+    """Its first 128 bytes are free, and may make it a TIFF too."""
+    return head.startswith(b"DICM", 128)
 
 
 def format_in(data: bytes) -> str | None:

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from sparsecli.errors import SparsecliError, verbatim
 from sparsecli.imaging.axes import PlaneAxes, are_axes, misfit, plane_axes
 from sparsecli.io.arrays import array_of, pages_of
-from sparsecli.io.conversions import to_rgb
 from sparsecli.io.image import Image, Page, are_alike, split_alpha
 from sparsecli.io.metadata.dimensions import read_axes, read_shape_note
 from sparsecli.io.metadata.record import Kind
@@ -117,7 +116,7 @@ def undo_regrouping(planes: Sequence[Page]) -> Sequence[Page]:
         stack = np.moveaxis(stack, 1, 3)
     # A description follows the size of pages, but not their number.
     same_count = array.shape[:-ndim] == regrouping.shape[:-ndim]
-    pages = []
+    pages, is_repaired = [], any(plane.repaired is not None for plane in planes)
     for number, samples in enumerate(stack):
         plane = planes[min(-(-number * len(planes) // len(stack)), len(planes) - 1)]
         storage = replace(
@@ -133,13 +132,13 @@ def undo_regrouping(planes: Sequence[Page]) -> Sequence[Page]:
             plane = plane.discard(Kind.DESCRIPTION)
             storage = replace(storage, tiff=replace(storage.tiff, shape_note=""))
         pixels, alpha = split_alpha(samples, regrouping.has_alpha)
-        pages.append(replace(plane, pixels=pixels, alpha=alpha, storage=storage))
+        repaired = np.ones(pixels.shape[:2], bool) if is_repaired else None
+        pages.append(replace(plane, pixels=pixels, alpha=alpha, storage=storage, repaired=repaired))
     return pages
 
 
-def to_array(image: Image) -> tuple[NDArray, str]:
-    """Return the pixels of all pages as one array, with inks as RGB, and that array's axes."""
-    planes = [to_rgb(page).pixels for page in image.pages]
+def stack_planes(planes: list[NDArray], image: Image) -> tuple[NDArray, str]:
+    """Return an array for each of the image's pages as one array, and that array's axes."""
     if len({(plane.shape, plane.dtype) for plane in planes}) > 1:
         raise SparsecliError(
             "the pages differ in size or type, so they are no stack to cut cubes from"

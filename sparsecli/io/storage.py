@@ -13,7 +13,8 @@ class Timing:
     """A frame's part in an animation."""
 
     duration: float  # in milliseconds
-    loop: int | None = None
+    plays: int = 1  # 0 is for ever
+    is_poster: bool = False  # shown only by viewers that do not play it
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,9 @@ class JpegStorage:
     tables: Tables = ()  # as the file lists them; an output is never coarser
     quantisation: Tables = ()  # of luma and chroma, in the upright picture
     block_origin: tuple[int, int] = (0, 0)  # the row and column at which whole blocks start
+    is_further_view: bool = False  # a later frame of an MPO file, such as the other eye's
+    index: bytes = b""  # its segment on those frames
+    source: bytes = field(default=b"", compare=False, repr=False)  # the file, for its blocks
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,7 @@ class TiffStorage:
     reduced: bool = False  # an overview of another page
     is_mask: bool = False
     not_rgb: bool | None = None  # several grey samples; None leaves it to their number
+    negative: bool = False  # min-is-white, in the file and in `pixels`
     inverted: bool = False  # min-is-white in the file, but not in `pixels`
     black_bits: bool = False  # one bit a pixel, of which 1 is black
     palette: bool = False  # a display table that is not applied

@@ -17,6 +17,7 @@ from sparsecli.io.image import Image, Page
 from sparsecli.io.metadata.record import Kind, Metadata, Resolution
 from sparsecli.io.metadata.tags import Tag, Tags
 from sparsecli.io.names import FORMATS
+from sparsecli.io.nodata import mark_nodata, nodata_mask
 from sparsecli.io.stacks import own_axes
 from sparsecli.io.storage import (
     JpegStorage,
@@ -36,9 +37,11 @@ _DAMAGED = "the codes' description of their image is damaged"
 # Each field of a record, with its key.
 _SAMPLES_KEYS = {name: name for name in ("inks", "premultiplied", "alpha_is_mask")}
 _STORAGE_KEYS = _SAMPLES_KEYS | {name: name for name in ("white", "further_alphas", "nodata_given")}
-_TIMING_KEYS = {"duration": "duration", "loop": "loop"}
+_TIMING_KEYS = {"duration": "duration", "plays": "plays", "is_poster": "poster"}
 _REGROUPING_KEYS = {"axes": "axes", "shape": "shape", "page_axes": "own", "has_alpha": "alpha"}
-_JPEG_KEYS = {name: name for name in ("tables", "quantisation", "block_origin")}
+_JPEG_KEYS = {
+    name: name for name in ("tables", "quantisation", "block_origin", "is_further_view", "index")
+}
 _PNG_KEYS = {"pixel_format": "png_form", "colour_chunks": "gamma", "text_chunks": "text_chunks"}
 _TIFF_KEYS = {
     "byte_order": "order",
@@ -47,6 +50,7 @@ _TIFF_KEYS = {
     "reduced": "reduced",
     "is_mask": "mask",
     "not_rgb": "not_rgb",
+    "negative": "negative",
     "inverted": "inverted",
     "black_bits": "black_bits",
     "palette": "palette",
@@ -96,16 +100,19 @@ def _pack_page(page: Page) -> Json:
 
 
 def pack_wrapping(image: Image) -> dict[str, NDArray]:
-    """Return arrays that hold the image's alpha, metadata and storage."""
+    """Return arrays that hold the image's alpha, no-data, metadata and storage."""
 
     def encode(value: Any) -> Any:
         return {_BYTES: value.hex()} if isinstance(value, bytes) else np.asarray(value).tolist()
 
     file = {"format": image.format, "lossy": image.lossy, "pages": [*map(_pack_page, image.pages)]}
+    arrays: dict[str, NDArray]
     arrays = {"file": np.frombuffer(json.dumps(file, default=encode).encode(), np.uint8)}
     for number, page in enumerate(image.pages):
         if page.alpha is not None:
             arrays[f"alpha.{number}"] = page.alpha
+        if (gaps := nodata_mask(page)) is not None:
+            arrays[f"nodata.{number}"] = gaps
     return arrays
 
 
@@ -170,9 +177,11 @@ def _unpack_storage(hints: Json, byte_order: str) -> Storage:
     )
 
 
-def _unpack_page(pixels: NDArray, alpha: NDArray | None, entry: Json) -> Page:
+def _unpack_page(pixels: NDArray, alpha: NDArray | None, entry: Json, format: str) -> Page:
     require(alpha is None or alpha.shape == pixels.shape[:2], "alpha")
     hints = entry.get("hints", {})
+    if (loop := hints.get("loop")) is not None:  # Versions 1 and 2 count as the format does.
+        hints["plays"] = loop + 1 if loop and format == "gif" else loop
     byte_order = hints.get("order", "<")
     return Page(
         pixels,
@@ -189,5 +198,10 @@ def wrap_pixels(planes: list[NDArray], wrapping: Mapping[str, NDArray]) -> Image
     with explaining(_DAMAGED):
         for number, plane in enumerate(planes):
             entry = file["pages"][number] if "pages" in file else {}
-            pages.append(_unpack_page(np.atleast_3d(plane), wrapping.get(f"alpha.{number}"), entry))
+            alpha = wrapping.get(f"alpha.{number}")
+            page = _unpack_page(np.atleast_3d(plane), alpha, entry, file["format"])
+            if (gaps := wrapping.get(f"nodata.{number}")) is not None:
+                require(gaps.shape == page.pixels.shape and gaps.dtype == bool, "no-data")
+                page = mark_nodata(page, gaps)
+            pages.append(page)
         return Image(pages, file["format"], file["lossy"], own_axes(pages))

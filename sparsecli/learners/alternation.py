@@ -18,7 +18,7 @@ from sparsecli.records.kinds import USUAL_STEPS, Matrix
 from sparsecli.runtime.feedback import listener
 from sparsecli.runtime.parallel import ordered_map, spans
 from sparsecli.solvers import Coder, Solver
-from sparsecli.solvers.choice import UNSTATED
+from sparsecli.solvers.choice import Unstated
 from sparsecli.solvers.coder import Known
 from sparsecli.solvers.sparse import Sparse, stack
 
@@ -189,7 +189,7 @@ class Alternation(ABC):
         return self.iterations or _ROUNDS
 
     def default_coding(self, n_features: int) -> dict[str, Any]:
-        return {"lam": UNSTATED}
+        return {"lam": Unstated()}
 
     @abstractmethod
     def start(self) -> Update:

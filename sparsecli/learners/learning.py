@@ -76,11 +76,16 @@ class LearningProblem:
         if earlier and earlier.method not in ("pca", "ica"):
             defaults = earlier.options.get("coding", defaults)
         n_atoms = self._n_atoms()
+
+        def sample() -> tuple[Matrix, Matrix]:
+            some = rows[sample_of(len(rows))]
+            return some, self._initial_atoms(some, n_atoms, np.random.default_rng(self.seed))
+
         solver = choose_solver(
             {**self.coding, **learner.fixed_coding, **given(mask=self.known is not None)},
             defaults,
             (n_atoms, rows.shape[1]),
-            lambda: (rows[sample_of(len(rows))], np.ones((1, 1))),
+            sample,
             learner.solvers,
         )
         known = self.known

@@ -2,6 +2,8 @@
 
 import heapq
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import pairwise, product
 from typing import NamedTuple
 
 import numpy as np
@@ -9,13 +11,13 @@ from numpy.typing import NDArray
 
 from sparsecli.errors import SparsecliError
 from sparsecli.imaging.color import from_rgb
-from sparsecli.imaging.pixels import as_image, size_of, unit_planes
-from sparsecli.imaging.tiling import tiles
-from sparsecli.patches.cutting import require_patches
+from sparsecli.imaging.pixels import size_of, unit_planes
+from sparsecli.imaging.tiling import Window, tiles
+from sparsecli.patches.rasters import Raster
 from sparsecli.patches.sampling import parts_in
 from sparsecli.records.kinds import Matrix
 
-_TILE_SIDE = 768
+_TILE_SIDE, _LEAST_SIDE = 768, 48
 _MOST_PIXELS = 72_000_000
 
 
@@ -39,24 +41,35 @@ def require_twins(image: NDArray, truth: NDArray) -> None:
         )
 
 
-def _tiles_of(image: NDArray, truth: NDArray, gray: bool) -> Iterator[list[Matrix]]:
+def _whole_windows(holes: NDArray | None, window: Window) -> Iterator[Window]:
+    """Yield the window, or if it has holes, such of its quarters and theirs as have none."""
+    if holes is None or not holes[window].any():
+        yield window
+    elif min(holes[window].shape) >= 2 * _LEAST_SIDE:
+        middles = ((x.start, (x.start + x.stop) // 2, x.stop) for x in window)
+        for rows, columns in product(*map(pairwise, middles)):
+            yield from _whole_windows(holes, (slice(*rows), slice(*columns)))
+
+
+def _tiles_of(image: Raster, truth: Raster, gray: bool) -> Iterator[list[Matrix]]:
     """Yield each tile that is not blank: alone if it is clean, and else before its truth."""
-    require_twins(image, truth)
-    versions = [image] if np.array_equal(image, truth) else [image, truth]
-    for each in versions:
-        require_patches(each, (1, 1))
-    if any(each.dtype.kind == "f" for each in versions):  # A float truth has its image's units.
-        versions = [each.astype(np.float32, copy=False) for each in versions]
+    require_twins(image.values, truth.values)
+    versions = [image.without(truth.missing), truth.without(image.missing)]
+    if np.array_equal(versions[0].values, versions[1].values):
+        del versions[1]
+    if any(x.values.dtype.kind == "f" for x in versions):  # A float truth has its image's units.
+        versions = [replace(x, values=x.values.astype(np.float32, copy=False)) for x in versions]
     for parts in zip(*(parts_in(each, None) for each in versions), strict=True):
-        for tile in tiles(parts[0].shape, _TILE_SIDE):
-            planes = [unit_planes(part[tile.inner]) for part in parts]
-            planes = [from_rgb(x, "gray") if gray and len(x) == 3 else x for x in planes]
-            if span := np.ptp(planes[0]):
-                yield [(each - planes[0].min()) / span for each in planes]
+        for tile in tiles(parts[0].values.shape, _TILE_SIDE):
+            for window in _whole_windows(parts[0].holes, tile.inner):
+                planes = [unit_planes(part.values[window]) for part in parts]
+                planes = [from_rgb(x, "gray") if gray and len(x) == 3 else x for x in planes]
+                if span := np.ptp(planes[0]):
+                    yield [(each - planes[0].min()) / span for each in planes]
 
 
 def sample_tiles(
-    twins: Iterable[tuple[NDArray, NDArray]], space: str | None, seed: int
+    twins: Iterable[tuple[Raster, Raster]], space: str | None, seed: int
 ) -> TrainingSet:
     """Return a uniform sample of images with their truths. A clean image is its own truth.
 
@@ -65,13 +78,13 @@ def sample_tiles(
     rng, pixels, number = np.random.default_rng(seed), 0, 0
     kept: list[tuple[float, int, list[Matrix]]] = []
     for image, truth in twins:
-        for versions in _tiles_of(as_image(image), as_image(truth), space == "gray"):
+        for versions in _tiles_of(image, truth, space == "gray"):
             heapq.heappush(kept, (rng.random(), number, versions))
             pixels, number = pixels + versions[0][0].size, number + 1
             while pixels > _MOST_PIXELS:
                 pixels -= heapq.heappop(kept)[2][0][0].size
     if not kept:
-        raise SparsecliError("there is nothing to learn from: every image is blank")
+        raise SparsecliError("there is nothing to learn from: every image is blank or full of gaps")
     channels = 3 if space == "rgb" else max(len(versions[0]) for _, _, versions in kept)
     scenes, pairs = list[Matrix](), list[Matrix]()
     for _, _, versions in sorted(kept, key=lambda entry: entry[1]):

@@ -32,6 +32,7 @@ def patch_shape_of(size: PatchSize) -> Shape:
     if not re.fullmatch(r"[1-9]\d*([xX×][1-9]\d*){0,2}", text):
         raise OptionError(f"`patch_size` must be like 8, 8x12 or 4x8x8, not {verbatim(repr(size))}")
     sides = tuple(map(int, re.findall(r"\d+", text)))
+    require_at_least(1, patch_size=max(sides))
     return sides if len(sides) > 1 else sides * 2
 
 
@@ -52,8 +53,6 @@ def require_patches(image: NDArray, shape: Shape) -> None:
             f"the image is {size_of(plane)}, smaller than a patch of {width}×{height}; "
             "use a smaller `patch_size`"
         )
-    if image.dtype.kind == "f" and not np.isfinite([image.min(), image.max()]).all():
-        raise SparsecliError("the image holds NaN or infinite pixels; inpaint it first")
 
 
 @dataclass(frozen=True)
@@ -93,10 +92,10 @@ class Grid:
 
 
 def corners_touching(holes: NDArray[np.bool_], shape: Shape) -> NDArray[np.bool_]:
-    """Return a mask of the top left corners of the whole patches that hold a hole."""
+    """Return a mask of the first corners of the whole patches that hold a hole."""
     touched = holes.copy()
-    for view, side in zip((touched, touched.T), shape, strict=True):
-        seen = 1
+    for axis, side in enumerate(shape):
+        view, seen = touched.swapaxes(0, axis), 1
         while shift := min(seen, side - seen):
             view[:-shift] |= view[shift:]
             seen += shift
@@ -128,10 +127,3 @@ def read(
         return patches
     planes = from_rgb(patches.reshape(len(patches), 3, math.prod(shape)).swapaxes(0, 1), space)
     return np.concatenate(planes, axis=1)
-
-
-def views(image: NDArray, whole_colour: bool) -> list[NDArray]:
-    """Return the parts of an image that count as images: itself if RGB, else each channel."""
-    if whole_colour and image.shape[-1] == 3:
-        return [image]
-    return [image[..., channel : channel + 1] for channel in range(image.shape[-1])]

@@ -10,6 +10,7 @@ from sparsecli.patches import cutting, preprocessing
 from sparsecli.patches.cutting import Corners, Grid
 from sparsecli.patches.missing import known_at
 from sparsecli.patches.preprocessing import Processed
+from sparsecli.patches.rasters import Raster
 from sparsecli.records.kinds import Matrix, Preprocessing
 from sparsecli.runtime.parallel import ordered_map
 
@@ -19,14 +20,13 @@ _ENOUGH_TO_FIT = 2**20
 
 @dataclass(frozen=True)
 class ImagePatches:
-    """The patches of `parts`, which come from `cutting.views` and share a grid and a mask."""
+    """The patches of the `parts` of a raster, which share a grid."""
 
-    parts: list[NDArray]
+    parts: list[Raster]
     grid: Grid
     space: str
     plan: Preprocessing
     dtype: DTypeLike
-    missing: NDArray[np.bool_] | None = None
 
     @property
     def channels(self) -> int:
@@ -41,25 +41,25 @@ class ImagePatches:
         count = min(len(self.grid), _ENOUGH_TO_FIT)
         numbers = np.arange(count) * len(self.grid) // count
 
-        def visit_chunk(task: tuple[NDArray, slice]) -> NDArray:
+        def visit_chunk(task: tuple[Raster, slice]) -> NDArray:
             part, span = task
             return visit(self._read(part, self.grid.corners(numbers[span])))
 
         spans = cutting.chunks(count, self.grid.shape)
         return ordered_map(visit_chunk, ((part, span) for part in self.parts for span in spans))
 
-    def known(self, corners: Corners) -> NDArray[np.bool_] | None:
-        if self.missing is None:
+    def known(self, part: Raster, corners: Corners) -> NDArray[np.bool_] | None:
+        if part.holes is None:
             return None
-        return known_at(self.missing, self.grid.shape, corners, self.channels)
+        return known_at(part.holes, self.grid.shape, corners, self.channels)
 
-    def _read(self, part: NDArray, corners: Corners) -> Matrix:
-        rows = cutting.read(part, self.grid.shape, corners, self.space, self.dtype)
-        if (known := self.known(corners)) is None:
+    def _read(self, part: Raster, corners: Corners) -> Matrix:
+        rows = cutting.read(part.values, self.grid.shape, corners, self.space, self.dtype)
+        if (known := self.known(part, corners)) is None:
             return rows
         return preprocessing.fill_unknown(self.plan.steps, rows, known, self.channels)
 
-    def preprocess(self, part: NDArray, corners: Corners) -> Processed:
+    def preprocess(self, part: Raster, corners: Corners) -> Processed:
         """Return the preprocessed patches of a part at `corners`."""
         rows = self._read(part, corners)
         return preprocessing.apply(self.plan, self.plan.steps, rows, self.channels, self.dtype)
@@ -68,8 +68,8 @@ class ImagePatches:
         """Return the (height, width, channels) mean of the overlapping preprocessed patches."""
         from sparsecli.patches.averaging import Canvas  # It needs Numba, which is slow to import.
 
-        def average_part(part: NDArray) -> NDArray:
-            canvas = Canvas((self.channels, *part.shape[:-1]), self.grid.shape, self.dtype)
+        def average_part(part: Raster) -> NDArray:
+            canvas = Canvas((self.channels, *part.values.shape[:-1]), self.grid.shape, self.dtype)
             canvas.add_grid(self.grid, lambda corners: self.preprocess(part, corners).patches)
             return canvas.finish()
 

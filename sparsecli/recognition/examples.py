@@ -11,7 +11,7 @@ from sparsecli.errors import SparsecliError
 from sparsecli.imaging.color import from_rgb, mix, opponent_axes
 from sparsecli.imaging.pixels import unit_planes
 from sparsecli.imaging.resampling import resize
-from sparsecli.patches.cutting import Grid, cut, require_patches
+from sparsecli.patches.cutting import Grid, cut
 from sparsecli.patches.preprocessing import ETA_FACTOR
 from sparsecli.records.kinds import Classifier, Matrix
 from sparsecli.records.validation import require
@@ -32,7 +32,6 @@ class Example(NamedTuple):
 
     @classmethod
     def of(cls, image: NDArray) -> "Example":
-        require_patches(image, (1, 1))
         if image.shape[2] not in (1, 3):
             raise SparsecliError(f"the image has {image.shape[2]} channels, not grey or RGB")
         top, left = (max(0, side - _CENTRE) // 2 for side in image.shape[:2])

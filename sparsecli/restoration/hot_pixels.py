@@ -7,8 +7,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from sparsecli.imaging import tiling
+from sparsecli.imaging.masks import Mask, dilate
 from sparsecli.noise.estimation import estimate_noise
-from sparsecli.restoration.masks import Mask, dilate
 from sparsecli.runtime.parallel import run_all
 
 _TILE_SIDE = 512

@@ -59,7 +59,9 @@ def dense_codes(solver: Solver, signals: NDArray, atoms: NDArray) -> NDArray:
 
 def transform_with(estimator: Any, X: Any, dictionary: Any) -> NDArray:
     """Return what an estimator's `transform` does with this dictionary."""
-    estimator._validate_params()
+    # Before version 1.8, scikit-learn's SparseCoder has no checks of its arguments.
+    if hasattr(estimator, "_parameter_constraints"):
+        estimator._validate_params()
     signals = validate_data(estimator, X, reset=False, dtype=FLOATS)
     atoms = check_array(dictionary, dtype=FLOATS)
     if atoms.shape[1] != signals.shape[1]:

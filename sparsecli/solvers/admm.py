@@ -15,6 +15,7 @@ RELAXATION = 1.9
 # The best ρ is about the penalty's slope at a usual weight, over that weight's size.
 RHO_PER_LEVEL = 15.0
 _RHO_RANGE = (1e-3, 10.0)
+_USUAL_REDUNDANCY = 4
 
 
 def reference(
@@ -49,7 +50,9 @@ class Admm(Proximal):
     def start(self, problem: Problem, codes: Matrix) -> State:
         atoms, penalty = problem.atoms, problem.penalty
         slope = problem.levels * penalty.density(atoms.count) * penalty.run**0.5
-        rho = np.clip(RHO_PER_LEVEL * slope + atoms.ridges[0], *_RHO_RANGE)
+        # More atoms for each feature share a code out into smaller weights.
+        crowding = max(atoms.count / atoms.rows.shape[1] / _USUAL_REDUNDANCY, 1) ** 0.5
+        rho = np.clip(RHO_PER_LEVEL * slope + atoms.ridges[0] / crowding, *_RHO_RANGE) * crowding
         targets = atoms.axes.directions @ problem.patches
         gains = RELAXATION / (atoms.axes.energies[:, None] + rho)
         return State(codes, 1 / rho, (codes.copy(), targets, gains, np.zeros_like(targets)))

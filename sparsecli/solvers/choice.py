@@ -1,25 +1,24 @@
 """From the options that were given, and those that a dictionary was learned with, to a solver."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sparsecli.errors import OptionError, verbatim
 from sparsecli.kernels.codes import row_norms
-from sparsecli.runtime.feedback import listener
 from sparsecli.runtime.options import choose, refuse
 from sparsecli.solvers import SOLVERS, Solver
 from sparsecli.solvers.fista import Fista
-from sparsecli.solvers.penalties import PENALTIES, penalty_in
+from sparsecli.solvers.penalties import PENALTIES, Penalty, penalty_in
 
 # It suits patches and atoms of unit length.
 DEFAULT_LAMBDA = 0.15
-# This stands for the default λ where nobody asked for it, so that it can be questioned.
-UNSTATED = object()
-# The default λ is worth a warning if it is this many times too large or too small.
+# A λ that nobody stated gives way if it is this many times too large or too small.
 _FAR_OFF = 3.0
+# It is halved until this share of a few patches gets a code.
+_LEAST_CODED, _MOST_HALVINGS, _FEW = 0.5, 6, 128
 _SAMPLE_SIZE = 2048
 _FEATURES_PER_NONZERO, _MAX_NONZEROS = 6.4, 10
 # The options that say how sparse codes should be, and those that change what is minimised.
@@ -30,6 +29,13 @@ Options = dict[str, Any]
 SolverType = type[Solver]
 # It returns some patches and the atoms, in case λ has to be suited to them.
 Sample = Callable[[], tuple[NDArray, NDArray]]
+
+
+class Unstated(NamedTuple):
+    """A λ that nobody asked for: the default, or a dictionary's own."""
+
+    value: float = DEFAULT_LAMBDA
+    is_learned: bool = False
 
 
 def default_nonzeros(n_features: int) -> int:
@@ -67,19 +73,25 @@ def choose_solver(
 
     for more in _inherited_options(options, learned, named):
         if fits(more | options):
-            options |= more
+            options |= _questioned(more)
     if not options.keys() & _SPARSITY_OPTIONS:
         counted = options | {"nonzeros": default_nonzeros(shape[1])}
         convex = named.convex if named else not fits(counted)
-        options = options | {"lam": UNSTATED} if convex else counted
+        options = options | {"lam": Unstated()} if convex else counted
     solver_type = solver_for(options)
     _require_handled(solver_type, options)
     settings: Options = {key: options[key] for key in options if key not in (*PENALTIES, "mask")}
     penalty = penalty_in(options, shape[0])
     lam = options.get("lam")
-    if lam is UNSTATED or isinstance(lam, str):
-        settings["lam"] = _choose_lambda(lam, solver_type, penalty.density(shape[0]), sample)
+    if isinstance(lam, Unstated | str):
+        settings["lam"] = _choose_lambda(lam, solver_type, penalty, sample)
     return solver_type(**settings, penalty=penalty)
+
+
+def _questioned(learned: Options) -> Options:
+    """Return a dictionary's options, with its λ open to doubt."""
+    lam = learned.get("lam")
+    return {"lam": Unstated(lam, True)} if isinstance(lam, float) and lam else learned
 
 
 def _fastest_solver(options: Options, preferred: Sequence[SolverType]) -> SolverType:
@@ -133,26 +145,43 @@ def _require_handled(solver_type: SolverType, options: Options) -> None:
     refuse(unhandled, f"with the solver {name}")
 
 
-def _choose_lambda(lam: object, solver_type: SolverType, density: float, sample: Sample) -> float:
-    """Return λ for 'auto', or else the default, with a warning if that is far from suitable.
+def _share_coded(patches: NDArray, atoms: NDArray, penalty: Penalty, lam: float) -> float:
+    """Return the share of the patches' energy that gets a code: what outlasts a proximal step."""
+    unit = max(np.abs(patches).max(), np.finfo(float).tiny)
+    correlations = np.ascontiguousarray(atoms @ patches.T / unit)
+    # Weights of each patch's own cannot be matched to a sample.
+    shared = penalty.select(np.zeros(len(patches), np.int64))
+    shared.prox(correlations, np.full(len(patches), lam / unit))
+    energies = row_norms(patches / unit) ** 2
+    return float(energies @ correlations.any(axis=0) / energies.sum())
+
+
+def _choose_lambda(lam: object, kind: SolverType, penalty: Penalty, sample: Sample) -> float:
+    """Return λ for 'auto'. One that is `Unstated` is kept, unless it is far from suitable.
 
     A suitable λ grows with the patches and the atoms, and falls with the penalty's density.
     """
-    if lam not in (UNSTATED, "auto"):
+    if not isinstance(lam, Unstated) and lam != "auto":
         raise OptionError(f"`lam` must be a number or auto, not {verbatim(repr(lam))}")
-    norms, lengths = (row_norms(np.array(each, float, order="C")) for each in sample())
+    patches, atoms = (np.array(each, float, order="C") for each in sample())
+    norms, lengths = row_norms(patches), row_norms(atoms)
+    usual = lam.value if isinstance(lam, Unstated) else DEFAULT_LAMBDA
     if not (0 < norms.sum() < np.inf and lengths.any()):
-        return DEFAULT_LAMBDA
+        return usual
     # Weighted by the norms themselves, so that flat patches have no say.
     norm = np.average(norms, weights=norms / norms.max())
     length = np.median(lengths[lengths > 0])
-    correlation = DEFAULT_LAMBDA * norm * length / (density or 1)
-    suited = float(solver_type.lam_for(correlation, length))
-    if lam == "auto":
-        return suited
-    if not 1 / _FAR_OFF < suited / DEFAULT_LAMBDA < _FAR_OFF:
-        listener().warn(
-            f"the default `lam={DEFAULT_LAMBDA}` will make the codes too "
-            f"{'dense' if suited > DEFAULT_LAMBDA else 'sparse'}; `lam='auto'` takes {suited:.2g}"
-        )
-    return DEFAULT_LAMBDA
+    correlation = DEFAULT_LAMBDA * norm * length / (penalty.density(len(atoms)) or 1)
+    chosen = float(kind.lam_for(correlation, length))
+    few = patches[norms > 0][:: len(patches) // _FEW | 1]
+    if isinstance(lam, Unstated) and lam.is_learned:
+        is_idle = usual > _FAR_OFF * chosen and not _share_coded(few, atoms, penalty, usual)
+        return chosen if kind.convex and is_idle else usual
+    if lam != "auto" and 1 / _FAR_OFF < chosen / usual < _FAR_OFF:
+        chosen = usual
+    # Long signals may correlate with no atom even so much.
+    for _ in range(_MOST_HALVINGS if kind.convex else 0):
+        if _share_coded(few, atoms, penalty, chosen) > _LEAST_CODED:
+            break
+        chosen /= 2
+    return chosen

@@ -158,7 +158,9 @@ class Proximal(Solver):
         whole = Problem(atoms, chunk.patches.T, known, levels, chunk.penalty, self.positive, space)
         codes = np.zeros((count, atoms.count), atoms.dtype)
         status = np.zeros(count, np.int8)
-        for span in spans(count, max(1, _WEIGHTS_AT_ONCE // atoms.count // run) * run):
+        # A kernel takes as long over a part of its tile as over the whole.
+        at_once = max(_WEIGHTS_AT_ONCE // atoms.count // ROW_MULTIPLE, 1) * ROW_MULTIPLE
+        for span in spans(count, max(1, at_once // run) * run):
             self._minimise(whole.select(np.arange(count)[span]), codes[span], status[span])
         return Solution(Sparse.from_dense(np.maximum(codes, 0) if self.positive else codes), status)
 

@@ -7,22 +7,23 @@ from pathlib import Path
 
 import click
 import numpy as np
-from numpy.typing import NDArray
 
 import sparsecli
-from sparsecli.api.classify import as_classifier
+from sparsecli.api.classify import as_classifier, example_of
 from sparsecli.cli import options
 from sparsecli.cli.batch import Batch
 from sparsecli.cli.console import escape_controls
-from sparsecli.cli.contents import input_image, warn_of_nodata
+from sparsecli.cli.contents import input_image
 from sparsecli.cli.inputs import Input, is_folder, list_folder, visible_entries
 from sparsecli.cli.outputs import NPZ_FILE, Target, text_product
 from sparsecli.cli.report import json_line
 from sparsecli.cli.tasks import Request, notes
 from sparsecli.errors import OptionError, SparsecliError, verbatim
 from sparsecli.io.archives import read_data, write_archive
-from sparsecli.io.conversions import flatten_alpha, to_rgb
+from sparsecli.io.image import Page
+from sparsecli.io.overviews import without_overviews
 from sparsecli.recognition import METHODS, scorer_of, train_on
+from sparsecli.recognition import predict as predict_with
 from sparsecli.recognition.examples import Example
 
 Prediction = tuple[Input, str, float]
@@ -99,17 +100,15 @@ def _class_of(source: Input) -> str:
     return source.relative.partition("/")[0]
 
 
-def _read_pixels(request: Request) -> NDArray:
-    image = input_image(request)
-    warn_of_nodata(image)
-    first, *others = image.pages
+def _read_page(request: Request) -> Page:
+    first, *others = without_overviews(input_image(request)).pages
     if others:
         notes().warn("only the first page was looked at")
-    return flatten_alpha(to_rgb(first))
+    return first
 
 
 def _read_example(request: Request) -> tuple[Example, str]:
-    return Example.of(_read_pixels(request)), _class_of(request.source)
+    return example_of(_read_page(request)), _class_of(request.source)
 
 
 def _train(method: str | None, seed: int, files: Iterator[tuple[Example, str]], _: Target) -> bytes:
@@ -124,7 +123,7 @@ def _read_model(data: bytes) -> sparsecli.Classifier:
 
 
 def _predict(model: sparsecli.Classifier, request: Request) -> Prediction:
-    label, score = sparsecli.classify(_read_pixels(request), model)
+    label, score = predict_with(model, example_of(_read_page(request)))
     notes().found(label=label, score=score)
     return request.source, label, score
 

@@ -20,7 +20,7 @@ from sparsecli.errors import MismatchError
 from sparsecli.imaging import pictures
 from sparsecli.imaging.quality import pool_scores
 from sparsecli.imaging.sheets import draw_images
-from sparsecli.io.conversions import to_rgb, white_level
+from sparsecli.io.conversions import as_shown, white_level
 from sparsecli.io.image import Image, Page
 from sparsecli.io.nodata import has_nodata, nodata_to_nan, with_nodata
 
@@ -78,11 +78,11 @@ def _compare(settings: Settings, original: Image | None, request: Request) -> Fi
         )
     picture = target and Output(target, target.format or "png", image)
     scores, sizes = [], []
-    for old, new in zip(map(to_rgb, original.pages), map(to_rgb, image.pages), strict=True):
+    for old, new in zip(original.pages, image.pages, strict=True):
         scores.append(compare_pages(old, new, settings.data_range))
         sizes.append(old.pixels.size)
         if picture:
-            picture.add(_side_by_side((old, new), settings))
+            picture.add(_side_by_side((as_shown(old), as_shown(new)), settings))
         notes().progress(len(scores), len(image.pages))
     notes().found(**pool_scores(scores, sizes)._asdict())
     return {MAIN: picture.finish()} if picture else {}

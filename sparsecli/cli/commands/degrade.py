@@ -26,6 +26,7 @@ from sparsecli.runtime.options import given
 @blur_options
 @click.option(
     "--noise",
+    type=options.AMOUNT,
     metavar="S",
     help="The σ of white noise in the file's own units, or like 10%. Unclipped with --depth float.",
 )

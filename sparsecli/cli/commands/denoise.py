@@ -20,12 +20,13 @@ from sparsecli.cli.writing import Output
 from sparsecli.errors import OptionError
 from sparsecli.imaging.pixels import require_white
 from sparsecli.io.archives import write_archive
-from sparsecli.io.conversions import range_of, to_depth, to_rgb
+from sparsecli.io.conversions import as_shown, range_of, to_depth
 from sparsecli.io.formats.base import get_format
 from sparsecli.io.image import Image, Page
 from sparsecli.io.images import write_image
 from sparsecli.io.metadata.record import Kind
 from sparsecli.io.names import suffix_of
+from sparsecli.io.nodata import nodata_mask
 from sparsecli.restoration.denoising.methods import METHODS
 from sparsecli.restoration.denoising.preview import draw_preview, parse_region
 from sparsecli.restoration.denoising.task import Denoising
@@ -91,7 +92,7 @@ class _Work:
     region: tuple[int, ...] | None
 
     def _preview(self, image: Image, target: Target) -> bytes:
-        page = to_rgb(image.pages[len(image.pages) // 2])
+        page = as_shown(image.pages[len(image.pages) // 2])
         volume = Stack.of(page, range_of(page, self.settings.data_range)).volume()
         sheet = draw_preview(self.denoising, volume, self.region)
         return write_image([Page(sheet)], target.format or "png")
@@ -133,11 +134,13 @@ def _residual(old: Page, new: Page, format: str, white: float | None) -> Page:
     """Return signed floats where the format has them, else the same steps from mid-grey."""
     types, exact = get_format(format).types, np.promote_types(old.pixels.dtype, np.float32)
     kept = old.metadata.only(Kind.DESCRIPTION, Kind.RESOLUTION)
-    tiff = replace(old.storage.tiff, inverted=False)
+    tiff = replace(old.storage.tiff, negative=False)
     storage = replace(old.storage, white=None, inks=None, tiff=tiff)
     with np.errstate(invalid="ignore"):
         taken = np.subtract(old.pixels, new.pixels, dtype=exact)
     if types is None:
+        if (gaps := nodata_mask(old)) is not None:
+            taken[gaps] = np.nan
         return Page(taken, metadata=kept, storage=storage)
     white = require_white(white, "this --residual")
     depth = "16" if "uint16" in types and old.pixels.itemsize > 1 else "8"

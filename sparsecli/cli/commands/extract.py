@@ -3,14 +3,13 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
-from numpy.typing import NDArray
-
 import sparsecli
 from sparsecli.cli import options
 from sparsecli.cli.batch import Batch
-from sparsecli.cli.contents import input_image, patch_sources, source_axes, write_patches
+from sparsecli.cli.contents import input_image, patch_sources, wants_cubes, write_patches
 from sparsecli.cli.outputs import PATCHES, Target
 from sparsecli.cli.tasks import Request
+from sparsecli.patches.rasters import Raster
 from sparsecli.runtime.options import given
 
 
@@ -30,10 +29,10 @@ def extract(batch: Batch, **chosen: Any) -> None:
     )
 
 
-def _read_sources(chosen: dict[str, Any], request: Request) -> Sequence[NDArray]:
-    return patch_sources(input_image(request, streamed=not source_axes(chosen)), chosen)
+def _read_sources(chosen: dict[str, Any], request: Request) -> Sequence[Raster]:
+    return patch_sources(input_image(request, streamed=not wants_cubes(chosen)), chosen)
 
 
-def _extract(chosen: dict[str, Any], files: Iterator[Sequence[NDArray]], target: Target) -> bytes:
+def _extract(chosen: dict[str, Any], files: Iterator[Sequence[Raster]], target: Target) -> bytes:
     sources = chain.from_iterable(files)
-    return write_patches(sparsecli.extract(sources, **chosen, axes=source_axes(chosen)), target)
+    return write_patches(sparsecli.extract(sources, **chosen), target)

@@ -11,9 +11,11 @@ from sparsecli.cli.inputs import ARCHIVES, IMAGES
 from sparsecli.cli.outputs import Target, text_product
 from sparsecli.cli.report import json_line
 from sparsecli.cli.tasks import Request
-from sparsecli.imaging.pixels import finite_bounds
+from sparsecli.imaging.pixels import usable
 from sparsecli.io.archives import read_archive
-from sparsecli.io.image import Image
+from sparsecli.io.gaps import hidden_in
+from sparsecli.io.image import Image, Page
+from sparsecli.io.nodata import nodata_mask
 from sparsecli.records.summaries import Facts, summary
 
 _BARS, _CURVE_WIDTH = "▁▂▃▄▅▆▇█", 40
@@ -40,18 +42,28 @@ def _describe(request: Request) -> Facts:
     return {"input": request.source.name} | facts
 
 
+def _bounds(page: Page) -> list[float]:
+    """Return the least and the greatest value that is data, or nothing if none is."""
+    known = usable(page.pixels)
+    if (gaps := nodata_mask(page)) is not None:
+        known &= ~gaps
+    if (hidden := hidden_in(page)) is not None:
+        known[hidden] = False
+    values = page.pixels if known.all() else page.pixels[known]
+    kind = float if values.dtype.kind == "f" else int
+    return [kind(values.min()), kind(values.max())] if values.size else []
+
+
 def _describe_image(image: Image) -> Facts:
     first = image.outlines[0]
     height, width, channels = first.pixels.shape
-    bounds = np.concatenate([finite_bounds(page.pixels) for page in image.pages])
+    bounds = [each for page in image.pages for each in _bounds(page)]
     facts = {"kind": "image", "format": image.format, "width": width, "height": height}
     facts |= {"channels": channels, "alpha": first.alpha is not None, "pages": len(image.pages)}
     if len(image.pages) > 1:
         facts["axes"] = " ".join(f"{axis}={length}" for axis, length in image.axes)
     facts |= {"dtype": first.pixels.dtype.name}
-    low, high = bounds.min(), bounds.max()
-    if first.pixels.dtype.kind != "f":
-        low, high = int(low), int(high)
+    low, high = min(bounds, default=None), max(bounds, default=None)
     facts |= {"min": low, "max": high, "metadata": sorted(map(str, first.metadata.kinds()))}
     if first.metadata.resolution:
         facts["resolution"] = first.metadata.resolution

@@ -8,14 +8,13 @@ from sparsecli.api.inpaint import Inpainting
 from sparsecli.cli import options
 from sparsecli.cli.batch import Batch
 from sparsecli.cli.contents import load_dictionary
-from sparsecli.cli.imaging import Conversion, format_for
+from sparsecli.cli.imaging import Conversion
 from sparsecli.cli.inputs import Partners, blame_file, is_folder
 from sparsecli.cli.masks import MaskFile
 from sparsecli.cli.outputs import IMAGE
 from sparsecli.cli.settings import Settings
 from sparsecli.cli.tasks import MAIN, Files, Request, notes
-from sparsecli.errors import OptionError, verbatim
-from sparsecli.io.formats.base import get_format
+from sparsecli.errors import OptionError
 from sparsecli.io.image import Image
 from sparsecli.restoration.inpainting.task import METHODS
 
@@ -29,15 +28,16 @@ _LOSSY_TOLERANCE = "15%"
     "sparsecli inpaint photos/ --hot-pixels --out-dir fixed/",
     images=True,
 )
-@options.file("--mask", help="Bright where to repair. A folder of masks is matched by stem.")
+@options.file("--mask", help="Marked where to repair. A folder of masks is matched by stem.")
 @options.switch("invert_mask", "The mask is dark where to repair.")
 @click.option("--mask-color", metavar="'#rrggbb'", help="Repair the pixels of this colour.")
 @click.option(
     "--color-tolerance",
+    type=options.AMOUNT,
     metavar="S",
     help="How far off --mask-color may be, or like 10%. Default: 0, or 15% in a JPEG.",
 )
-@options.switch("mask_alpha", "Repair transparent pixels, and make them opaque.")
+@options.switch("mask_alpha", "Repair what was erased, and make it opaque.")
 @options.switch("hot_pixels", "Repair stuck pixels, and the coloured dots that they make.")
 @options.number("dilate", "Also repair this many pixels around the damage.", int)
 @options.choice("method", METHODS, "Default: unrolled, or the method that suits -d.")
@@ -73,21 +73,14 @@ def _inpaint(
             drawn = MaskFile.read(request.partner, request.axes)
     if not inpainting.selects:
         _require_gaps(image)
-    elif drawn and drawn.may_be_inverted and not inpainting.invert_mask:
-        notes().warn(
-            f"the mask {verbatim(drawn.name)} stores white as 0, and so selects most of the image; "
-            "if its ones mark the damage, give --invert-mask"
-        )
     masks = drawn.for_pages(image.outlines) if drawn else None
-    if image.lossy and inpainting.color_tolerance is None:
+    if image.is_compressed and inpainting.color_tolerance is None:
         inpainting = replace(inpainting, color_tolerance=_LOSSY_TOLERANCE)
     data = conversion.write(conversion.run(inpainting.job(masks)))
     if not notes().facts["repaired"]:
         notes().warn("nothing was selected for repair, so this is a copy")
     if inpainting.selects and is_default and notes().facts["wide_holes"]:
         notes().warn("a wide hole was filled smoothly; --method texture invents detail for it")
-    if get_format(format_for(image, request.targets[MAIN])).lossy and data is not request.data:
-        notes().warn("JPEG is lossy, so the known pixels change a little; write PNG to keep them")
     return {MAIN: data}
 
 

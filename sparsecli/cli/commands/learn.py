@@ -13,27 +13,31 @@ from sparsecli.api.learn import method_of
 from sparsecli.cli import options
 from sparsecli.cli.batch import Batch
 from sparsecli.cli.contents import (
+    holds_patches,
+    input_image,
     load_arrays,
     load_dictionary,
     load_image,
     patch_sources,
-    patches_or_image,
-    source_axes,
+    read_patches,
+    wants_cubes,
 )
 from sparsecli.cli.inputs import ARCHIVES, IMAGES, Input, Partners, blame_file
+from sparsecli.cli.masks import CodingMask
 from sparsecli.cli.outputs import NPZ_FILE, Target
 from sparsecli.cli.tasks import InputFile, Request, notes
 from sparsecli.errors import SparsecliError
 from sparsecli.io.archives import write_archive
-from sparsecli.io.image import Image
+from sparsecli.io.nodata import with_nodata
 from sparsecli.learners import LEARNERS
 from sparsecli.learners.tiles import require_twins
 from sparsecli.learners.unrolled.tasks import TASKS
 from sparsecli.patches.matching import concatenate_patches
+from sparsecli.patches.rasters import Raster
 from sparsecli.runtime.options import given, refuse
 from sparsecli.solvers import SOLVERS
 
-Data = sparsecli.Patches | Sequence[NDArray]
+Data = sparsecli.Patches | Sequence[Raster]
 
 
 @options.command(
@@ -63,7 +67,9 @@ Data = sparsecli.Patches | Sequence[NDArray]
 @options.patch_options
 @options.patch_count
 @options.dtype
-def learn(batch: Batch, init: str | None, truth: str | None, **chosen: Any) -> None:
+def learn(
+    batch: Batch, init: str | None, truth: str | None, mask: str | None, **chosen: Any
+) -> None:
     """Learn a dictionary from patches or from images.
 
     Images are extracted, centred and normalised first, except that unrolled and coupled make
@@ -74,6 +80,9 @@ def learn(batch: Batch, init: str | None, truth: str | None, **chosen: Any) -> N
     chosen = load_arrays(batch, given(**chosen, init=start, seed=batch.settings.seed))
     if truth and chosen.setdefault("method", "unrolled") != "unrolled":
         refuse(["truth"], f"with `method={chosen['method']!r}`")
+    if truth:
+        refuse(given(mask=mask), "with `truth`")
+    masks = CodingMask.load(batch, mask)
     if checkpoint := _usual_checkpoint(batch.settings.output, chosen):
         chosen["checkpoint"] = checkpoint
     if truth:
@@ -83,7 +92,9 @@ def learn(batch: Batch, init: str | None, truth: str | None, **chosen: Any) -> N
         batch.combine(partial(_pairs, chosen), partial(_learn_from_pairs, chosen), NPZ_FILE, inputs)
     else:
         inputs = batch.inputs((IMAGES, ARCHIVES))
-        batch.combine(partial(_data, chosen), partial(_learn, chosen), NPZ_FILE, inputs)
+        batch.combine(
+            partial(_data, chosen, masks), partial(_learn, chosen, masks.array), NPZ_FILE, inputs
+        )
     if checkpoint and batch.failures < batch.total:
         checkpoint.unlink(missing_ok=True)
 
@@ -94,17 +105,19 @@ def _usual_checkpoint(output: str | None, chosen: dict[str, Any]) -> Path | None
     return None if Target.at(output, NPZ_FILE, None).piped else Path(f"{output}.checkpoint")
 
 
-def _data(chosen: dict[str, Any], request: Request) -> Data:
+def _data(chosen: dict[str, Any], mask: CodingMask, request: Request) -> Data:
+    if holds_patches(request):
+        return read_patches(request, mask.for_patches(request))
     chosen = _with_patch_size(chosen)
-    item = patches_or_image(request, chosen.get("mask"), streamed=not source_axes(chosen))
-    return patch_sources(item, chosen) if isinstance(item, Image) else item
+    image = input_image(request, streamed=not wants_cubes(chosen))
+    return patch_sources(image, chosen, mask.for_image(image, request))
 
 
 def _with_patch_size(chosen: dict[str, Any]) -> dict[str, Any]:
     return given(patch_size=getattr(chosen.get("init"), "patch_shape", None)) | chosen
 
 
-def _learn(chosen: dict[str, Any], files: Iterator[Data], _: Target) -> bytes:
+def _learn(chosen: dict[str, Any], mask: NDArray | None, files: Iterator[Data], _: Target) -> bytes:
     first = next(files)
 
     def alike(item: Any) -> Any:
@@ -113,13 +126,9 @@ def _learn(chosen: dict[str, Any], files: Iterator[Data], _: Target) -> bytes:
         return item
 
     rest = map(alike, files)
-    data = (
-        chain(first, chain.from_iterable(rest))
-        if isinstance(first, Sequence)
-        else concatenate_patches(first, *rest)
-    )
-    axes = source_axes(_with_patch_size(chosen)) if isinstance(first, Sequence) else None
-    return _write(sparsecli.learn(data, **chosen, axes=axes))
+    if isinstance(first, Sequence):
+        return _write(sparsecli.learn(chain(first, chain.from_iterable(rest)), **chosen))
+    return _write(sparsecli.learn(concatenate_patches(first, *rest), **chosen, mask=mask))
 
 
 def _check_twins(inputs: list[Input], twins: Partners, axes: str | None) -> None:
@@ -138,9 +147,12 @@ def _check_twins(inputs: list[Input], twins: Partners, axes: str | None) -> None
                     require_twins(*(page.pixels for page in pages))
 
 
-def _pairs(chosen: dict[str, Any], request: Request) -> list[tuple[NDArray, NDArray]]:
+def _pairs(chosen: dict[str, Any], request: Request) -> list[tuple[Raster, Raster]]:
     assert request.partner is not None
-    images = (load_image(file, request.axes) for file in (request, request.partner))
+    images = (
+        with_nodata(load_image(file, request.axes), request.nodata)
+        for file in (request, request.partner)
+    )
     return list(zip(*(patch_sources(image, chosen) for image in images), strict=True))
 
 

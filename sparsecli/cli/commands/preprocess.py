@@ -11,7 +11,13 @@ from sparsecli.api.jobs import Job
 from sparsecli.api.preprocess import as_example
 from sparsecli.cli import options
 from sparsecli.cli.batch import Batch
-from sparsecli.cli.contents import patches_or_image, write_patches
+from sparsecli.cli.contents import (
+    as_raster,
+    holds_patches,
+    input_image,
+    read_patches,
+    write_patches,
+)
 from sparsecli.cli.inputs import ARCHIVES, IMAGES, Input
 from sparsecli.cli.outputs import NPZ, Product, Target
 from sparsecli.cli.settings import Settings
@@ -21,7 +27,7 @@ from sparsecli.errors import SparsecliError
 from sparsecli.imaging import pictures
 from sparsecli.imaging.color import canonical, directions_to_rgb
 from sparsecli.io.archives import read_data
-from sparsecli.io.conversions import to_depth, to_rgb
+from sparsecli.io.conversions import as_shown, to_depth
 from sparsecli.io.disk import Draft
 from sparsecli.io.formats.base import get_format
 from sparsecli.io.image import Image, Page
@@ -72,14 +78,14 @@ def _read_example(data: bytes) -> sparsecli.Patches | sparsecli.Dictionary:
 
 def _preprocess(settings: Settings, chosen: dict[str, Any], request: Request) -> Files:
     target = request.targets[MAIN]
-    item = patches_or_image(request, streamed=can_stream_to(target))
-    if isinstance(item, Image):
+    if not holds_patches(request):
+        image = input_image(request, streamed=can_stream_to(target))
         if target.format == NPZ:
             raise SparsecliError("an image gives an image; for patches, pipe it through extract")
-        return {MAIN: _preprocess_image(item, settings, chosen, target)}
+        return {MAIN: _preprocess_image(image, settings, chosen, target)}
     if target.format not in (None, NPZ, "npy"):
         raise SparsecliError("patches give patches; write an .npz file, and draw that with show")
-    return {MAIN: write_patches(sparsecli.preprocess(item, **chosen), target)}
+    return {MAIN: write_patches(sparsecli.preprocess(read_patches(request), **chosen), target)}
 
 
 def _preprocess_image(
@@ -92,15 +98,19 @@ def _preprocess_image(
     )
 
     def process(page: Page) -> Page:
-        page = to_rgb(page)
-        values = sparsecli.preprocess(page.pixels, **chosen)
+        raster: Any = as_raster(page)
+        page, values = as_shown(page), sparsecli.preprocess(raster, **chosen)
+        if page.alpha is not None:
+            values[page.alpha == 0] = 0
         # A corner's depth is changed just for the alpha's sake.
         page = to_depth(remove_units(replace(page, pixels=page.pixels[:1, :1])), "float")
         if depth == "float":
             return replace(page, pixels=values)
         if values.shape[2] == 3 and space != "gray":
             values = values @ directions_to_rgb(space).T.astype(np.float32)
-        return to_depth(replace(page, pixels=pictures.around_mid_grey(values)), depth, 1)
+        return to_depth(
+            replace(page, pixels=pictures.around_mid_grey(np.nan_to_num(values))), depth, 1
+        )
 
     job = Job(lambda stack: map(process, stack.pages))
     return Output(target, name, image).finish(job.run(image))

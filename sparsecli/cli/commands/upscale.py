@@ -20,8 +20,10 @@ from sparsecli.restoration.upscaling.task import METHODS
 @click.option(
     "--size", metavar="WIDTHxHEIGHT", help="In place of --scale. One side may be left out."
 )
+@options.switch("fit", "Keep the proportions, and fit inside --size.")
+@options.switch("wrap", "The image repeats, like a texture, and so will the result.")
 @options.choice("method", METHODS, "Default: unrolled, or the method that suits -d.")
 @options.file("-d", "--dictionary", help="A model from learn --task upscale or --method coupled.")
 def upscale(batch: Batch, dictionary: str | None, **chosen: Any) -> None:
-    """Enlarge images with sharper detail than interpolation gives."""
+    """Enlarge images with sharper detail than interpolation gives. JPEG's blocks are removed."""
     restore_each(batch, load_dictionary(batch, dictionary, partial(upscale_job, **chosen)))

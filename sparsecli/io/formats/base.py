@@ -46,6 +46,8 @@ class Format:
     open: Callable[[Path, str | None], Image] | None = None
     # Gives the same bytes as `write`, page by page, for the pages of any streamed image.
     writer: WriterType | None = None
+    # Changes a page before its metadata is made ready for writing.
+    prepare: Callable[[Page], Page] = lambda page: page
     types: tuple[str, ...] | None = ("uint8",)  # None: any
     channels: tuple[int, ...] | None = (1, 3)  # None: any
     inks: tuple[str, ...] = ()

@@ -14,11 +14,11 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from sparsecli.errors import SparsecliError, explaining
-from sparsecli.imaging.axes import looks_like_stack, plane_axes, resized
+from sparsecli.imaging.axes import ends_in_alpha, looks_like_stack, plane_axes, resized
 from sparsecli.imaging.pixels import require_numbers
 from sparsecli.io.arrays import array_of, pages_of
 from sparsecli.io.formats.base import Format, check_header, damage_message, open_with, write_with
-from sparsecli.io.image import Image, Page, are_alike
+from sparsecli.io.image import Image, Page, are_alike, split_alpha
 from sparsecli.io.lazy import Lazy
 from sparsecli.io.storage import NpyStorage, Storage, TiffStorage
 from sparsecli.runtime.limits import check_size
@@ -117,7 +117,8 @@ def _read_whole(stream: BinaryIO, size: int, axes: str | None) -> Image:
             raise SparsecliError(f"an array of {array.shape} is not an image{way_out}")
         planes = array if _is_stack(array.shape) else array[None]
         check_header(planes.shape[1:], array.dtype, len(planes))
-        pages = [Page(np.atleast_3d(plane)) for plane in planes]
+        has_alpha = ends_in_alpha(array)
+        pages = [Page(*split_alpha(plane, has_alpha)) for plane in planes]
     else:
         pages = pages_of(array, axes)
         check_header(pages[0].pixels.shape, array.dtype, len(pages))

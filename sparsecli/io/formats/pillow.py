@@ -37,11 +37,19 @@ def _read_metadata(file: ImageFile) -> Metadata:
     )
 
 
+def _read_timing(file: ImageFile) -> Timing:
+    plays = file.info.get("loop", 1)
+    if file.format == "GIF" and file.info.get("loop"):  # It counts the repeats.
+        plays += 1
+    is_poster = bool(file.info.get("default_image")) and file.tell() == 0
+    return Timing(file.info.get("duration", 0), plays, is_poster)
+
+
 def _read_frame(file: ImageFile, has_alpha: bool, is_animated: bool) -> Page:
     colours = _COLOURS.get(file.mode, "RGB")
     mode = f"{colours}A" if has_alpha else colours
     samples = np.asarray(file if mode == file.mode else file.convert(mode))
-    timing = Timing(file.info.get("duration", 0), file.info.get("loop")) if is_animated else None
+    timing = _read_timing(file) if is_animated else None
     storage = Storage(inks="cmyk" if mode == "CMYK" else None, timing=timing)
     return Page(*split_alpha(samples, has_alpha), _read_metadata(file), storage)
 
@@ -107,10 +115,11 @@ def timing_settings(pages: Sequence[Page]) -> Settings:
     if len(pages) == 1:
         return {}
     timings = [page.storage.timing for page in pages if page.storage.timing]
-    settings: Settings = {"duration": [timing.duration for timing in timings]}
-    if timings[0].loop is not None:
-        settings["loop"] = timings[0].loop
-    return settings
+    return {
+        "duration": [timing.duration for timing in timings if not timing.is_poster],
+        "loop": timings[0].plays,
+        "default_image": timings[0].is_poster,
+    }
 
 
 def write_animation(pages: Sequence[Page], suffix: str, **settings: Any) -> bytes:

@@ -5,13 +5,15 @@ from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
+from numpy.polynomial import Polynomial
 from numpy.typing import NDArray
 
 from sparsecli.io.image import Page
-from sparsecli.io.metadata import exif, geo, imagej, ome, photoshop, xmp
+from sparsecli.io.metadata import copies, exif, geo, imagej, ome, photoshop, xmp
 from sparsecli.io.metadata.move import Move
-from sparsecli.io.metadata.record import Blocks, Kind, Metadata, Resolution
+from sparsecli.io.metadata.record import Blocks, Kind, Metadata, Resolution, Text
 from sparsecli.io.metadata.tags import Tag, Tags, name_of
+from sparsecli.io.nodata import mark_nodata, nodata_mask
 
 # For each orientation: whether to transpose, and then the steps along rows and columns.
 TURNS = {
@@ -24,6 +26,8 @@ _CHUNKS_IN_PIXELS = ("oFFs", "vpAg", "caNv")
 _LEAST_VALUES, _MOST_VALUES = (280, 340), (281, 341)
 # The grey response curve and the transfer function have an entry for each value.
 _TAGS_IN_VALUES = (*_LEAST_VALUES, *_MOST_VALUES, 291, 301, 336, 342)
+# ImageMagick keeps these as hexadecimal text.
+_HEX_WITHOUT_PICTURES = tuple(f"Raw profile type {x}" for x in ("iptc", "icc", "icm"))
 
 Value = TypeVar("Value", bytes, str, Tags, Blocks)
 
@@ -130,8 +134,7 @@ def resample(page: Page, resize: Callable[[NDArray], NDArray], factor: float | N
         alpha = nearest(alpha, pixels.shape[:2], factor)
     elif alpha is not None:
         alpha = resize(alpha[..., None])[..., 0]
-    before, after = page.pixels.shape[:2], pixels.shape[:2]
-    move = Move(before, after, (factor or after[1] / before[1], factor or after[0] / before[0]))
+    move = Move.between(page.pixels.shape[:2], pixels.shape[:2], factor)
     storage = replace(page.storage, jpeg=replace(page.storage.jpeg, quantisation=()))
     return _move_metadata(replace(page, pixels=pixels, alpha=alpha, storage=storage), move)
 
@@ -144,7 +147,7 @@ def rescale_metadata(page: Page, black: float, gain: float) -> Page:
         return geo.rescale(_remove_value_ranges(tags, lost), black, gain, lost)
 
     def rescale_description(text: str) -> str:
-        return imagej.rescale(text, black, gain, lost) if imagej.describes(text) else text
+        return imagej.rescale(text, black, gain) if imagej.describes(text) else text
 
     new = replace(
         old,
@@ -152,6 +155,23 @@ def rescale_metadata(page: Page, black: float, gain: float) -> Page:
         description=_update(Kind.DESCRIPTION, old.description, rescale_description, lost),
     )
     return _with_metadata(page, new, lost)
+
+
+def calibrate(page: Page, curve: Polynomial) -> Page:
+    """Return a page of floats with ImageJ's calibration applied, which it does only to integers."""
+    old, lost = page.metadata, list[str]()
+    new = replace(
+        old,
+        tiff_tags=_update(
+            Kind.TIFF_TAGS, old.tiff_tags, lambda tags: _remove_value_ranges(tags, lost), lost
+        ),
+        description=_update(
+            Kind.DESCRIPTION, old.description, lambda x: imagej.as_calibrated(x, curve), lost
+        ),
+    )
+    gaps, pixels = nodata_mask(page), curve(page.pixels).astype(page.pixels.dtype)
+    page = _with_metadata(replace(page, pixels=pixels), new, lost)
+    return page if gaps is None else mark_nodata(page, gaps)
 
 
 def remove_units(page: Page) -> Page:
@@ -176,18 +196,14 @@ def remove_units(page: Page) -> Page:
 
 
 def _is_stale(tag: Tag, pixels: NDArray) -> bool:
-    """Return whether the tag states a bound that the pixels pass, or holds a picture."""
+    """Return whether the tag states a bound that the pixels pass."""
     if tag.code in _LEAST_VALUES and np.fmin.reduce(pixels, axis=None) < tag.numbers.min():
         return True
-    if tag.code in _MOST_VALUES and np.fmax.reduce(pixels, axis=None) > tag.numbers.max():
-        return True
-    return exif.JPEG_START.search(tag.value) is not None
+    return tag.code in _MOST_VALUES and np.fmax.reduce(pixels, axis=None) > tag.numbers.max()
 
 
-def remove_stale_metadata(
-    page: Page, thumbnail: exif.Thumbnail | None, dtypes: set[str], same_name: bool
-) -> Page:
-    """Return the page with nothing that tells of the old file or its pixels, ready to be written.
+def remove_stale_metadata(page: Page, dtypes: set[str], same_name: bool) -> Page:
+    """Return the page with nothing that is true only of the old file or its pixels.
 
     `dtypes` are those of all pages, and `same_name` is whether the file is named as its input was.
     """
@@ -206,10 +222,53 @@ def remove_stale_metadata(
         old,
         tiff_tags=_update(Kind.TIFF_TAGS, old.tiff_tags, clean_tags, lost),
         description=_update(Kind.DESCRIPTION, old.description, clean_description, lost),
-        exif=_update(Kind.EXIF, old.exif, lambda x: exif.renew_previews(x, thumbnail, lost), lost),
+    )
+    return _with_metadata(page, new, lost)
+
+
+def _clean_text(text: Text, lost: list[str]) -> Text:
+    kept = []
+    for key, value in text:
+        if key in _HEX_WITHOUT_PICTURES:
+            kept.append((key, value))
+        elif copies.is_text(value.encode(errors="surrogateescape")):
+            kept.append((key, copies.remove_encoded(value, Kind.TEXT, lost)))
+        else:
+            lost.append(f"binary data in the {Kind.TEXT}")
+    return tuple(kept)
+
+
+def remove_copies(page: Page, thumbnail: exif.Thumbnail | None) -> Page:
+    """Return the page with only such metadata as is known to hold no picture of the old pixels."""
+    old, lost = page.metadata, list[str]()
+
+    def clean_tags(tags: Tags) -> Tags:
+        doubtful = {tag.code for tag in tags if not copies.is_harmless_tag(tag)} - {*imagej.TAGS}
+        return imagej.remove_pictures(_remove_tags(tags, doubtful, lost), lost)
+
+    def clean_blocks(blocks: Blocks, kind: str) -> Blocks:
+        lost.extend(f"{kind} {name}" for name, body in blocks if not copies.is_harmless(body))
+        return tuple((name, body) for name, body in blocks if copies.is_harmless(body))
+
+    def clean_exif(block: bytes) -> bytes:
+        # Photographers need a MakerNote, but nothing that was painted out may hide in one.
+        return exif.renew_previews(block, thumbnail, page.repaired is None, lost)
+
+    new = replace(
+        old,
+        tiff_tags=_update(Kind.TIFF_TAGS, old.tiff_tags, clean_tags, lost),
+        png_chunks=clean_blocks(old.png_chunks, "PNG chunk"),
+        jpeg_segments=clean_blocks(old.jpeg_segments, "JPEG segment"),
+        text=_clean_text(old.text, lost),
+        description=copies.remove_encoded(old.description, "description", lost),
+        exif=_update(Kind.EXIF, old.exif, clean_exif, lost),
         xmp=_update(Kind.XMP, old.xmp, lambda packet: xmp.remove_stale(packet, lost), lost),
+        iptc=_update(Kind.IPTC, old.iptc, lambda x: photoshop.remove_iptc_pictures(x, lost), lost),
         photoshop=_update(
-            Kind.PHOTOSHOP, old.photoshop, lambda x: photoshop.remove_thumbnails(x, lost), lost
+            Kind.PHOTOSHOP, old.photoshop, lambda x: photoshop.remove_pictures(x, lost), lost
         ),
     )
+    if new.text != old.text:
+        png = replace(page.storage.png, text_chunks=b"")
+        page = replace(page, storage=replace(page.storage, png=png))
     return _with_metadata(page, new, lost)

@@ -4,6 +4,7 @@ import json
 import math
 import re
 from contextlib import suppress
+from itertools import combinations
 
 from sparsecli.imaging.axes import PlaneAxes
 from sparsecli.io.image import Page
@@ -25,6 +26,15 @@ def _ome_axes(text: str, samples: int) -> PlaneAxes:
     lengths = _lengths(text, {x: f"Size{x}" for x in (order[1] if order else "CZT")[::-1]})
     lengths["C"] = lengths.get("C", 1) // samples  # OME counts each colour as a channel.
     return tuple(each for each in lengths.items() if each[1] > 1)
+
+
+def _part_of_set(axes: PlaneAxes, count: int) -> PlaneAxes:
+    """Return the axes within one of a set of files. If that is in doubt, pages stand alone."""
+    parts = (part for size in (1, 2) for part in combinations(axes, size))
+    fitting = [part for part in parts if math.prod(length for _, length in part) == count]
+    if len(fitting) == 1:
+        return fitting[0]
+    return (("C", count),) if "C" in dict(axes) and count > 1 else ()
 
 
 def read_shape_note(page: Page) -> tuple[str, list[int]]:
@@ -66,8 +76,10 @@ def read_axes(first: Page, count: int) -> PlaneAxes:
     if ome.describes(text):
         series = [_ome_axes(each, first.n_samples) for each in ome.series_in(text)]
         axes = series[0] if len(set(series)) == 1 else ()
-        if len(series) > 1:  # Each is another place, and so stands alone like a channel.
-            outer = "C"
+        # Each series is another place, and so stands alone like a channel.
+        outer = "C" if len(series) > 1 else outer
+        if math.prod(length for _, length in axes) > count:
+            axes = _part_of_set(axes, count)
     elif imagej.describes(text):
         axes = tuple(each for each in _lengths(text, _IMAGEJ).items() if each[1] > 1)
     else:

@@ -8,14 +8,15 @@ from io import BytesIO
 import numpy as np
 from PIL.ExifTags import IFD, Base
 
+from sparsecli.io.metadata.copies import JPEG_START, is_harmless_tag, starts_a_picture
 from sparsecli.io.metadata.move import Move
 from sparsecli.io.metadata.tags import LONG, SHORT, Directory, Structure, Tag, name_of
 
 HEADER = b"Exif\0\0"
-JPEG_START = re.compile(rb"\xff\xd8\xff[\xc0\xc4\xdb\xe0-\xef]")
 SUBDIRECTORIES = (IFD.Exif, IFD.GPSInfo)
 _JPEG = re.compile(JPEG_START.pattern + rb".*?(?:(?P<end>\xff\xd9)|\Z)", re.DOTALL)
 _MOST_IN_A_JPEG = 65_533 - len(HEADER)
+_HEADER_SIZE = 8
 _THUMBNAIL_QUALITIES = (75, 50, 25)
 _WIDTHS = (Base.ImageWidth, Base.ExifImageWidth)
 _HEIGHTS = (Base.ImageLength, Base.ExifImageHeight)
@@ -120,8 +121,45 @@ def _replace_thumbnail(file: Structure, small: Directory, thumbnail: Thumbnail) 
     return False
 
 
-def renew_previews(block: bytes, thumbnail: Thumbnail | None, lost: list[str]) -> bytes:
-    """Return the block with no trace of the old pixels, and a new thumbnail if it had one."""
+def _directories(file: Structure) -> list[Directory]:
+    """Return the main directory, those below it, and the thumbnail's."""
+    main = file.read(file.first)
+    found = [main, *(_try_read(file, main.number(code)) for code in SUBDIRECTORIES)]
+    found += [found[1] and _try_read(file, found[1].number(IFD.Interop))]
+    return list(filter(None, [*found, _try_read(file, main.following)]))
+
+
+def _remove_unknown(file: Structure, trusts_maker: bool, lost: list[str]) -> None:
+    """Take out the tags that may hold a picture, and erase whatever no other tag points to."""
+
+    def stays(tag: Tag) -> bool:
+        is_trusted = trusts_maker and tag.code == Base.MakerNote and not starts_a_picture(tag.value)
+        return is_trusted or is_harmless_tag(tag)
+
+    used, has_maker_note = np.arange(file.size) < _HEADER_SIZE, False
+    for directory in _directories(file):
+        if len(tags := list(filter(stays, directory.tags))) < len(directory.tags):
+            for tag in set(directory.tags) - set(tags):
+                lost.append(f"EXIF {name_of(tag.code)}")
+                _erase(file, directory.places[tag.code], len(tag.value))
+            file.amend(directory, tags, directory.following)
+        used[directory.offset :][: file.extent(directory)] = True
+        for tag in tags:
+            used[directory.places[tag.code] :][: len(tag.value)] = True
+            has_maker_note |= tag.code == Base.MakerNote
+    # A MakerNote may point to values that lie outside it.
+    spare = np.frombuffer(file.get(0, len(used)), np.uint8) * ~used
+    if not (trusts_maker and has_maker_note) or starts_a_picture(spare.tobytes()):
+        file.put(0, (np.frombuffer(file.get(0, len(used)), np.uint8) * used).tobytes())
+
+
+def renew_previews(
+    block: bytes, thumbnail: Thumbnail | None, trusts_maker: bool, lost: list[str]
+) -> bytes:
+    """Return the block with no trace of the old pixels, and a new thumbnail if it had one.
+
+    If it `trusts_maker`, a MakerNote stays unless a picture is found in it.
+    """
     file = open_block(block)
     main = file.read(file.first)
     if small := _try_read(file, main.following):
@@ -133,6 +171,9 @@ def renew_previews(block: bytes, thumbnail: Thumbnail | None, lost: list[str]) -
         if found["end"]:
             _erase(file, found.start(), len(found[0]))
             lost.append("preview in the EXIF")
+    _remove_unknown(file, trusts_maker, lost)
+    main = file.read(file.first)
+    small = _try_read(file, main.following)
     if small and not (thumbnail and _replace_thumbnail(file, small, thumbnail)):
         file.amend(main, main.tags, following=0)
         lost.append("EXIF thumbnail")

@@ -15,6 +15,13 @@ class Move(NamedTuple):
     down: int = 1
     across: int = 1
 
+    @classmethod
+    def between(
+        cls, before: tuple[int, ...], after: tuple[int, ...], factor: float | None = None
+    ) -> "Move":
+        """Return a change of size. If it also crops, `factor` is that of the pixels' density."""
+        return cls(before, after, (factor or after[1] / before[1], factor or after[0] / before[0]))
+
     @property
     def turns(self) -> bool:
         return self.transpose or self.down < 0 or self.across < 0

@@ -1,7 +1,9 @@
 """The OME-XML that describes a microscope's TIFF file."""
 
+import math
 import re
 from collections.abc import Collection
+from contextlib import suppress
 
 import numpy as np
 
@@ -10,6 +12,8 @@ from sparsecli.io.metadata.move import Move
 
 _PREFIX = r"(?:\w{1,20}:)?"
 _PIXELS = rf"<{_PREFIX}Pixels\s[^<>]*>"
+_SERIES = rf"(?P<start>{_PIXELS})(?P<contents>.*?)(?=</{_PREFIX}Pixels>|\Z)"
+_TIFF_DATA = rf"<{_PREFIX}TiffData\b[^<>]*>"
 _TYPES = {"float32": "float", "float64": "double"}
 _ELSEWHERE = "OME description, which points to other files"
 
@@ -21,6 +25,52 @@ def describes(text: str) -> bool:
 def series_in(text: str) -> list[str]:
     """Return the XML tags that state each series' size."""
     return re.findall(_PIXELS, text)
+
+
+def _attributes(tag: str) -> dict[str, str]:
+    return dict(re.findall(r"""\s(\w+)=["']([^"'<>]*)""", tag))
+
+
+def _plane_counts(series: re.Match[str]) -> dict[str, int]:
+    """Return the length of each axis that a series' pages run along, the slowest first."""
+    facts = _attributes(series["start"])
+    lengths = {axis: int(facts[f"Size{axis}"]) for axis in facts["DimensionOrder"][:1:-1]}
+    samples = re.search(_attribute("SamplesPerPixel"), series["contents"])
+    return lengths | {"C": lengths["C"] // int(samples[2] if samples else 1)}
+
+
+def page_order(text: str, count: int) -> list[int] | None:
+    """Return the page of each plane in turn, or None unless they are this file's `count` pages."""
+    order: list[int] = []
+    with suppress(KeyError, ValueError, ZeroDivisionError):
+        for series in re.finditer(_SERIES, text, re.DOTALL):
+            lengths = _plane_counts(series)
+            if not 0 < (size := math.prod(lengths.values())) <= count - len(order):
+                return None
+            pages = np.full(size, -1)
+            for block in map(_attributes, re.findall(_TIFF_DATA, series["contents"])):
+                place = [int(block.get(f"First{axis}", 0)) for axis in lengths]
+                run = pages[np.ravel_multi_index(place, tuple(lengths.values())) :]
+                run = run[: int(block.get("PlaneCount", 1 if "IFD" in block else count))]
+                run[:] = min(int(block.get("IFD", 0)), count) + np.arange(len(run))
+            order += pages.tolist()
+    return order if sorted(order) == list(range(count)) else None
+
+
+def in_order(text: str) -> str:
+    """Return the XML, for which `page_order` found one, for pages that are in that order."""
+    first = 0
+
+    def renumber(series: re.Match[str]) -> str:
+        nonlocal first
+        count, contents = math.prod(_plane_counts(series).values()), series["contents"]
+        old = re.findall(_TIFF_DATA, contents)[0]
+        before, name = contents[: contents.index(old)], re.split(r"[\s/>]", old)[0]
+        after = remove_nodes(contents[len(before) :], f"{_PREFIX}TiffData")
+        block, first = f'{name} IFD="{first}" PlaneCount="{count}"/>', first + count
+        return series["start"] + before + block + after
+
+    return re.sub(_SERIES, renumber, text, flags=re.DOTALL)
 
 
 def _attribute(names: str) -> str:

@@ -3,13 +3,16 @@
 import struct
 from collections.abc import Container, Iterator
 
-from sparsecli.io.metadata.exif import JPEG_START
+from sparsecli.io.metadata.copies import is_harmless, starts_a_picture
 from sparsecli.io.metadata.move import Move
 
 _SIGNATURE, _IPTC = b"8BIM", 1028
 _THUMBNAILS = (1033, 1036)
 # The resolution, guides and slices are tied to pixels, and paths to the image's sides.
 _IN_PIXELS, _PATHS = (1005, 1032, 1050), (1025, *range(2000, 3000))
+# These hold no picture either: channels' names, printing, layers' order, a profile and a version.
+_KNOWN = {*_IN_PIXELS, *_PATHS, 1006, 1013, 1016, 1026, 1039, 1045, 1057, 1069, 1072, 1082, 1083}
+_DATASET, _LONGEST = b"\x1c", 2**15 - 1
 
 
 def _resources(block: bytes) -> Iterator[tuple[int, bytes, bytes]]:
@@ -53,6 +56,31 @@ def apply_move(block: bytes, move: Move, lost: list[str]) -> bytes:
     return _remove(block, _PATHS, "Photoshop paths", lost) if move.turns else block
 
 
-def remove_thumbnails(block: bytes, lost: list[str]) -> bytes:
-    pictures = {number for number, contents, _ in _resources(block) if JPEG_START.search(contents)}
-    return _remove(block, {*pictures, *_THUMBNAILS}, "Photoshop thumbnail", lost)
+def remove_pictures(block: bytes, lost: list[str]) -> bytes:
+    block = _remove(block, _THUMBNAILS, "Photoshop thumbnail", lost)
+    doubtful = {
+        number
+        for number, contents, _ in _resources(block)
+        if (starts_a_picture(contents) if number in _KNOWN else not is_harmless(contents))
+    }
+    return _remove(block, doubtful, "further Photoshop resources", lost)
+
+
+def remove_iptc_pictures(iptc: bytes, lost: list[str]) -> bytes:
+    """Return the IPTC without its preview and its objects. Captions are text, and stay."""
+    if is_harmless(iptc):
+        return iptc
+    kept, start = [], 0
+    while iptc.startswith(_DATASET, start):
+        [size], body = struct.unpack_from(">H", iptc, start + 3), start + 5
+        if size > _LONGEST:  # The rest of it is then the length of the size.
+            body += size - _LONGEST - 1
+            size = int.from_bytes(iptc[start + 5 : body])
+        if is_harmless(iptc[body : body + size]):
+            kept.append(iptc[start : body + size])
+        else:
+            lost.append("IPTC preview")
+        start = body + size
+    if not is_harmless(rest := iptc[start:]):
+        raise ValueError("more follows the datasets")
+    return b"".join([*kept, rest])

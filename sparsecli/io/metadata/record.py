@@ -11,6 +11,10 @@ from sparsecli.io.metadata.tags import Tags, name_of
 Text = tuple[tuple[str, str], ...]
 # PNG chunks or JPEG segments: names with their bytes.
 Blocks = tuple[tuple[str, bytes], ...]
+# What a file may hold beside its picture that cannot be made again, by its name in `Page.lost`.
+DICOM, LAYERS = "DICOM header", "Photoshop layers"
+MPO_FRAMES, APPENDED_FILE = "further frames of the MPO file", "file that follows the picture"
+IRREPLACEABLE = frozenset({DICOM, LAYERS, MPO_FRAMES, APPENDED_FILE})
 
 
 class Resolution(NamedTuple):

@@ -171,6 +171,11 @@ class Structure:
         [following] = self._offset.unpack(self.get(end, self._offset.size)) if linked else [0]
         return Directory(offset, tags, places, damaged, following)
 
+    def extent(self, directory: Directory) -> int:
+        """Return the bytes that a directory takes, without its long values."""
+        count = len(directory.tags) + len(directory.damaged)
+        return self._count.size + count * self._entry.size + self._offset.size
+
     def _pack(self, tags: Iterable[Tag], places: dict[int, int], following: int) -> bytes:
         """Return a directory's bytes. Long values are written at their `places`, or at the end."""
         entries = []

@@ -3,6 +3,7 @@
 import re
 from fractions import Fraction
 
+from sparsecli.io.metadata.copies import remove_encoded
 from sparsecli.io.metadata.markup import remove_nodes, swap_xy
 from sparsecli.io.metadata.move import Move
 
@@ -56,4 +57,4 @@ def remove_stale(packet: bytes, lost: list[str]) -> bytes:
     text = packet.decode("latin-1")
     for meaning, names in _STALE.items():
         text = remove_nodes(text, names, meaning, lost)
-    return text.encode("latin-1")
+    return remove_encoded(text, "XMP", lost).encode("latin-1")

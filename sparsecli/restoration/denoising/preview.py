@@ -22,7 +22,7 @@ _CELL = 8
 
 
 def parse_region(text: str) -> tuple[int, ...]:
-    if not (match := re.fullmatch(r"(\d+), *(\d+), *([1-9]\d*), *([1-9]\d*)", text)):
+    if not (match := re.fullmatch(r"(\d{1,9}), *(\d{1,9}), *([1-9]\d{,8}), *([1-9]\d{,8})", text)):
         raise OptionError(f"`region` must be like 100,50,256,256, not {verbatim(repr(text))}")
     return tuple(map(int, match.groups()))
 

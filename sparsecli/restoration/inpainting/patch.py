@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from sparsecli.imaging.masks import Mask
 from sparsecli.patches.averaging import Canvas
 from sparsecli.patches.cutting import Corners, chunks, corners_touching, cut
 from sparsecli.records.kinds import Dictionary, Matrix
 from sparsecli.restoration.atoms import opponent_atoms, without_means
-from sparsecli.restoration.masks import Mask
 from sparsecli.runtime.parallel import ordered_map
 from sparsecli.solvers import Coder
 from sparsecli.solvers.omp import DampedOmp

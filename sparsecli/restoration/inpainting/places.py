@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from sparsecli.imaging import tiling
-from sparsecli.restoration.masks import Mask, dilate
+from sparsecli.imaging.masks import Mask, dilate
 
 _TILE_SIDE = 512
 # Wide holes in touching cells of this side are filled together.

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from sparsecli.errors import SparsecliError
 from sparsecli.imaging.color import from_opponent, to_opponent
 from sparsecli.imaging.filters import REACH
+from sparsecli.imaging.masks import Mask
 from sparsecli.imaging.operators import Mask as Masking
 from sparsecli.imaging.pixels import usable
 from sparsecli.imaging.resampling import resize
@@ -20,7 +21,6 @@ from sparsecli.restoration.inpainting.patch import PatchFiller
 from sparsecli.restoration.inpainting.places import damaged_tiles, deep_in, regions
 from sparsecli.restoration.inpainting.unrolled import UnrolledFiller
 from sparsecli.restoration.inpainting.wide import add_texture
-from sparsecli.restoration.masks import Mask
 from sparsecli.restoration.shipped import shipped
 
 # A tile sees `_MARGIN` pixels of its neighbours, or at the image's edge `_RIM` of its mirror image.
@@ -97,7 +97,8 @@ def fill(
     if not usable(np.array([planes.min(), planes.max()])).all():
         unknown, damaged = holes | ~usable(planes).all(axis=0), holes | np.isnan(planes).any(axis=0)
     if unknown.all():
-        raise SparsecliError("every pixel is to be repaired, so none is known; check the mask")
+        cause = "is to be repaired; check the mask" if holes.all() else "is masked or has no data"
+        raise SparsecliError(f"there is nothing to repair from, since every pixel {cause}")
     if hidden is not None and not (unknown | hidden).all():
         unknown = unknown | hidden
     chosen = METHODS[method]

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsecli.imaging.filters import blur
+from sparsecli.imaging.masks import Mask, dilate
 from sparsecli.kernels import matching as kernels
 from sparsecli.kernels.blocks import PATCH_SIDE
 from sparsecli.patches.cutting import corners_touching
 from sparsecli.records.kinds import Matrix
-from sparsecli.restoration.masks import Mask, dilate
 
 _PATCH = (PATCH_SIDE, PATCH_SIDE)
 _TEXTURE_WEIGHT, _TEXTURE_WIDTH = 2.0, 1.5

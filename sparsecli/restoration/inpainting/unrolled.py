@@ -3,12 +3,12 @@
 import numpy as np
 
 from sparsecli.imaging.filters import blur
+from sparsecli.imaging.masks import Mask
 from sparsecli.models.patchwise.network import PatchNetwork
 from sparsecli.models.patchwise.stages import stages_of
 from sparsecli.models.patchwise.weights import layout_of
 from sparsecli.records.kinds import Matrix, Model
 from sparsecli.restoration.groups import alternate_rows, regress
-from sparsecli.restoration.masks import Mask
 
 _GROUP_SIZE, _DETAILED_SHARE, _STRESS = 16, 0.4, 1.7
 # A variance, for planes whose known values span 1.

@@ -5,12 +5,12 @@ from numpy.typing import NDArray
 
 from sparsecli.imaging.color import from_opponent, to_opponent
 from sparsecli.imaging.filters import REACH
+from sparsecli.imaging.masks import Mask, dilate
 from sparsecli.imaging.tiling import Tile
 from sparsecli.records.kinds import Matrix
 from sparsecli.restoration.engine import Block, restore_tiles
 from sparsecli.restoration.inpainting.places import deep_in, regions
 from sparsecli.restoration.inpainting.texture import synthesise_texture
-from sparsecli.restoration.masks import Mask, dilate
 from sparsecli.runtime.feedback import listener
 
 # Patches are sought this far from a hole: so many times its width, but within these bounds.

@@ -1,7 +1,5 @@
 """Keeping an enlargement from overshooting a flat area, as beside an edge in a graphic."""
 
-from collections.abc import Callable
-
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
@@ -34,12 +32,3 @@ def bounds(plane: Matrix) -> Matrix:
     both = zeros(2, len(flat))
     kernels.bounds(flat, plane.shape[1], plane.size, both[0], both[1])
     return both[:, : plane.size].reshape(2, *plane.shape)
-
-
-def limit_halos(large: Matrix, small: Matrix, enlarge: Callable[[NDArray], NDArray]) -> Matrix:
-    """Return `large` within its bounds. `enlarge` picks the small pixel that each lies in."""
-    out = np.empty(large.shape, np.float32)
-    for limited, plane, source in zip(out, large, small, strict=True):
-        low, high = enlarge(bounds(source))
-        np.minimum(np.maximum(plane, low, out=limited), high, out=limited)
-    return out

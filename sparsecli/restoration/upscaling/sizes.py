@@ -4,7 +4,7 @@ import math
 import re
 from itertools import combinations_with_replacement
 
-from sparsecli.errors import OptionError, SparsecliError, verbatim
+from sparsecli.errors import OptionError, SparsecliError, require_sane, verbatim
 from sparsecli.runtime.options import given, refuse
 
 MOST_SCALE = 8
@@ -23,20 +23,23 @@ def _sides(size: Size) -> tuple[int, int]:
     return int(found[2] or 0), int(found[1] or 0)
 
 
-def check_scale_or_size(scale: float | None, size: Size | None) -> None:
+def check_scale_or_size(scale: float | None, size: Size | None, fit: bool) -> None:
+    if size is None:
+        refuse(given(fit=fit), "without `size`")
     if size is not None:
         refuse(given(scale=scale), "with `size`")
-        _sides(size)
+        require_sane("size", max(_sides(size)))
     elif scale is not None and not 1 < scale <= MOST_SCALE:
         raise OptionError(f"`scale` must be above 1 and at most {MOST_SCALE}, not {scale:g}")
 
 
 def size_for(
-    before: tuple[int, ...], scale: float | None, size: Size | None, usual: int
+    before: tuple[int, ...], scale: float | None, size: Size | None, usual: int, fit: bool
 ) -> tuple[int, int]:
-    """Return the height and the width."""
-    check_scale_or_size(scale, size)
+    """Return the height and the width. To `fit`, only the side that is reached first counts."""
     sides = (0, 0) if size is None else _sides(size)
+    if fit and all(sides):
+        sides = (sides[0], 0) if sides[0] * before[1] < sides[1] * before[0] else (0, sides[1])
     factors = [new / old for new, old in zip(sides, before, strict=True) if new] or [scale or usual]
     if not 1 <= min(factors) <= max(factors) <= MOST_SCALE:
         raise SparsecliError(

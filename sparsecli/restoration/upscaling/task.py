@@ -1,5 +1,6 @@
 """The task of enlarging a picture."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -14,8 +15,8 @@ from sparsecli.models.enlarger import scales_of
 from sparsecli.records.kinds import Matrix, Model
 from sparsecli.restoration.engine import UNLIMITED, Block, Cutting, Plan, restore
 from sparsecli.restoration.shipped import shipped
+from sparsecli.restoration.upscaling import halos, tone
 from sparsecli.restoration.upscaling.coupled import CoupledUpscaler
-from sparsecli.restoration.upscaling.halos import limit_halos
 from sparsecli.restoration.upscaling.sizes import Size, passes_for, size_for
 from sparsecli.restoration.upscaling.unrolled import UnrolledUpscaler
 from sparsecli.restoration.volume import Volume, once_if_neutral
@@ -54,10 +55,19 @@ class Upscaling:
     model: Model | None = None
     scale: float | None = None
     size: Size | None = None
+    fit: bool = False
+    wrap: bool = False
+
+    @property
+    def scales(self) -> tuple[int, ...]:
+        return SCALES if self.model is None else scales_of(self.model)
+
+    def size_for(self, before: tuple[int, ...]) -> tuple[int, int]:
+        return size_for(before, self.scale, self.size, self.scales[0], self.fit)
 
     def __call__(self, volume: Volume) -> Iterator[NDArray]:
-        scales, kind = SCALES if self.model is None else scales_of(self.model), METHODS[self.method]
-        height, width = size = size_for(volume.size, self.scale, self.size, scales[0])
+        scales, kind = self.scales, METHODS[self.method]
+        height, width = size = self.size_for(volume.size)
         check_size(
             pixels=height * width, size=height * width * volume.channels * volume.dtype.itemsize
         )
@@ -66,9 +76,13 @@ class Upscaling:
             kind(self.model or shipped(kind.shipped(x)), x) for x in passes_for(factor, scales)
         ]
         listener().found(method=self.method)
-        margin = int(np.ceil(_reach_and_scale(upscalers)[0])) + _FILTER_REACH
-        plan = Plan(partial(_enlarge, upscalers, size), slice(None), limits=UNLIMITED)
-        cutting = Cutting(_TILE_SIDE, margin, rim=margin, mirror="symmetric")
+        reach, scale = _reach_and_scale(upscalers)
+        is_whole = size == tuple(scale * side for side in volume.size)
+        margin = math.ceil(reach) + tone.RIM + (0 if is_whole else _FILTER_REACH)
+        plan = Plan(partial(_enlarge, upscalers, size, volume.white), slice(None), limits=UNLIMITED)
+        cutting = Cutting(
+            _TILE_SIDE, margin, rim=margin, mirror="wrap" if self.wrap else "symmetric"
+        )
         return once_if_neutral(lambda volume: restore(volume, [plan], cutting, size), volume)
 
 
@@ -79,18 +93,37 @@ def _reach_and_scale(upscalers: list[Upscaler]) -> tuple[float, int]:
     return reach, scale
 
 
-def _enlarge(upscalers: list[Upscaler], size: tuple[int, int], block: Block) -> Matrix:
+def _enlarge(
+    upscalers: list[Upscaler], size: tuple[int, int], white: float | None, block: Block
+) -> Matrix:
     """Apply each upscaler in turn, and then shrink to the block's part of `size`."""
     large = small = block.planes[:, 0]
     for upscaler in upscalers:
         large = upscaler(large)
-    edges, (reach, scale) = block.tile.edges(size), _reach_and_scale(upscalers)
+    reach, scale = _reach_and_scale(upscalers)
+    rim = math.ceil(reach)
+    spare = round((rim - reach) * scale)
+    large = large[:, spare : large.shape[1] - spare, spare : large.shape[2] - spare]
+    if (bounds := _bounds(block, white, upscalers[0].limits_halos)) is not None:
+        inner = np.s_[:, rim:-rim, rim:-rim]
+        large = tone.keep_tone(large, small[inner], bounds[0][inner], bounds[1][inner])
+    edges = block.tile.edges(size)
     height, width = (len(each) - 1 for each in edges)
-    (top, bottom), (left, right) = (np.round((x[[0, -1]] - reach) * scale, 6) for x in edges)
+    (top, bottom), (left, right) = (np.round((x[[0, -1]] - rim) * scale, 6) for x in edges)
     if (bottom - top, right - left) == (height, width) and not top % 1 and not left % 1:
-        large = large[:, int(top) : int(bottom), int(left) : int(right)]
-    else:
-        large = resize(large, height, width, (left, top, right, bottom))
-    if upscalers[0].limits_halos:
-        large = limit_halos(large, small, partial(block.tile.nearest, size=size))
-    return large[:, None]
+        return large[:, None, int(top) : int(bottom), int(left) : int(right)]
+    large = resize(large, height, width, (left, top, right, bottom))
+    return (large if bounds is None else large.clip(*block.tile.nearest(bounds, size)))[:, None]
+
+
+def _bounds(block: Block, white: float | None, limits_halos: bool) -> Matrix | None:
+    """Return the least and the greatest value within each small pixel, if anything limits them."""
+    small = block.planes[:, 0]
+    bounds = np.stack(list(map(halos.bounds, small)), axis=1) if limits_halos else None
+    if white is None:
+        return bounds
+    ends = (
+        block.scale(np.minimum(block.low, 0))[:, 0],
+        block.scale(np.maximum(block.high, white))[:, 0],
+    )
+    return np.broadcast_to(ends, (2, *small.shape)) if bounds is None else bounds.clip(*ends)

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli.errors import OptionError, verbatim
+from sparsecli.errors import OptionError, require_sane, verbatim
 from sparsecli.kernels.shrinking import group_norms, shrink_groups
 from sparsecli.records.kinds import Matrix
 from sparsecli.solvers.sparse import Sparse
@@ -123,4 +123,5 @@ def require_whole_number(keyword: str, setting: Any) -> int:
         raise OptionError(
             f"`{keyword}` must be a whole number, at least 1, not {verbatim(repr(setting))}"
         )
+    require_sane(keyword, int(setting), 1e9)
     return int(setting)

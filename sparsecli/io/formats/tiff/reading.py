@@ -3,7 +3,7 @@
 import math
 import re
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from io import BytesIO
 from typing import BinaryIO
@@ -16,27 +16,23 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage, 
 
 from sparsecli.errors import SparsecliError, explaining
 from sparsecli.imaging.pixels import to_type
-from sparsecli.io.conversions import INK_COUNTS, opaque_alpha
+from sparsecli.io.conversions import INK_COUNTS, invert, opaque_alpha
 from sparsecli.io.formats.base import (
     camera_raw_error,
     check_header,
     damage_message,
     gray_if_neutral,
 )
-from sparsecli.io.formats.tiff.samples import (
-    ALPHAS,
-    GREYS,
-    flip_lab_signs,
-    invert_nodata,
-    invert_pixels,
-)
+from sparsecli.io.formats.tiff.samples import ALPHAS, GREYS, flip_lab_signs, ycbcr_to_rgb
 from sparsecli.io.formats.tiff.tags import as_later_plane, read_tags
 from sparsecli.io.image import Image, Page
 from sparsecli.io.lazy import Lazy
 from sparsecli.io.metadata import ome
 from sparsecli.io.metadata.changes import apply_orientation
-from sparsecli.io.metadata.record import Kind
+from sparsecli.io.metadata.record import DICOM, Kind
 from sparsecli.io.metadata.tags import Structure
+from sparsecli.io.names import is_dicom
+from sparsecli.io.nodata import nodata_mask
 from sparsecli.io.stacks import make_image
 from sparsecli.io.storage import Storage, TiffStorage
 from sparsecli.runtime.limits import check_size
@@ -64,8 +60,29 @@ def _is_camera_raw(stored: TiffPage) -> bool:
 
 
 def _needs_pillow(stored: TiffPage) -> bool:
-    """Return whether the page is YCbCr that tifffile would not convert to RGB."""
-    return stored.photometric == PHOTOMETRIC.YCBCR and stored.compression not in _JPEGS
+    """Return whether the page is YCbCr with fewer colour samples, which tifffile cannot unpack."""
+    is_ycbcr = stored.photometric == PHOTOMETRIC.YCBCR and stored.compression not in _JPEGS
+    return is_ycbcr and stored.is_subsampled
+
+
+def _stays_ycbcr(stored: TiffPage) -> bool:
+    """Return whether the page is YCbCr that its decoder does not convert to RGB."""
+    is_plain_jpeg = stored.compression in _JPEGS and stored.planarconfig == 1
+    is_converted = _needs_pillow(stored) or (is_plain_jpeg and not stored.extrasamples)
+    return stored.photometric == PHOTOMETRIC.YCBCR and not is_converted
+
+
+def _read_with_pillow(stored: TiffPage, stream: BinaryIO) -> NDArray:
+    stream.seek(0)
+    copy = Structure(BytesIO(stream.read()))
+    # Pillow would turn it, and so would we.
+    directory = copy.read(stored.offset)
+    tags = [tag for tag in directory.tags if tag.code not in (Base.Orientation, Base.XMLPacket)]
+    copy.amend(directory, tags, directory.following)
+    copy.stream.seek(0)
+    file = TiffImageFile(copy.stream)
+    file.seek(stored.index)
+    return np.asarray(file.convert("RGB"))
 
 
 def _bit_depth(stored: TiffPage) -> int:
@@ -90,15 +107,13 @@ def _check_page(stored: TiffPage, file_size: int) -> None:
 def _read_samples(stored: TiffPage, stream: BinaryIO, array: NDArray | None) -> NDArray:
     """Return (planes, height, width, samples). `array` holds them if they are read already."""
     if _needs_pillow(stored):
-        stream.seek(0)
-        file = TiffImageFile(BytesIO(stream.read()))
-        file.seek(stored.index)
-        return np.asarray(file.convert("RGB"))[None]
+        return _read_with_pillow(stored, stream)[None]
     if array is None:
         array = stored.asarray(maxworkers=job_count())
     separate, _, height, width, together = stored.shaped
     array = array.reshape(-1, separate, stored.imagedepth, height, width, together)
-    return np.moveaxis(array, 1, 4).reshape(-1, height, width, separate * together)
+    array = np.moveaxis(array, 1, 4).reshape(-1, height, width, separate * together)
+    return ycbcr_to_rgb(array, stored) if _stays_ycbcr(stored) and array.shape[3] >= 3 else array
 
 
 def _extra_samples(stored: TiffPage) -> tuple[int, ...]:
@@ -145,12 +160,17 @@ def _apply_palette(page: Page, colormap: NDArray) -> Page:
     palette = (colormap >> 8 if colormap.max() > 255 else colormap).astype(np.uint8)
     colours = gray_if_neutral(palette.T[page.pixels[..., 0].astype(np.uint16)], page.metadata)
     tags = tuple(tag for tag in page.metadata.tiff_tags if tag.code != Base.ColorMap)
+    alpha, storage = page.alpha, replace(page.storage, white=None)
+    if (gaps := nodata_mask(page)) is not None and gaps.any():  # No one colour can stand for it.
+        storage = replace(storage, alpha_is_mask=alpha is None)
+        alpha = np.where(gaps[..., 0], np.uint8(0), np.uint8(255) if alpha is None else alpha)
     return replace(
         page,
         pixels=np.dstack([colours, to_type(page.pixels[..., 1:], np.uint8)]),
-        metadata=replace(page.metadata, tiff_tags=tags),
-        storage=replace(page.storage, white=None),
-    ).discard(Kind.NODATA)
+        alpha=alpha,
+        metadata=replace(page.metadata.without(Kind.NODATA), tiff_tags=tags),
+        storage=storage,
+    )
 
 
 def _apply_photometric(page: Page, stored: TiffPage, is_measurement: bool) -> Page:
@@ -163,8 +183,9 @@ def _apply_photometric(page: Page, stored: TiffPage, is_measurement: bool) -> Pa
     if photometric == PHOTOMETRIC.PALETTE:
         tiff = replace(tiff, palette=True)
     elif photometric == PHOTOMETRIC.MINISWHITE and pixels.dtype.kind != "f" and not is_measurement:
-        pixels, metadata = invert_pixels(page), invert_nodata(page)
-        tiff = replace(tiff, inverted=_bit_depth(stored) >= 8)
+        if _bit_depth(stored) < 8:
+            return invert(page)
+        tiff = replace(tiff, negative=True)
     elif inks and INK_COUNTS[inks] == n_colours and pixels.dtype.kind == "u":
         storage = replace(storage, inks=inks)
         tiff = replace(tiff, offset_lab=photometric == PHOTOMETRIC.ICCLAB)
@@ -238,6 +259,7 @@ class _Reader:
         if self._structure.get(8, 2) == b"CR" or _is_camera_raw(first):
             raise camera_raw_error()
         self._is_measurement = file.is_imagej or ome.describes(first.description)
+        self._is_dicom = is_dicom(self._structure.get(0, min(self._structure.size, 132)))
         self._nbytes, self.lossy, layouts = 0, False, set()
         for stored in file.pages:
             _check_page(stored, self._structure.size)
@@ -269,11 +291,15 @@ class _Reader:
         """Yield a page for each plane of one directory. `array` is as for `_read_samples`."""
         metadata, from_tags, lost = read_tags(self._structure, stored.offset)
         storage, bits = _read_storage(stored, from_tags), _bit_depth(stored)
+        lost += [DICOM] if self._is_dicom else []
         are_levels = stored.photometric != PHOTOMETRIC.PALETTE and not np.ndim(stored.bitspersample)
         orientation = stored.tags.valueof(Base.Orientation)
+        gain = np.float32(255 / (2**bits - 1)) if bits < 8 and are_levels else None
+        if gain and metadata.nodata is not None and np.isfinite(metadata.nodata):
+            metadata = replace(metadata, nodata=float(np.rint(metadata.nodata * gain)))
         for number, samples in enumerate(_read_samples(stored, self._structure.stream, array)):
-            if bits < 8 and are_levels:
-                samples = to_type(samples * np.float32(255 / (2**bits - 1)), np.uint8)
+            if gain:
+                samples = to_type(samples * gain, np.uint8)
             page = Page(*_take_alpha(samples, stored), metadata, storage, tuple(lost))
             page = _apply_photometric(page, stored, self._is_measurement)
             page = apply_orientation(page, orientation if isinstance(orientation, int) else 1)
@@ -296,14 +322,29 @@ class _Reader:
             return as_later_plane(page) if number else page
 
 
+def _in_ome_order(pages: Sequence[Page]) -> Sequence[Page]:
+    """Return the pages in the order of their OME axes, wherever the file has put each."""
+    text = pages[0].metadata.description if len(pages) > 1 else ""
+    order = ome.page_order(text, len(pages)) if ome.describes(text) else None
+    if order is None or order == sorted(order):
+        return pages
+
+    def page_at(number: int) -> Page:
+        page, description = pages[order[number]], "" if number else ome.in_order(text)
+        return replace(page, metadata=replace(page.metadata, description=description))
+
+    ordered = Lazy(len(pages), page_at)
+    return ordered if isinstance(pages, Lazy) else list(ordered)
+
+
 def read_whole(data: bytes, axes: str | None) -> Image:
     """Return the image in a file's bytes."""
     reader = _Reader(BytesIO(data))
-    return make_image(reader.read_all(), "tiff", axes, reader.lossy)
+    return make_image(_in_ome_order(reader.read_all()), "tiff", axes, reader.lossy)
 
 
 def read_on_demand(stream: BinaryIO, axes: str | None) -> Image:
     """Return the image in an open file. It is streamed if it has several pages of one layout."""
     reader = _Reader(stream)
     pages = Lazy(reader.count, reader.read_page) if reader.is_stack else reader.read_all()
-    return make_image(pages, "tiff", axes, reader.lossy)
+    return make_image(_in_ome_order(pages), "tiff", axes, reader.lossy)

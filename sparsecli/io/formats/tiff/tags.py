@@ -8,7 +8,7 @@ from PIL.ExifTags import Base
 
 from sparsecli.io.image import Page
 from sparsecli.io.metadata import exif, imagej, ome
-from sparsecli.io.metadata.record import Kind, Metadata, Resolution, comment_text
+from sparsecli.io.metadata.record import LAYERS, Kind, Metadata, Resolution, comment_text
 from sparsecli.io.metadata.tags import (
     BYTE,
     POINTERS,
@@ -32,7 +32,7 @@ _LAYOUT = frozenset({
 # These point into the old file, or hold or sign its pixels.
 _TIED_TO_THE_FILE = {
     330: "reduced copies in the TIFF's pyramid",
-    37724: "Photoshop layers",
+    37724: LAYERS,
     52545: "content credentials",
 } | {
     code: name_of(code)

@@ -9,17 +9,12 @@ from numpy.typing import NDArray
 from PIL.ExifTags import Base
 from tifffile import COMPRESSION, EXTRASAMPLE, FILETYPE, PHOTOMETRIC, TiffWriter
 
-from sparsecli.io.conversions import opaque_alpha
-from sparsecli.io.formats.tiff.samples import (
-    ALPHAS,
-    GREYS,
-    flip_lab_signs,
-    invert_nodata,
-    invert_pixels,
-)
-from sparsecli.io.formats.tiff.tags import make_tags
+from sparsecli.io.conversions import invert, opaque_alpha
+from sparsecli.io.formats.tiff.samples import ALPHAS, GREYS, flip_lab_signs
+from sparsecli.io.formats.tiff.tags import as_later_plane, make_tags
 from sparsecli.io.image import Page
-from sparsecli.io.metadata import exif
+from sparsecli.io.metadata import exif, imagej
+from sparsecli.io.metadata.record import Kind
 from sparsecli.io.metadata.tags import SHORT, Structure, Tag, name_of
 from sparsecli.io.storage import Storage, TiffStorage
 from sparsecli.runtime.parallel import job_count
@@ -41,6 +36,17 @@ def _split_mask(page: Page) -> Iterator[Page]:
         yield replace(page, pixels=page.pixels > 127)
     else:
         yield page
+
+
+def _split_colours(page: Page, lost: list[str]) -> Iterator[Page]:
+    """Yield a page for each colour, as the channels of an ImageJ composite."""
+    old = page.metadata.without(Kind.ICC_PROFILE)
+    lost += page.metadata.only(Kind.ICC_PROFILE).names()
+    tags = imagej.remove_items(old.tiff_tags, imagej.BY_PLANE, lost)
+    metadata = replace(old, description=imagej.as_composite(old.description), tiff_tags=tags)
+    for channel in range(3):
+        part = replace(page, pixels=page.pixels[..., channel, None], metadata=metadata)
+        yield as_later_plane(part) if channel else part
 
 
 def _is_compressed(page: Page) -> bool:
@@ -68,7 +74,7 @@ def _photometric(page: Page) -> tuple[int, int]:
     not_rgb = channels > 3 if tiff.not_rgb is None else tiff.not_rgb
     if channels >= 3 and not not_rgb:
         return PHOTOMETRIC.RGB, 3
-    return PHOTOMETRIC.MINISWHITE if tiff.inverted else PHOTOMETRIC.MINISBLACK, 1
+    return PHOTOMETRIC.MINISWHITE if tiff.inverted or tiff.negative else PHOTOMETRIC.MINISBLACK, 1
 
 
 def _interpretation(page: Page) -> tuple[int, list[int]]:
@@ -90,8 +96,6 @@ def _file_samples(page: Page) -> NDArray:
     pixels = page.pixels
     if photometric == PHOTOMETRIC.CIELAB and page.storage.inks:
         pixels = flip_lab_signs(pixels)
-    elif page.storage.tiff.inverted:
-        pixels = invert_pixels(page)
     if page.alpha is None:
         return Page(pixels).samples()
     among_extras = next(index for index, kind in enumerate(extras) if kind in ALPHAS)
@@ -143,8 +147,6 @@ def _write_pixels(writer: TiffWriter, page: Page, continues: bool) -> None:
 def _page_tags(page: Page, file: Structure, lost: list[str]) -> list[Tag]:
     """Return the tags that hold the page's metadata and say what its samples are."""
     photometric, extras = _interpretation(page)
-    if page.storage.tiff.inverted:
-        page = replace(page, metadata=invert_nodata(page))
     tags = make_tags(page, file, lost)
     if photometric != PHOTOMETRIC.PALETTE and _palette_size(page) not in (0, _IMAGEJ_PALETTE_SIZE):
         tags = [tag for tag in tags if tag.code != Base.ColorMap]
@@ -192,13 +194,24 @@ class Writer:
         self._stream = stream
         self._writer = TiffWriter(stream, bigtiff=is_big, byteorder=_byte_order(expected[0]))
         self._outlines: list[Page] = []
+        self._is_imagej, self._lost = False, list[str]()
+
+    def _lacks_place(self, page: Page) -> bool:
+        """Return whether the page is RGB of more than 8 bits, in a file for ImageJ."""
+        is_rgb = page.n_samples == 3 and _photometric(page)[0] == PHOTOMETRIC.RGB
+        return self._is_imagej and is_rgb and page.pixels.itemsize > 1
 
     def add(self, page: Page) -> None:
-        for part in _split_mask(page):
+        if not self._outlines:
+            self._is_imagej = imagej.describes(page.metadata.description)
+        page = invert(page) if page.storage.tiff.inverted else page
+        parts = _split_colours(page, self._lost) if self._lacks_place(page) else _split_mask(page)
+        for part in parts:
             continues = bool(self._outlines) and _layout(part) == _layout(self._outlines[-1])
             _write_pixels(self._writer, part, continues)
             self._outlines.append(part.outline())
 
     def finish(self, lost: list[str]) -> None:
         self._writer.close()
+        lost += self._lost
         _write_directories(Structure(self._stream), self._outlines, lost)
