@@ -47,9 +47,12 @@ $(VENV)/with-%: $(VENV)/installed
 
 IN ?= $(SAMPLES)/photos
 OUT ?= demo/batch
-INPUTS := $(wildcard $(foreach suffix,png jpg jpeg tif tiff PNG JPG JPEG TIF TIFF,$(IN)/*.$(suffix)))
+# Make cannot take names with spaces or with its own punctuation, so those are left out too.
+LIST := find '$(IN)/' -mindepth 1 -maxdepth 1 ! -type d ! -name '.*' | sed 's|.*/||'
+TAKEN := '^[^][:space:]"'"'"'$$:;%*?[\\\#=|]+\.(a?png|tiff?|btf|jpe?g|jpe|jfif|mpo|webp|gif|bmp|p[nbgp]m|npy)$$'
 
-batch: $(INPUTS:$(IN)/%=$(OUT)/%)
+batch: $(addprefix $(OUT)/,$(shell $(LIST) | grep -iE $(TAKEN)))
+	@$(LIST) | grep -viE $(TAKEN) | tr -c '[:print:]\n' '?' | sed 's/^/batch: left out /' >&2
 
 # An output is whole or absent, so an interrupted run needs no cleaning up.
 $(OUT)/%: $(IN)/% | $(INSTALLED)

@@ -18,8 +18,8 @@ _MOST = {
         1e3: "strength chroma tol steps zoom grid",
         1e4: "jobs",
         1e6: "gaussian disk motion dilate stride downscale patch_size eta_factor nonzeros groups",
-        1e9: "iterations batch_size learning_rate joint size",
-        1e15: "count",
+        1e9: "iterations batch_size learning_rate size",
+        1e15: "count joint",
     }.items()
     for keyword in keywords.split()
 }

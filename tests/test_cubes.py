@@ -85,6 +85,8 @@ def test_what_is_no_stack_is_refused(cli, stack):
     with tifffile.TiffWriter("mixed.tif") as file:
         file.write(stack[0]), file.write(stack[1, :20])
     cli.fails("extract mixed.tif --patch-size 2x4x4 -o out.npz", "mixed.tif", "differ in size")
-    for axes, cause in ((None, "`axes`"), ("TZYX", r"TZYX.*\(7, 40, 48\)"), ("YYX", "once each")):
+    for axes, cause in (("TZYX", r"TZYX.*\(7, 40, 48\)"), ("YYX", "once each")):
         with pytest.raises(SparsecliError, match=cause):
             sparsecli.extract(stack, (2, 4, 4), axes=axes)
+    with pytest.raises(SparsecliError, match="`axes`"):
+        sparsecli.extract(stack[0], (2, 4, 4))

@@ -278,7 +278,7 @@ def test_bad_blurs_are_named(cli, command):
     for cause, kernel in kernels.items():
         np.save("kernel.npy", kernel)
         cli.fails(f"{command} gray.png --kernel kernel.npy -o x.png", cause)
-    cli.fails(f"{command} gray.png --gaussian 1e12 -o x.png", "gray.png", "larger than")
+    cli.fails(f"{command} gray.png --gaussian 1e6 -o x.png", "gray.png", "larger than")
     for wrong in (
         "--gaussian -1",
         "--gaussian 1,2,3,4",

@@ -35,6 +35,7 @@ def test_learners_pass_the_checks(kind):
     check_estimator(kind(max_iter=5, transform_algorithm="lasso_lars"))
 
 
+@pytest.mark.skipif(theirs.SparseCoder not in FOR_EACH_CHECK, reason="no checks before version 1.8")
 def test_the_coder_passes_the_checks(monkeypatch):
     # The checks bring data of many widths. scikit-learn has a dictionary for each, by class.
     monkeypatch.setitem(FOR_EACH_CHECK, ours.SparseCoder, FOR_EACH_CHECK[theirs.SparseCoder])

@@ -37,7 +37,11 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 
 PIXELS = np.arange(48, dtype=np.uint8).reshape(6, 8)
 PNG, JPEG = as_file(PIXELS, "PNG"), as_file(PIXELS, "JPEG")
-FILES = [x.read_bytes() for x in sorted(CASES.glob("*.*")) if x.stat().st_size < 5000]
+FILES = [
+    x.read_bytes()
+    for x in sorted([*CASES.glob("*.*"), *CASES.glob("defaults/*")])
+    if x.stat().st_size < 5000
+]
 FILES += [b"P5 # a\n2 2 255 abcd", b"P2 2 1 9 3 # b\n 9", b"P4 9 1 ab", b"P6 1 1 999 \0a\0b\0c"]
 EXIFS = [Image.open(path).info["exif"][6:] for path in sorted(CASES.glob("exif-*.jpg"))]
 EDGES = [bytes([x]) * count for x in (0, 1, 127, 255) for count in (1, 2, 4)] + [b"\6\0", b"9" * 12]

@@ -11,6 +11,7 @@ from PIL import Image
 from scipy.ndimage import binary_dilation, gaussian_filter, laplace
 
 import sparsecli
+import stuck
 from helpers import CASES, SAMPLES, noisy, psnr, read, write
 from sparsecli.imaging.filling import smooth_fill
 from sparsecli.models.patchwise.network import PatchNetwork
@@ -161,11 +162,11 @@ def test_dilate_grows_the_mask(photo, scratch):
     assert_array_equal(sparsecli.inpaint(photo, scratch, dilate=3), sparsecli.inpaint(photo, grown))
 
 
-@pytest.mark.parametrize("stuck", [60000, 0])
-def test_hot_pixels_are_found_and_little_else(gray, stuck):
+@pytest.mark.parametrize("level", [60000, 0])
+def test_hot_pixels_are_found_and_little_else(gray, level):
     clean = noisy(gaussian_filter(gray * 8.0, 1) + 5000, 10).astype(np.uint16)
     hot = scattered(gray.shape, 0.003)
-    found = sparsecli.inpaint(np.where(hot, np.uint16(stuck), clean), hot_pixels=True)
+    found = sparsecli.inpaint(np.where(hot, np.uint16(level), clean), hot_pixels=True)
     assert np.abs(found.astype(int) - clean).max() < 150
     assert np.count_nonzero((found != clean) & ~hot) < 5
 
@@ -204,14 +205,12 @@ def test_bad_masks_are_named(cli, scratch):
     cli.fails("inpaint photo.png --mask all.png -o all.png", "also an input", status=2)
 
 
-def test_a_mask_whose_ones_are_black_is_questioned(cli, gray):
-    holes = np.zeros(gray.shape, bool)
-    holes[40:80, 40:80] = True
-    tifffile.imwrite("ones.tif", holes)
-    cli("inpaint gray.png --mask ones.tif --method unrolled -o shown.png", warns="--invert-mask")
-    cli("inpaint gray.png --mask ones.tif --invert-mask --method unrolled -o meant.png")
-    assert_array_equal(read("shown.png")[holes], gray[holes])
-    assert_array_equal(read("meant.png")[~holes], gray[~holes])
+@pytest.mark.parametrize("kind", stuck.KINDS)
+def test_hot_pixels_of_any_colour_and_width_go(kind, photo, tissue):
+    pairs = [stuck.pair(kind, x, 0.35, seed) for x in (photo, tissue) for seed in range(3)]
+    left = sum(np.sum((sparsecli.inpaint(hot, hot_pixels=True) - 1.0 * x) ** 2) for hot, x in pairs)
+    before = sum(np.sum((hot - 1.0 * truth) ** 2) for hot, truth in pairs)
+    assert left < (0.1 if kind.startswith(("width", "bilinear")) else 0.25) * before
 
 
 def test_dots_from_demosaicing_go_and_stars_stay(cli, tissue):

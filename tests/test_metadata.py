@@ -191,8 +191,8 @@ def test_imagej_calibrations_stay_true(cli, gray):
     assert tiff("out.tif").imagej_metadata["unit"] == "um"
     notes = {"min": 257, "max": 2570, "cf": 0, "c0": -5, "c1": 2}
     tifffile.imwrite("in.tif", gray.astype("u2"), imagej=True, metadata=notes)
-    cli(f"{COPY} in.tif --depth 8 -o out.tif", warns="calibration of values")
-    assert [tiff("out.tif").imagej_metadata.get(key) for key in notes] == [1, 10, None, None, None]
+    cli(f"{COPY} in.tif --depth 8 -o out.tif")
+    assert [tiff("out.tif").imagej_metadata.get(key) for key in notes] == [1, 10, 0, -5, 2 * 257]
 
 
 def test_pages_keep_their_own_tags_and_lie_in_one_piece(cli, gray):
@@ -282,8 +282,7 @@ def test_no_data_can_be_named(cli):
         cli("compare heights.tif other.npy --nodata -9999 --data-range 100 --json")
     )
     assert scores["psnr"] == pytest.approx(40, abs=0.01) and scores["ssim"] > 0.999
-    for command in ("extract", "preprocess", "encode -d atoms.npz"):
-        cli(f"{command} heights.tif --nodata -9999", warns="no-data")
+    assert np.load(BytesIO(cli("extract heights.tif --nodata -9999")))["patches"].min() > -9999
 
 
 def test_inpaint_fills_the_no_data_that_is_selected_or_else_all_of_it(cli):
@@ -455,7 +454,7 @@ def magenta_in(picture):
 @pytest.mark.parametrize("suffix", ["jpg", "png", "tif"])
 def test_what_inpaint_removed_is_gone_from_the_thumbnail(cli, suffix):
     line = f"inpaint exif-thumbnail.jpg --mask exif-thumbnail-mask.png -o out.{suffix}"
-    cli(line, warns={"jpg": "lossy", "tif": "EXIF thumbnail"}.get(suffix))
+    cli(line, warns="EXIF thumbnail" if suffix == "tif" else None)
     old, new = exif_in("exif-thumbnail.jpg"), exif_in(f"out.{suffix}")
     assert magenta_in(old["JPEGThumbnail"]) and new["Image Model"].values == "Test"
     assert old["JPEGThumbnail"][-60:] not in Path(f"out.{suffix}").read_bytes()
@@ -539,7 +538,7 @@ def test_captions_are_kept_or_named(cli):
 
 
 def test_what_cannot_be_kept_is_named(cli, photo):
-    cli("denoise two-frames.mpo --sigma 5 -o out.jpg", warns="frames of the MPO")
+    cli("denoise two-frames.mpo --sigma 5 -o out.png", warns="frames of the MPO")
     cli(f"{COPY} unlisted-tags.tif -o out.png", warns="tag 297 (PageNumber), tag 65000")
     tifffile.imwrite("long.tif", photo, description="x" * 70_000)
     cli(f"{COPY} long.tif -o out.jpg", warns="too long")

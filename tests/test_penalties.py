@@ -4,6 +4,8 @@ from io import BytesIO
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import sparsecli
@@ -162,9 +164,8 @@ def test_an_automatic_lambda_allows_for_the_length_of_a_run():
 
 def test_a_masked_array_is_never_unmasked_silently(gray):
     image = np.ma.masked_greater(gray, 200)[..., None]
-    for call in (sparsecli.extract, sparsecli.preprocess, sparsecli.learn):
-        with pytest.raises(SparsecliError, match="mask"):
-            call(image)
+    assert sparsecli.extract(image).patches.max() <= 200 / 255 + 1e-6
+    assert_array_equal(sparsecli.preprocess(image).mask, image.mask)
     for call in (sparsecli.preprocess, lambda rows: sparsecli.learn(rows, method="pca")):
         with pytest.raises(SparsecliError, match="mask"):
             call(image[..., 0])
@@ -256,3 +257,12 @@ def test_what_does_not_fit_is_explained(cli, options, words, status):
     np.save("five.npy", np.ones(5))
     np.save("rows.npy", np.ones((3, 128)))
     cli.fails(f"encode gray.png -d atoms.npz {options} -o out.npz", *words.split(), status=status)
+
+
+@given(st.integers(-8, 8), st.sampled_from([{}, {"groups": 4}, {"joint": 2}]))
+def test_the_default_lambda_gives_codes_at_any_scale(power, options):
+    rows, atoms = unit_rows(80, 600) * np.float32(10.0**power), unit_rows(32, 600, seed=1)
+    assert coded(rows, atoms, solver="fista", **options).any(axis=1).mean() > 0.5
+    learned = sparsecli.learn(rows[:, :20], n_atoms=16, iterations=3, **options)
+    for gain in (1, 1e-3):
+        assert coded(rows[:, :20] * gain, learned).any(axis=1).mean() > 0.5

@@ -202,14 +202,13 @@ def test_an_automatic_lambda_follows_the_scale(solver, some, atoms):
     )
 
 
-def test_a_default_lambda_that_is_far_off_is_questioned(cli, some, atoms):
-    coded(some, atoms, solver="lars"), coded(some * 30, atoms, lam=0.15)
-    for scale, fault in ((30, "dense"), (0.03, "sparse")):
-        with pytest.warns(SparsecliWarning, match=f"too {fault}; `lam='auto'`"):
-            coded(some * scale, atoms, solver="lars")
-    white = "extract gray.png --count 999 | preprocess --center --whiten | learn --iterations 2"
-    cli(white, warns="--lambda auto")
-    cli(f"{white} --lambda auto -o white.npz")
+def test_a_default_lambda_that_is_far_off_gives_way(cli, some, atoms):
+    assert_array_equal(coded(some, atoms, solver="lars"), coded(some, atoms, lam=0.15))
+    for rows in (some * 30, some * 0.03):
+        assert_array_equal(coded(rows, atoms, solver="lars"), coded(rows, atoms, lam="auto"))
+    cli(
+        "extract gray.png --count 999 | preprocess --center --whiten | learn --iterations 2 -o white.npz"
+    )
     assert 1 < sparsecli.load("white.npz").options["coding"]["lam"] < 4
 
 

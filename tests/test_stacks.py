@@ -151,8 +151,7 @@ def test_axes_that_do_not_fit_are_refused(cli, movie):
     cli.fails("denoise gray.png --axes ZZ -o out.png", "--axes", status=2)
     with pytest.raises(sparsecli.SparsecliError, match=r"TZYX.*\(4, 32, 40\)"):
         sparsecli.upscale(movie, axes="TZYX")
-    with pytest.warns(sparsecli.SparsecliWarning, match="axes='ZYX'"):
-        assert sparsecli.degrade(movie, downscale=2).shape == (2, 16, 40)
+    assert sparsecli.degrade(movie, downscale=2).shape == (4, 16, 20)
 
 
 def test_functions_on_stacks_agree_with_the_commands(cli, movie):

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
+from scipy.ndimage import gaussian_filter
 
 import sparsecli
 from helpers import CASES, SAMPLES, noisy, psnr, read, unit_rows, write
@@ -14,6 +15,7 @@ from sparsecli.learners import coupled as learner
 from sparsecli.models.enlarger import Enlarger
 from sparsecli.restoration.shipped import shipped
 from sparsecli.restoration.upscaling import coupled, halos, unrolled
+from sparsecli.restoration.upscaling.blocks import is_compressed
 
 every_method = pytest.mark.parametrize("method", ["unrolled", "coupled"])
 
@@ -225,3 +227,52 @@ def test_a_model_of_ones_own(cli, gray):
     )
     cli("upscale small.png -d own.npz --scale 5 -o large.png")
     assert read("large.png").shape == (210, 240)
+
+
+def test_jpeg_blocks_are_removed(cli):
+    path, truth = CASES / "results/small.jpg", read(CASES / "results/small-truth.png")
+    cli(f"upscale {path} -o out.png")
+    assert psnr(read("out.png"), truth) > 29.5
+    assert psnr(sparsecli.upscale(read(path)), truth) > 29.5
+
+
+def test_a_picture_that_was_never_compressed_is_not_smoothed(photo, coins):
+    graphic, tone = read(CASES / "graphic.png"), read(CASES / "results/tone.png")
+    for image in (
+        photo,
+        coins,
+        graphic,
+        tone,
+        noisy(photo, 20),
+        *(np.kron(coins, np.ones((x, x), "u1")) for x in (2, 4, 8)),
+    ):
+        assert not is_compressed(np.moveaxis(np.atleast_3d(image), 2, 0), False)
+
+
+@every_method
+@pytest.mark.parametrize("scale", [2, 2.5, 4])
+def test_screentone_keeps_its_tone(method, scale):
+    tone = read(CASES / "results/tone.png")
+    large = sparsecli.upscale(tone, scale, method=method)
+    blurred = [
+        gaussian_filter(x * 1.0, 2.5 * scale) for x in (large, bicubic(np.float32(tone), large))
+    ]
+    assert_allclose(*blurred, atol=3)
+
+
+@every_method
+@pytest.mark.parametrize("scale", [2, 2.5, 8])
+def test_a_texture_tiles(method, scale, monkeypatch):
+    tile = read(CASES / "results/tile.png")[:36, :40]
+    nine = sparsecli.upscale(np.tile(tile, (3, 3, 1)), scale, method=method)
+    height, width = (side // 3 for side in nine.shape[:2])
+    monkeypatch.setattr("sparsecli.restoration.upscaling.task._TILE_SIDE", 24)
+    found = sparsecli.upscale(tile, scale, method=method, wrap=True)
+    assert_allclose(found, nine[height:-height, width:-width] * 1.0, atol=1)
+
+
+def test_fit_keeps_the_proportions(cli):
+    for box, shape in {"300x900": (240, 300), "900x144": (144, 180), "240x": (192, 240)}.items():
+        cli(f"upscale photo.png --size {box} --fit -o out.png")
+        assert read("out.png").shape[:2] == shape
+    cli.fails("upscale photo.png --fit -o x.png", "--fit", "--size", status=2)

@@ -14,7 +14,7 @@ from sparsecli.imaging import masks
 from sparsecli.imaging.axes import plane_axes, split
 from sparsecli.imaging.pixels import as_image, in_units, require_white, size_of, to_type
 from sparsecli.io.conversions import as_shown, straight_alpha, white_level
-from sparsecli.io.gaps import hidden_in, with_nan
+from sparsecli.io.gaps import hidden_in, put_back, with_nan
 from sparsecli.io.image import Page
 from sparsecli.io.nodata import mark_nodata, nodata_mask
 from sparsecli.patches import dictionaries
@@ -69,7 +69,7 @@ def inpaint(
     mask_alpha : bool
         The last channel is alpha: select what was erased, wholly or in part, and make it opaque.
     hot_pixels : bool
-        Select lone pixels, and dots of one colour, that stand far out from their neighbours.
+        Repair lone pixels, and coloured dots, that stand far out from their neighbours.
     dilate : int
         Grow the selection by this many rows and columns.
     method : "unrolled", "patch" or "texture", optional
@@ -195,15 +195,29 @@ class Inpainting:
             if page.alpha is None:
                 raise SparsecliError("the image has no alpha for `mask_alpha`; give `mask`")
             holes |= masks.erased(page.alpha, _opaque(page, white))
-        if self.hot_pixels:
-            holes |= find_hot_pixels(np.moveaxis(with_nan(page), -1, 0))
         return holes
+
+    def _without_dots(self, page: Page, holes: masks.Mask) -> tuple[Page, masks.Mask, masks.Mask]:
+        """Return the page without coloured dots, where they were, and its lone stuck pixels."""
+        old = with_nan(page)
+        if holes.any():
+            old = np.where(holes[..., None], np.float32("nan"), old)
+        lone, planes = find_hot_pixels(np.moveaxis(old, -1, 0))
+        new = np.moveaxis(planes, 0, -1)
+        changed = (new != old) & ~np.isnan(old)
+        pixels = page.pixels.copy()
+        pixels[changed] = to_type(new[changed], pixels.dtype)
+        return put_back(page, pixels), np.asarray(changed.any(axis=2)), lone
 
     def _damage(
         self, page: Page, drawn: masks.Mask | None, white: float | None
     ) -> tuple[NDArray, masks.Mask, masks.Mask]:
-        """Return the pixels with NaN for what must be filled, the selection, and both together."""
+        """Return the pixels with NaN where they lack data, the selection, and all that changes."""
         holes, pixels, gaps = self._select(page, drawn, white), page.pixels, nodata_mask(page)
+        dots = np.zeros_like(holes)
+        if self.hot_pixels:
+            cleaned, dots, lone = self._without_dots(page, holes)
+            holes, pixels = holes | lone, cleaned.pixels
         if gaps is not None and gaps.any():
             # NaN is filled. Nothing is learned from infinity, but it stays unless it is selected.
             stand_in = np.float32(np.inf if self.selects else np.nan)
@@ -211,8 +225,8 @@ class Inpainting:
         has_nan = pixels.dtype.kind == "f" and np.isnan(pixels.min())
         damaged = holes | np.isnan(pixels).any(axis=2) if has_nan else holes
         if self.dilate:
-            holes = damaged = masks.dilate(damaged, self.dilate)
-        return pixels, holes, damaged
+            holes = damaged = masks.dilate(damaged | dots, self.dilate)
+        return pixels, holes, damaged | dots
 
     def _fill(self, page: Page, pixels: NDArray, holes: masks.Mask) -> NDArray:
         planes, hidden = np.moveaxis(pixels, -1, 0), hidden_in(page)

@@ -30,6 +30,14 @@ class _Name(click.Path):
         return value or self.fail("the name is empty.", param, ctx)
 
 
+def _is_number(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True
+
+
 class _Number(click.ParamType):
     """A number of this kind and of no absurd size. With `or_text`, anything else is passed on."""
 
@@ -43,7 +51,7 @@ class _Number(click.ParamType):
         try:
             number = self._kind(str(value).removesuffix("%") if self._or_text else value)
         except ValueError:
-            if not self._or_text:
+            if not self._or_text or _is_number(value):
                 self.fail(f"{value!r} is no {'whole ' * (self._kind is int)}number.", param, ctx)
             return value
         require_sane(param.name, number, _LARGEST[self._kind])

@@ -22,7 +22,9 @@ def _are_labels(values: NDArray, faint: Mask) -> bool:
     for down, across in np.ndindex(3, 3):
         other = wide[rows + down, columns + across]
         is_even &= (other == own) | (other <= ground)
-    return bool(is_even.mean() > _EVEN_SHARE)
+    # Each value has one say, since the faintest of a rim are wide and even too.
+    _, labels, sizes = np.unique(own, return_inverse=True, return_counts=True)
+    return bool(np.mean(np.bincount(labels, is_even) / sizes) > _EVEN_SHARE)
 
 
 def selection(mask: NDArray, lossy: bool = False) -> Mask:

@@ -7,8 +7,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from sparsecli.imaging import tiling
-from sparsecli.imaging.masks import Mask, dilate
+from sparsecli.imaging.masks import Mask
 from sparsecli.noise.estimation import estimate_noise
+from sparsecli.restoration.dots import remove_dots
 from sparsecli.runtime.parallel import run_all
 
 _TILE_SIDE = 512
@@ -16,11 +17,9 @@ _TILE_SIDE = 512
 _HOT_SIGMAS, _HOT_SHARE = 5, 0.1
 # That range leaves out the extremes, and in an integer image a step of rounding is never enough.
 _RANGE_PERCENTILES, _LEAST_STEPS = (2, 98), 2
-# Shares of a dot's height: the least in the four pixels beside it, and the most in another colour.
-_SPREAD, _OTHER_COLOURS = 0.15, 0.4
-# A dot is wider than a pixel and so more like detail. It must stand out by this many times as much.
-_DOT_FLOORS = 1.5
-_DOT_RADIUS = 2
+# A star has more than this share of its height in each of the four pixels beside it.
+_SPREAD = 0.15
+_RADIUS = 2
 _MIDDLE, _BESIDE = np.s_[..., 2, 2], np.s_[..., [1, 2, 2, 3], [2, 1, 3, 2]]
 
 
@@ -49,36 +48,19 @@ def _stands_out(plane: NDArray, radius: int, floor: float) -> Mask:
     return np.maximum(plane - high, low - plane) > floor + (high - low)
 
 
-def _shares(planes: NDArray, channel: int, places: tuple[NDArray, ...]) -> NDArray:
-    """Return (channels, places, 5, 5) heights above the surroundings, over that of each place."""
-    wide = np.pad(planes, [(0,), (_DOT_RADIUS,), (_DOT_RADIUS,)], "reflect")
-    squares = sliding_window_view(wide, (2 * _DOT_RADIUS + 1,) * 2, axis=(1, 2))
-    around = squares[:, places[0], places[1]]
-    rises = around - np.median(around, axis=(2, 3), keepdims=True)
-    return rises / rises[channel][_MIDDLE][:, None, None]
+def _shares(plane: NDArray, places: tuple[NDArray, ...]) -> NDArray:
+    """Return (places, 5, 5) heights above the surroundings, over that of each place."""
+    around = sliding_window_view(np.pad(plane, _RADIUS, "reflect"), (2 * _RADIUS + 1,) * 2)[places]
+    rises = around - np.median(around, axis=(1, 2), keepdims=True)
+    return rises / rises[_MIDDLE][:, None, None]
 
 
 def _lone(plane: NDArray, floor: float) -> Mask:
     """Return the stuck pixels. A star or a bead spreads to all sides, but they do not."""
     found = _stands_out(plane, 1, floor)
     if found.any():
-        found[found] = ~(_shares(plane[None], 0, found.nonzero())[0][_BESIDE] > _SPREAD).all(axis=1)
+        found[found] = ~(_shares(plane, found.nonzero())[_BESIDE] > _SPREAD).all(axis=1)
     return found
-
-
-def _dots(planes: NDArray, floors: list[float]) -> Mask:
-    """Return the dots of one colour. A star or a glint shows in all three."""
-    found = np.zeros(planes.shape[1:], bool)
-    for channel, floor in enumerate(floors):
-        places = _stands_out(planes[channel], _DOT_RADIUS, _DOT_FLOORS * floor).nonzero()
-        if not len(places[0]):
-            continue
-        shares = _shares(planes, channel, places)
-        is_peak = shares[channel].max(axis=(1, 2)) <= 1
-        is_spread = shares[channel][_BESIDE].mean(axis=1) > _SPREAD
-        is_pure = np.delete(shares[_MIDDLE], channel, 0).max(axis=0) < _OTHER_COLOURS
-        found[places] |= is_peak & is_spread & is_pure
-    return dilate(found, _DOT_RADIUS)
 
 
 def _floor(channel: NDArray, is_rounded: bool) -> float:
@@ -91,8 +73,8 @@ def _floor(channel: NDArray, is_rounded: bool) -> float:
     return max(_HOT_SIGMAS * sigma, _HOT_SHARE * span, _LEAST_STEPS if is_rounded else 0)
 
 
-def find_hot_pixels(image: NDArray) -> Mask:
-    """Return the pixels of (channels, height, width) that stand far out from all around them."""
+def find_hot_pixels(image: NDArray) -> tuple[Mask, NDArray]:
+    """Return the lone stuck pixels of (channels, height, width), and the image without its dots."""
     floors = [_floor(channel, image.dtype.kind != "f") for channel in image]
     found = np.empty(image.shape[1:], bool)
 
@@ -100,9 +82,9 @@ def find_hot_pixels(image: NDArray) -> Mask:
         with np.errstate(all="ignore"):
             planes = tile.read(image).astype(np.float32, order="C")
             kinds = [_lone(plane, floor) for plane, floor in zip(planes, floors, strict=True)]
-            if len(planes) == 3:
-                kinds.append(_dots(planes, floors))
         found[tile.inner] = tile.trim(np.logical_or.reduce(kinds))
 
-    run_all(find, tiling.tiles(found.shape, _TILE_SIDE, 2 * _DOT_RADIUS))
-    return found
+    if len(image) == 3:
+        image = remove_dots(image, float(np.mean(floors)))
+    run_all(find, tiling.tiles(found.shape, _TILE_SIDE, _RADIUS))
+    return found, image

@@ -22,7 +22,7 @@ _DIGITS = re.compile(
 _FEWEST_DIGITS = 10
 # Text has next to no control characters, and breaks between its words.
 _CONTROLS, _MOST_CONTROLS = re.compile(r"[\x01-\x08\x0e-\x1f\x7f]"), 8
-_UNBROKEN = re.compile(r"""(?<![^\s",<>])[^\s",<>]{1024}""")
+_UNBROKEN = re.compile(r"""(?<![^\s"])[^\s"]{256}""")
 _MOST_UNDECODED = 0.2
 # Tags whose meaning is known: TIFF's own, EXIF's, and those of GeoTIFF, GDAL and Windows.
 _KNOWN_TAGS = frozenset({

@@ -123,5 +123,5 @@ def require_whole_number(keyword: str, setting: Any) -> int:
         raise OptionError(
             f"`{keyword}` must be a whole number, at least 1, not {verbatim(repr(setting))}"
         )
-    require_sane(keyword, int(setting), 1e9)
+    require_sane(keyword, int(setting), 1e15)
     return int(setting)
