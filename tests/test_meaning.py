@@ -32,6 +32,7 @@ def tiff(name):
 def test_floats_get_the_values_that_imagej_showed(cli, gray):
     cli(f"{COPY} imagej-signed.tif --depth float -o out.tif")
     assert_array_equal(tiff("out.tif").asarray(), tiff("imagej-signed.tif").asarray() - 32768.0)
+    assert b"inf" in cli("compare imagej-signed.tif out.tif")
     assert "cf" not in tiff("out.tif").imagej_metadata
     stack, notes = np.stack([gray, gray // 2]), {"cf": 1, "c0": 3, "c1": 2, "c2": 0.5, "max": 10}
     tifffile.imwrite("in.tif", stack, imagej=True, metadata=notes)
@@ -63,7 +64,10 @@ def test_a_min_is_white_picture_looks_the_same_in_another_format(cli, gray):
     tifffile.imwrite("in.tif", ~gray, photometric="miniswhite")
     cli(f"{COPY} in.tif -o out.png")
     assert_array_equal(read("out.png"), gray)
-    assert b"inf" in cli("compare gray.png in.tif")
+    cli(f"{COPY} in.tif --depth float -o floats.tif | {COPY} in.tif -o out.npy")
+    cli(f"{COPY} floats.tif --depth 8 --data-range 255 -o back.png")
+    for other in ("gray.png", "out.npy", "floats.tif", "back.png"):
+        assert b"inf" in cli(f"compare {other} in.tif")
     cli("encode in.tif -d atoms.npz | decode -d atoms.npz --depth float -o out.tif")
     assert psnr(tiff("out.tif").asarray(), ~gray) > 28
 
@@ -116,6 +120,8 @@ def test_overviews_are_drawn_again(cli, gray):
     large, small = (page.asarray() for page in tiff("out.tif").pages)
     assert tiff("out.tif").pages[1].is_reduced and large.shape == (64, 80)
     assert_allclose(small, large.reshape(32, 2, 40, 2).mean(axis=(1, 3)), atol=0.5)
+    cli(f"{COPY} overviews.tif -o out.png", warns="reduced copies")
+    assert cli("extract overviews.tif") == cli("extract out.png")
     marked = gray.clip(1).copy()
     marked[41:44, 41:60] = 0
     with tifffile.TiffWriter("in.tif") as file:

@@ -94,7 +94,14 @@ def test_a_vendors_copy_is_named_and_gone(cli, suffix):
 
 def test_notes_stay(cli, photo):
     notes = ('{"exposure": 0.25, "Müller": "a long story"}, ' * 40).encode()
-    chunks = (b"prVt", notes), (b"tEXt", b"Rule\0" + b"-" * 300), (b"nuMs", bytes(range(60)))
+    texts = {
+        "Rule": "-" * 300,
+        "Path": "/Data/Projects/2024_mouse_cortex/Session_03" * 4,
+        "Sums": "0123456789abcdef0123456789abcdef\n" * 5,
+    }
+    chunks = [(b"tEXt", f"{key}\0{text}".encode()) for key, text in texts.items()]
+    chunks += [(b"prVt", notes), (b"nuMs", bytes(range(60))), (b"liSt", b"1.5," * 99)]
+    chunks += [(b"ziJi", "山水".encode() * 200)]
     Path("in.png").write_bytes(with_chunks(as_file(photo[:32, :40], "PNG"), *chunks))
     kept = set(png_chunks(cli("inpaint in.png --mask hole.png")))
     assert kept >= {(name.decode(), body) for name, body in chunks}
@@ -129,3 +136,20 @@ def test_a_jpeg_keeps_its_blocks(cli, tissue, orientation, subsampling, quality)
     assert_array_equal(upright("out.jpg")[32:], old[32:])
     errors = (psnr(x[hole], upright("out.png")[hole]) for x in (upright("out.jpg"), old))
     assert next(errors) > next(errors) + 2
+
+
+@pytest.mark.parametrize("is_boxed", [False, True])
+def test_a_reduced_page_shows_nothing_of_what_was_painted_out(cli, gray, is_boxed):
+    hole, smalls = np.zeros((64, 96), bool), []
+    hole[2:10, 40:48] = True
+    write("mask.png", hole)
+    for secret in (0, 255):
+        picture = Image.fromarray(np.where(hole, np.uint8(secret), gray[:64, :96]))
+        small = picture.resize((48, 32), Image.Resampling.LANCZOS)
+        if is_boxed:
+            small = ImageOps.pad(picture.reduce(2), (48, 48))
+        with tifffile.TiffWriter("in.tif") as file:
+            file.write(np.asarray(picture))
+            file.write(np.asarray(small), subfiletype=1)
+        smalls.append(tifffile.imread(BytesIO(cli("inpaint in.tif --mask mask.png")), key=1))
+    assert_array_equal(*smalls)

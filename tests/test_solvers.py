@@ -206,9 +206,8 @@ def test_a_default_lambda_that_is_far_off_gives_way(cli, some, atoms):
     assert_array_equal(coded(some, atoms, solver="lars"), coded(some, atoms, lam=0.15))
     for rows in (some * 30, some * 0.03):
         assert_array_equal(coded(rows, atoms, solver="lars"), coded(rows, atoms, lam="auto"))
-    cli(
-        "extract gray.png --count 999 | preprocess --center --whiten | learn --iterations 2 -o white.npz"
-    )
+    white = "extract gray.png --count 999 | preprocess --center --whiten"
+    cli(f"{white} | learn --iterations 2 -o white.npz")
     assert 1 < sparsecli.load("white.npz").options["coding"]["lam"] < 4
 
 

@@ -272,7 +272,7 @@ def test_a_texture_tiles(method, scale, monkeypatch):
 
 
 def test_fit_keeps_the_proportions(cli):
-    for box, shape in {"300x900": (240, 300), "900x144": (144, 180), "240x": (192, 240)}.items():
+    for box, shape in {"300x900": (240, 300), "900x144": (144, 180), "120x999": (96, 120)}.items():
         cli(f"upscale photo.png --size {box} --fit -o out.png")
         assert read("out.png").shape[:2] == shape
     cli.fails("upscale photo.png --fit -o x.png", "--fit", "--size", status=2)

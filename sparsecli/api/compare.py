@@ -8,6 +8,7 @@ from sparsecli.imaging.quality import Scores, pool_scores, scores
 from sparsecli.io.conversions import to_positive, to_rgb, white_level
 from sparsecli.io.gaps import with_nan
 from sparsecli.io.image import Page
+from sparsecli.io.storage import NpyStorage
 from sparsecli.runtime.parallel import threads
 
 
@@ -65,7 +66,9 @@ def compare(
 def compare_pages(old: Page, new: Page, data_range: float | None) -> Scores:
     """Return the scores of the pixels that have data in both, and that alpha does not hide."""
     old, new = to_rgb(old), to_rgb(new)
-    if old.storage.tiff.negative != new.storage.tiff.negative:
+    has_numbers = any(x.storage.npy != NpyStorage() for x in (old, new))  # An array has no look.
+    negatives = {x.storage.tiff.negative or x.metadata.photometric == 0 for x in (old, new)}
+    if len(negatives) > 1 and not has_numbers:
         old, new = to_positive(old), to_positive(new)
     first, second = with_nan(old), with_nan(new)
     if first.shape != second.shape:

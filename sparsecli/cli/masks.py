@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -13,11 +13,12 @@ from sparsecli.cli.contents import load_image, parse_array
 from sparsecli.cli.inputs import Partners, blame_file, is_folder
 from sparsecli.cli.tasks import InputFile, Request
 from sparsecli.errors import SparsecliError, verbatim
-from sparsecli.imaging.masks import Mask, selection
+from sparsecli.imaging.masks import Mask, dilate, selection
 from sparsecli.imaging.pixels import size_of
 from sparsecli.io.conversions import as_shown
 from sparsecli.io.image import Image, Page
 from sparsecli.io.lazy import Lazy, lazy_map
+from sparsecli.io.nodata import nodata_mask
 from sparsecli.io.overviews import without_overviews
 from sparsecli.patches.missing import as_mask
 
@@ -32,6 +33,8 @@ def _load_mask_image(file: InputFile, axes: str | None) -> Image:
 
 def _selection(lossy: bool, page: Page) -> Mask:
     """Return what a page selects. In a min-is-white TIFF that may be what is black."""
+    if (gaps := nodata_mask(page)) is not None:
+        page = replace(page, pixels=page.pixels * ~gaps)
     tiff, shown = page.storage.tiff, np.atleast_3d(as_shown(page).samples())
     if not (tiff.black_bits or tiff.negative) or page.alpha is not None or shown.dtype.kind == "f":
         return selection(shown, lossy)
@@ -81,11 +84,21 @@ class MaskFile:
                 f"the mask {verbatim(self.name)} is {size_of(mask)}, "
                 f"but the image is {size_of(page.pixels)}"
             )
-        # A pixel is damaged if any that it stands for is.
-        for axis, length in enumerate(size):
-            starts = np.arange(length) * mask.shape[axis] // length
-            mask = np.logical_or.reduceat(mask, starts, axis=axis)
-        return mask
+        if same_aspect:
+            return _shrink(mask, size)
+        # A thumbnail of another shape is stretched, or has bars.
+        scale = min(height / mask.shape[0], width / mask.shape[1])
+        inner = _shrink(mask, tuple(max(1, round(side * scale)) for side in mask.shape))
+        bars = [(x // 2, x - x // 2) for x in np.subtract(size, inner.shape)]
+        return dilate(_shrink(mask, size) | np.pad(inner, bars), 1)
+
+
+def _shrink(mask: Mask, size: tuple[int, ...]) -> Mask:
+    """A pixel is damaged if any that it stands for is."""
+    for axis, length in enumerate(size):
+        starts = np.arange(length) * mask.shape[axis] // length
+        mask = np.logical_or.reduceat(mask, starts, axis=axis)
+    return mask
 
 
 @dataclass(frozen=True)

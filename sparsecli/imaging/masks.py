@@ -12,6 +12,8 @@ Mask = NDArray[np.bool_]
 _COLOR_ROUNDING = 1 / 512
 # Of labels 4 pixels wide that touch on all sides, this share of pixels touches no other label.
 _EVEN_SHARE = 0.24
+# Black is a ground, and no paint, if there is so many times more of it than of clear canvas.
+_BLACK_GROUND = 4
 
 
 def _are_labels(values: NDArray, faint: Mask) -> bool:
@@ -42,7 +44,7 @@ def selection(mask: NDArray, lossy: bool = False) -> Mask:
     if has_alpha and not (painted := mask[..., -1] > 0).all():
         # Unless it is white on black, with some of the canvas left clear.
         black = np.count_nonzero(painted & (values == 0))
-        if black < np.count_nonzero(~painted) or black == np.count_nonzero(painted):
+        if black < _BLACK_GROUND * np.count_nonzero(~painted) or black == np.count_nonzero(painted):
             return painted
     if has_alpha:
         values = values * mask[..., -1].astype(np.float32)

@@ -18,6 +18,7 @@ from sparsecli.io.nodata import mark_nodata, nodata_mask
 from sparsecli.runtime.parallel import spans
 
 _BAND_ROWS, _THUMBNAIL_SIDE = 256, 160
+_MIN_IS_WHITE = 0
 INK_COUNTS = {"cmyk": 4, "lab": 3}
 _INTEGER_TYPES = {"8": np.uint8, "16": np.uint16}
 
@@ -98,6 +99,9 @@ def _to_integers(page: Page, black: float, span: float, dtype: np.dtype) -> Page
         alpha=None if page.alpha is None else _rescale(page.alpha, 0, opaque_alpha(page), dtype),
         storage=replace(page.storage, white=None),
     )
+    if page.pixels.dtype.kind == "f" and page.metadata.photometric == _MIN_IS_WHITE:
+        storage = replace(new.storage, tiff=replace(new.storage.tiff, negative=True))
+        new = replace(new, metadata=new.metadata.without(Kind.PHOTOMETRIC), storage=storage)
     if (gaps := nodata_mask(page)) is None:
         # If there is a no-data value, no pixel could have it, but now one might.
         new = new.discard(Kind.NODATA)

@@ -19,7 +19,7 @@ _PROFILE_SPACES = {"cmyk": b"CMYK", "lab": b"Lab "}
 
 
 def without_extras(pages: Sequence[Page], format: str) -> Sequence[Page]:
-    """Return the pages without a poster or further views, unless the format has a place for them.
+    """Return the pages without any poster, further views or overviews that the format cannot hold.
 
     Further views also go after a repair, since they show from the side what was painted out.
     """
@@ -28,6 +28,9 @@ def without_extras(pages: Sequence[Page], format: str) -> Sequence[Page]:
         return [pages[1].with_lost("poster of the animation"), *pages[2:]]
     if last.storage.jpeg.is_further_view and (format != "jpeg" or first.repaired is not None):
         return [first.with_lost(MPO_FRAMES)]
+    full = [page for page in pages if not page.storage.tiff.reduced]
+    if len(full) == 1 < len(pages) and format != "tiff":
+        return [full[0].with_lost("reduced copies")]
     return pages
 
 
@@ -61,7 +64,7 @@ def check_fits(pages: Sequence[Page], format: str) -> None:
 
 def lossless_format(image: Image) -> str:
     """Return the image's own format if that loses nothing, else PNG if that does, else TIFF."""
-    if any(page.storage.inks for page in image.pages):
+    if any(page.storage.inks or page.storage.tiff.reduced for page in image.pages):
         return "tiff"
     choices = ["png"] if image.lossy else [image.format, "png"]
     return next((format for format in choices if not _obstacle(image.pages, format)), "tiff")

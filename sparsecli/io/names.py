@@ -16,7 +16,7 @@ FORMATS = {
     "jpeg": Entry(rb"\xff\xd8\xff", (".jpg", ".jpeg", ".jpe", ".jfif", ".mpo")),
     "webp": Entry(rb"RIFF....WEBP", (".webp",)),
     "gif": Entry(rb"GIF8[79]a", (".gif",)),
-    "bmp": Entry(rb"BM.{12}.\0\0\0", (".bmp",)),
+    "bmp": Entry(rb"BM.{12}.\0\0\0", (".bmp", ".dib")),
     "pnm": Entry(rb"P[1-6][\s#]", (".pnm", ".pgm", ".ppm", ".pbm")),
     "npy": Entry(rb"\x93NUMPY", (".npy",)),
 }
@@ -30,17 +30,20 @@ UNREADABLE_SUFFIXES = RAW_SUFFIXES | frozenset(
     ".avif .czi .dcm .dds .dicom .djvu .dm3 .dm4 .dpx .dv .ecw .exr .fit .fits .fts .fz .hdr .heic "
     ".heif .hif .ico .ima .ims .j2k .jp2 .jpf .jpx .jxl .jxr .lif .lsm .mha .mrc .mrcs .mrxs .nd2 "
     ".ndpi .nii .nrrd .oib .oif .oir .pam .pcx .pfm .psb .psd .qoi .qptiff .scn .sid .stk .svs "
-    ".tga .vsi .xcf .xisf .zvi".split()
+    ".sgi .tga .vsi .xcf .xisf .zvi".split()
 )
 # What else an image starts with, for files whose names do not tell.
-_UNREADABLE_SIGNATURES = re.compile(rb"....ftyp(hei[cx]|mif1|avif|crx )|SIMPLE  =", re.DOTALL)
+_UNREADABLE_SIGNATURES = re.compile(
+    rb"....ftyp(hei[cx]|mif1|avif|crx )|SIMPLE  =|.{208}MAP ", re.DOTALL
+)
 SUFFIX_FORMATS = {suffix: name for name, entry in FORMATS.items() for suffix in entry.suffixes}
 
 
 def suffix_of(name: str | PurePath) -> str:
-    """Return the suffix in lower case. That of a compressed volume is the volume's."""
+    """Return the suffix in lower case. That of `.nii.gz` and the like is the first."""
     path = PurePath(str(name).lower())
-    return ".nii" if path.name.endswith(".nii.gz") else path.suffix
+    inner = path.with_suffix("").suffix if path.suffix == ".gz" else ""
+    return inner if inner in UNREADABLE_SUFFIXES else path.suffix
 
 
 def starts_an_image(head: bytes) -> bool:

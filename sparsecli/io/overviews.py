@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from sparsecli.imaging.masks import dilate
 from sparsecli.imaging.pixels import to_type
 from sparsecli.io.conversions import opaque_alpha
 from sparsecli.io.gaps import with_nan
@@ -14,6 +15,9 @@ from sparsecli.io.image import Image, Page
 from sparsecli.io.metadata.changes import resample
 from sparsecli.io.nodata import mark_nodata
 from sparsecli.io.stacks import own_axes
+
+# Lanczos reaches three pixels, and twice as far when each overview is made from the last.
+_WIDEST_FILTER = 6
 
 
 def _is_copy(small: Page, page: Page) -> bool:
@@ -62,6 +66,18 @@ def _means(array: NDArray, size: tuple[int, ...]) -> NDArray:
         return _sums(np.where(known, array, 0), size) / _sums(known, size)
 
 
+def _reach(overview: Page, page: Page) -> int:
+    """Return how far each pixel of an overview may have seen past those that it stands for."""
+    from sparsecli.imaging.resampling import nearest  # It loads Pillow, which few files need.
+
+    small, size = overview.pixels, overview.pixels.shape[:2]
+    step = round(len(page.pixels) / len(small))
+    plain = _means(page.pixels, size), nearest(page.pixels, size), page.pixels[::step, ::step]
+    slack = 0 if small.dtype.kind == "f" else 1
+    fits = (x.shape == small.shape and np.allclose(x, small, atol=slack) for x in plain)
+    return 0 if any(fits) else _WIDEST_FILTER
+
+
 def _draw_again(overview: Page, old: Page, new: Page) -> Page:
     """Return the overview of a page that has changed from `old` to `new`."""
     sides = zip(overview.pixels.shape[:2], old.pixels.shape, new.pixels.shape, strict=False)
@@ -75,7 +91,8 @@ def _draw_again(overview: Page, old: Page, new: Page) -> Page:
     if old.pixels.shape != new.pixels.shape:
         overview = resample(replace(overview, alpha=None), lambda _: pixels)
     else:
-        same = _sums((old.pixels != new.pixels).any(axis=2), size) == 0
+        changed = _sums((old.pixels != new.pixels).any(axis=2), size) > 0
+        same = ~dilate(changed, _reach(overview, old))
         pixels[same], means[same] = overview.pixels[same], with_nan(overview)[same]
         if alpha is not None and overview.alpha is not None:
             alpha[same] = overview.alpha[same]

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import partial
 from statistics import fmean
 from typing import Any
@@ -20,8 +21,10 @@ from sparsecli.errors import MismatchError
 from sparsecli.imaging import pictures
 from sparsecli.imaging.quality import pool_scores
 from sparsecli.imaging.sheets import draw_images
-from sparsecli.io.conversions import as_shown, white_level
+from sparsecli.io.conversions import as_shown, depth_changer, white_level
 from sparsecli.io.image import Image, Page
+from sparsecli.io.lazy import lazy_map
+from sparsecli.io.metadata import imagej
 from sparsecli.io.nodata import has_nodata, nodata_to_nan, with_nodata
 
 Rows = list[dict[str, Any]]
@@ -76,6 +79,10 @@ def _compare(settings: Settings, original: Image | None, request: Request) -> Fi
         raise MismatchError(
             f"the image has {len(image.pages)} pages, but the reference {len(original.pages)}"
         )
+    whole = [x for x in (original.outlines[0], image.outlines[0]) if x.pixels.dtype.kind != "f"]
+    if len(whole) == 1:
+        settings = replace(settings, data_range=settings.data_range or white_level(whole[0]))
+        original, image = _as_measured(original), _as_measured(image)
     picture = target and Output(target, target.format or "png", image)
     scores, sizes = [], []
     for old, new in zip(original.pages, image.pages, strict=True):
@@ -86,6 +93,15 @@ def _compare(settings: Settings, original: Image | None, request: Request) -> Fi
         notes().progress(len(scores), len(image.pages))
     notes().found(**pool_scores(scores, sizes)._asdict())
     return {MAIN: picture.finish()} if picture else {}
+
+
+def _as_measured(image: Image) -> Image:
+    """Return it in the values that a copy in floats would have, if ImageJ calibrates them."""
+    first = image.outlines[0]
+    if first.pixels.dtype.kind == "f" or not imagej.calibration(first.metadata.description):
+        return image
+    change = depth_changer(first, "float")
+    return replace(image, pages=lazy_map(lambda page: change(page, None), image.pages))
 
 
 def _side_by_side(pair: tuple[Page, Page], settings: Settings) -> Page:

@@ -9,6 +9,7 @@ from sparsecli.cli.batch import Batch
 from sparsecli.cli.contents import input_image, patch_sources, wants_cubes, write_patches
 from sparsecli.cli.outputs import PATCHES, Target
 from sparsecli.cli.tasks import Request
+from sparsecli.io.overviews import without_overviews
 from sparsecli.patches.rasters import Raster
 from sparsecli.runtime.options import given
 
@@ -30,7 +31,8 @@ def extract(batch: Batch, **chosen: Any) -> None:
 
 
 def _read_sources(chosen: dict[str, Any], request: Request) -> Sequence[Raster]:
-    return patch_sources(input_image(request, streamed=not wants_cubes(chosen)), chosen)
+    image = input_image(request, streamed=not wants_cubes(chosen))
+    return patch_sources(without_overviews(image), chosen)
 
 
 def _extract(chosen: dict[str, Any], files: Iterator[Sequence[Raster]], target: Target) -> bytes:

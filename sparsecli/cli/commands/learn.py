@@ -29,6 +29,7 @@ from sparsecli.cli.tasks import InputFile, Request, notes
 from sparsecli.errors import SparsecliError
 from sparsecli.io.archives import write_archive
 from sparsecli.io.nodata import with_nodata
+from sparsecli.io.overviews import without_overviews
 from sparsecli.learners import LEARNERS
 from sparsecli.learners.tiles import require_twins
 from sparsecli.learners.unrolled.tasks import TASKS
@@ -109,7 +110,7 @@ def _data(chosen: dict[str, Any], mask: CodingMask, request: Request) -> Data:
     if holds_patches(request):
         return read_patches(request, mask.for_patches(request))
     chosen = _with_patch_size(chosen)
-    image = input_image(request, streamed=not wants_cubes(chosen))
+    image = without_overviews(input_image(request, streamed=not wants_cubes(chosen)))
     return patch_sources(image, chosen, mask.for_image(image, request))
 
 

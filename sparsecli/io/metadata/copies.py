@@ -14,15 +14,15 @@ _OTHER_STARTS = re.compile(
 # So many bytes, zeros aside, show nothing. In text, they take up to twice as many characters.
 _HARMLESS_BYTES = 64
 # Base64 or hexadecimal digits, in one line or in several.
-_DIGIT, _BREAK = r"[A-Za-z0-9+/_-]", r"(?:\s|&#\w{1,3};|\\[nr])++"
+_DIGIT, _BREAK = r"(?:[A-Za-z0-9+/_-]|\\/|%2[BFbf])", r"(?:\s|&#\w{1,3};|\\[nr])++"
 _DIGITS = re.compile(
-    rf"(?<!{_DIGIT}){_DIGIT}{{32,}}+(?:{_BREAK}{_DIGIT}{{32,}}+)*+(?:(?:{_BREAK})?{_DIGIT}*+=++)?"
+    rf"(?<![A-Za-z0-9+/_-]){_DIGIT}{{32,}}+(?:{_BREAK}{_DIGIT}{{32,}}+)*+(?:(?:{_BREAK})?{_DIGIT}*+=++)?"
 )
-# Fewer kinds of character make a ruled line, and no data.
-_FEWEST_DIGITS = 10
+# Unlike a path, Base64 has many capitals and few separators. Checksums are short.
+_LEAST_CAPITALS, _MOST_SEPARATORS, _LONGEST_CHECKSUMS = 0.15, 0.06, 700
 # Text has next to no control characters, and breaks between its words.
 _CONTROLS, _MOST_CONTROLS = re.compile(r"[\x01-\x08\x0e-\x1f\x7f]"), 8
-_UNBROKEN = re.compile(r"""(?<![^\s"])[^\s"]{256}""")
+_UNBROKEN, _NUMBERS = re.compile(r"(?<![!#-~])[!#-~]{256,}+"), re.compile(r"[][0-9.,;eE+-]*")
 _MOST_UNDECODED = 0.2
 # Tags whose meaning is known: TIFF's own, EXIF's, and those of GeoTIFF, GDAL and Windows.
 _KNOWN_TAGS = frozenset({
@@ -37,11 +37,19 @@ def starts_a_picture(content: bytes) -> bool:
     return bool(JPEG_START.search(content) or _OTHER_STARTS.search(content))
 
 
+def _is_encoded(run: str) -> bool:
+    if re.fullmatch(r"[0-9a-fA-F\s]*", run):
+        return len(run) > (_LONGEST_CHECKSUMS if len(run.split()) > 1 else 2 * _HARMLESS_BYTES)
+    capitals, separators = sum(map(str.isupper, run)), len(re.findall(r"[/_-]+", run))
+    is_mixed = capitals > _LEAST_CAPITALS * len(run) and separators < _MOST_SEPARATORS * len(run)
+    return len(run) > 2 * _HARMLESS_BYTES and is_mixed
+
+
 def remove_encoded(text: str, place: str, lost: list[str]) -> str:
     """Return the text without the long runs of digits in which binary data travels."""
 
     def cut(found: re.Match[str]) -> str:
-        if len(found[0]) <= 2 * _HARMLESS_BYTES or len(set(found[0])) < _FEWEST_DIGITS:
+        if not _is_encoded(found[0]):
             return found[0]
         lost.append(f"encoded data in the {place}")
         return ""
@@ -67,8 +75,9 @@ def is_harmless(content: bytes) -> bool:
     if len(filled := content.replace(b"\0", b"")) <= _HARMLESS_BYTES:
         return True
     text = filled.decode(errors="replace")
-    is_readable = text.count("\ufffd") < _MOST_UNDECODED * len(text) and not _UNBROKEN.search(text)
-    return is_readable and is_text(content) and _has_no_encoded(content)
+    is_readable = text.count("\ufffd") < _MOST_UNDECODED * len(text)
+    has_words = all(map(_NUMBERS.fullmatch, _UNBROKEN.findall(text)))
+    return is_readable and has_words and is_text(content) and _has_no_encoded(content)
 
 
 def is_harmless_tag(tag: Tag) -> bool:

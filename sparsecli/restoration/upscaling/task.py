@@ -9,6 +9,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from sparsecli.imaging.pixels import to_type
 from sparsecli.imaging.resampling import resize
 from sparsecli.models.coupled import SCALES
 from sparsecli.models.enlarger import scales_of
@@ -68,6 +69,8 @@ class Upscaling:
     def __call__(self, volume: Volume) -> Iterator[NDArray]:
         scales, kind = self.scales, METHODS[self.method]
         height, width = size = self.size_for(volume.size)
+        if size == volume.size:
+            return (to_type(planes, volume.dtype) for planes in volume.planes)
         check_size(
             pixels=height * width, size=height * width * volume.channels * volume.dtype.itemsize
         )
