@@ -8,6 +8,7 @@ from .api.denoise import denoise as denoise
 from .api.encode import encode as encode
 from .api.estimate_noise import NoiseEstimate as NoiseEstimate
 from .api.estimate_noise import estimate_noise as estimate_noise
+from .api.estimate_psf import estimate_psf as estimate_psf
 from .api.extract import extract as extract
 from .api.files import load as load
 from .api.files import save as save

@@ -15,9 +15,10 @@ _MARKUP = re.compile(r"``|`(?P<keyword>\w+)(?:=(?P<value>[^`]+))?`")
 _MOST = {
     keyword: most
     for most, keywords in {
-        1e3: "strength chroma tol steps zoom grid",
+        1e3: "strength chroma tol steps zoom grid aperture immersion",
         1e4: "jobs",
-        1e6: "gaussian disk motion dilate stride downscale patch_size eta_factor nonzeros groups",
+        1e6: "voxel_size wavelength kernel_size gaussian disk motion "
+        "dilate stride downscale patch_size eta_factor nonzeros groups",
         1e9: "iterations batch_size learning_rate size",
         1e15: "count joint",
     }.items()

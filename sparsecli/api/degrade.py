@@ -1,17 +1,16 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 from numpy.typing import NDArray
 
-from sparsecli.api.jobs import Job, Stack, along_depth
+from sparsecli.api.blurs import Blurs
+from sparsecli.api.jobs import Job, Stack
 from sparsecli.api.planes import Planes
 from sparsecli.errors import OptionError, require_at_least
-from sparsecli.imaging.axes import each_alone
 from sparsecli.imaging.operators import Mask
 from sparsecli.imaging.pixels import in_units, parse_amount
-from sparsecli.imaging.psf import Numbers, Psf, psf_from
+from sparsecli.imaging.psf import Numbers
 from sparsecli.io.gaps import put_back
 from sparsecli.io.image import Page
 from sparsecli.restoration import degrading
@@ -28,6 +27,11 @@ def degrade(
     gaussian: Numbers | None = None,
     disk: float | None = None,
     motion: Numbers | None = None,
+    aperture: float | None = None,
+    wavelength: Numbers | None = None,
+    immersion: float | None = None,
+    confocal: bool = False,
+    voxel_size: Numbers | None = None,
     noise: float | str | None = None,
     missing: float | None = None,
     downscale: int | None = None,
@@ -41,7 +45,7 @@ def degrade(
     Parameters
     ----------
     image : (height, width) or (height, width, channels) array, or one with `axes`
-    kernel, gaussian, disk, motion : optional
+    kernel, gaussian, disk, motion, aperture, wavelength, immersion, confocal, voxel_size : optional
         One blur, as in `deblur`. The image is mirrored beyond its edges.
     noise : float or str, optional
         A σ in the image's units, or like "10%" of `data_range`. Only integers are clipped.
@@ -70,18 +74,18 @@ def degrade(
     >>> noisy.shape, round(noisy.std())
     ((100, 200), 5)
     """
-    blurs = {"kernel": kernel, "gaussian": gaussian, "disk": disk, "motion": motion}
-    job = Degradation.of(noise, missing, downscale, **blurs).job(seed)
-    return job.on_array(
-        Planes.of(image, axes, nodata, is_stack=job.group is along_depth), data_range
+    blurs = Blurs.of(
+        kernel, gaussian, disk, motion, aperture, wavelength, immersion, confocal, voxel_size
     )
+    job = Degradation.of(blurs, noise, missing, downscale).job(seed)
+    return job.on_array(Planes.of(image, axes, nodata, is_stack=blurs.has_depth), data_range)
 
 
 @dataclass(frozen=True)
 class Degradation:
     """The checked options of `degrade`."""
 
-    psf: Psf | None
+    blurs: Blurs
     noise: float | str
     missing: float
     downscale: int
@@ -89,22 +93,21 @@ class Degradation:
     @classmethod
     def of(
         cls,
+        blurs: Blurs,
         noise: float | str | None = None,
         missing: float | None = None,
         downscale: int | None = None,
-        **blurs: Any,
     ) -> "Degradation":
-        if not given(noise=noise, missing=missing, downscale=downscale, **blurs):
+        if not (blurs.stated or given(noise=noise, missing=missing, downscale=downscale)):
             raise OptionError("give `noise`, `missing`, `downscale`, or a blur such as `gaussian`")
         parse_amount("noise", noise or 0)
         require_at_least(1, downscale=downscale)
         if missing is not None and not 0 <= missing <= 1:
             raise OptionError(f"`missing` must be from 0 to 1, not {missing}")
-        return cls(psf_from(**blurs), noise or 0, missing or 0, downscale or 1)
+        return cls(blurs, noise or 0, missing or 0, downscale or 1)
 
     def job(self, seed: int) -> Job:
-        is_deep = self.psf is not None and self.psf.has_depth
-        return Job(partial(self._spoil, seed), along_depth if is_deep else each_alone)
+        return Job(partial(self._spoil, seed), self.blurs.group)
 
     def holes(self, size: tuple[int, ...], seed: int) -> NDArray:
         """Return the missing pixels. They are alike in every page, as one mask serves a stack."""
@@ -112,7 +115,8 @@ class Degradation:
 
     def _spoil(self, seed: int, stack: Stack) -> Iterator[Page]:
         sigma = in_units("noise", self.noise, stack.white)
-        pages = stack.pages if self.psf is None else stack.filter(partial(degrading.blur, self.psf))
+        psfs = self.blurs.psfs_for(stack)
+        pages = stack.filter(partial(degrading.blur, psfs)) if psfs else stack.pages
         for page, number in zip(pages, stack.numbers.ravel().tolist(), strict=True):
             if self.downscale > 1:
                 shrink = partial(degrading.shrink, self.downscale)

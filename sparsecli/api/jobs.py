@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsecli.api.planes import Planes
-from sparsecli.errors import SparsecliError, require_positive
+from sparsecli.errors import require_positive
 from sparsecli.imaging.axes import PlaneAxes, columns, each_alone
 from sparsecli.imaging.dct import BLOCK_SIDE
 from sparsecli.io import gaps
@@ -80,16 +80,6 @@ def _quantisation(page: Page) -> Quantisation | None:
     if len(steps) != BLOCK_SIDE**2 or not steps.all():
         return None
     return Quantisation(steps, origin=jpeg.block_origin)
-
-
-def along_depth(axes: PlaneAxes) -> NDArray:
-    """Group the pages for a PSF that has depth."""
-    if (groups := columns(axes)) is None:
-        raise SparsecliError(
-            "the blur has depth, but the image is no stack along Z or T; "
-            "give a flat blur, or `axes`"
-        )
-    return groups[..., None]
 
 
 @dataclass(frozen=True)

@@ -49,12 +49,12 @@ def from_opponent(planes: NDArray) -> NDArray:
     return mix(_OPPONENT.T, planes) if len(planes) == 3 else planes
 
 
-def _to_linear(values: NDArray) -> NDArray:
+def to_linear(values: NDArray) -> NDArray:
     curve = ((np.maximum(values, 0.04045) + 0.055) / 1.055) ** 2.4
     return np.where(values > 0.04045, curve, values / 12.92)
 
 
-def _from_linear(values: NDArray) -> NDArray:
+def from_linear(values: NDArray) -> NDArray:
     curve = 1.055 * np.maximum(values, 0.0031308) ** (1 / 2.4) - 0.055
     return np.where(values > 0.0031308, curve, values * 12.92)
 
@@ -66,9 +66,9 @@ def from_rgb(planes: NDArray, space: str) -> NDArray:
     if space == "ycbcr":
         return mix(_YCBCR, planes)
     if space == "xyz":
-        return mix(_XYZ, _to_linear(planes))
+        return mix(_XYZ, to_linear(planes))
     if space == "lab":
-        ratios = mix(_XYZ_OVER_WHITE, _to_linear(planes))
+        ratios = mix(_XYZ_OVER_WHITE, to_linear(planes))
         toe = ratios / (3 * _LAB_KNEE**2)
         return mix(_LAB, np.where(ratios > _LAB_KNEE**3, np.cbrt(ratios) - 4 / 29, toe))
     return planes
@@ -79,9 +79,9 @@ def to_rgb(planes: NDArray, space: str) -> NDArray:
     if space == "ycbcr":
         return mix(np.linalg.inv(_YCBCR), planes)
     if space == "xyz":
-        return _from_linear(mix(np.linalg.inv(_XYZ), planes))
+        return from_linear(mix(np.linalg.inv(_XYZ), planes))
     if space == "lab":
-        return _from_linear(mix(np.linalg.inv(_XYZ_OVER_WHITE), _lab_to_ratios(planes)))
+        return from_linear(mix(np.linalg.inv(_XYZ_OVER_WHITE), _lab_to_ratios(planes)))
     return planes
 
 
@@ -96,7 +96,7 @@ def lab_d50_to_rgb(planes: NDArray) -> NDArray:
     """Return sRGB of Lab as files hold it, which is under another white than sRGB's."""
     cones, white = _CONES @ _XYZ, _CONES @ _D50
     adapted = np.linalg.inv(cones) @ np.diag(cones.sum(axis=1) / white) @ _CONES @ np.diag(_D50)
-    return _from_linear(mix(adapted, _lab_to_ratios(planes)))
+    return from_linear(mix(adapted, _lab_to_ratios(planes)))
 
 
 def directions_to_rgb(space: str) -> NDArray:

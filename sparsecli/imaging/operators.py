@@ -93,9 +93,14 @@ class Blur:
         """Return the image, with zeros around it, after a `response` laid out like `power`."""
         return self._multiply(response, image)[self._image]
 
-    def gaussian(self, image: NDArray, sigma: float) -> NDArray:
+    @property
+    def frequencies(self) -> list[NDArray]:
+        """These are the cycles a pixel along each axis of `power`."""
         *others, last = self._grid[0]
-        frequencies = np.ix_(*map(np.fft.fftfreq, others), np.fft.rfftfreq(last))
+        return [*map(np.fft.fftfreq, others), np.fft.rfftfreq(last)]
+
+    def gaussian(self, image: NDArray, sigma: float) -> NDArray:
+        frequencies = np.ix_(*self.frequencies)
         squares = sum(np.square(each, dtype=image.dtype) for each in frequencies)
         return self.filter(image, np.exp(-2 * (np.pi * sigma) ** 2 * squares))
 

@@ -1,7 +1,7 @@
 """A blur as users give it, and its point spread function (PSF): the picture of a point."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial, reduce
 from typing import Any
@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from sparsecli.errors import OptionError, SparsecliError, require_at_least, require_sane, verbatim
 from sparsecli.imaging.pixels import require_numbers
-from sparsecli.runtime.options import given, refuse
 
 Numbers = float | str | Sequence[float]
 # In σ: how far a Gaussian is drawn, and how far it must fit into the image.
@@ -25,13 +24,22 @@ class Psf:
 
     sides: tuple[int, ...]
     draw: Callable[[], NDArray]
+    # Of a blur that was named: its keyword, and that option's numbers.
+    name: str = ""
+    numbers: tuple[float, ...] = ()
+
+    @classmethod
+    def of(cls, kernel: NDArray) -> "Psf":
+        return cls(kernel.shape, kernel.copy)
 
     @property
     def has_depth(self) -> bool:
         return len(self.sides) == 3
 
     def require_fit(self, shape: tuple[int, ...]) -> None:
-        if any(own > side for own, side in zip(self.sides, shape, strict=True)):
+        """A microscope's own PSF may well be larger than a thin stack."""
+        fits = all(own <= side for own, side in zip(self.sides, shape, strict=True))
+        if not (fits or (self.has_depth and not self.name)):
             own, theirs = ("×".join(map(str, each[::-1])) for each in (self.sides, shape))
             raise SparsecliError(f"the kernel is {own}, which is larger than the image's {theirs}")
 
@@ -43,12 +51,6 @@ class Psf:
         used = np.abs(np.argwhere(kernel) - middle).max(axis=0)
         return kernel[tuple(map(slice, middle - used, middle + used + 1))]
 
-    @property
-    def has_background(self) -> bool:
-        """Whether it is a peak on a floor that holds much of its sum, like a raw bead."""
-        floor = np.median(self.kernel)
-        return bool(floor * self.kernel.size > 0.25 and self.kernel.max() > 8 * floor)
-
     @cached_property
     def reach(self) -> list[int]:
         """Along each axis, how far from the centre nearly all of the light stays."""
@@ -58,6 +60,9 @@ class Psf:
             within = np.bincount(np.abs(np.arange(side) - side // 2), profile).cumsum()
             reach.append(int(np.searchsorted(within, _NEARLY_ALL * within[-1])))
         return reach
+
+
+POINT = Psf.of(np.ones((1, 1)))
 
 
 def _gaussian(sigmas: list[float]) -> NDArray:
@@ -84,7 +89,7 @@ def _direction(angle: float) -> tuple[float, float]:
     return round(math.sin(angle), 9), round(math.cos(angle), 9)
 
 
-def _numbers(keyword: str, value: Numbers, counts: tuple[int, ...], form: str) -> list[float]:
+def parse_numbers(keyword: str, value: Numbers, counts: Container[int], form: str) -> list[float]:
     try:
         numbers = [
             float(x) for x in (value.split(",") if isinstance(value, str) else np.ravel(value))
@@ -115,29 +120,31 @@ def measured_psf(kernel: Any) -> Psf:
     values /= np.abs(values).max()
     if abs(values.sum()) <= 1e-6 * np.abs(values).sum():
         raise SparsecliError("the kernel sums to zero, so it cannot be scaled to sum to 1")
-    return Psf(values.shape, values.copy)
+    return Psf.of(values)
+
+
+def named_psf(name: str, numbers: Sequence[float]) -> Psf:
+    """Return a Gaussian of a σ for each axis, a disk of a radius, or a streak."""
+    if name == "gaussian":
+        sides, draw = [2 * int(_FITTED * x) + 1 for x in numbers], partial(_gaussian, list(numbers))
+    elif name == "disk":
+        sides, draw = [2 * math.ceil(numbers[0] - 0.5) + 1] * 2, partial(_disk, numbers[0])
+    else:
+        length, angle = numbers[0], math.radians(numbers[1])
+        sides = [max(1, round(length * abs(part))) for part in _direction(angle)]
+        draw = partial(_line, length, angle)
+    return Psf(tuple(sides), draw, name, tuple(map(float, numbers)))
 
 
 def psf_from(
-    kernel: Any = None,
-    gaussian: Numbers | None = None,
-    disk: float | None = None,
-    motion: Numbers | None = None,
-) -> Psf | None:
-    """Return the PSF that one of the options states, if any does."""
-    if stated := list(given(kernel=kernel, gaussian=gaussian, disk=disk, motion=motion)):
-        refuse(stated[1:], f"with `{stated[0]}`")
+    gaussian: Numbers | None = None, disk: float | None = None, motion: Numbers | None = None
+) -> Psf:
+    """Return the PSF that one of these options states."""
     if gaussian is not None:
-        sigmas = _numbers("gaussian", gaussian, (1, 2, 3), "S, or SY,SX, or SZ,SY,SX")
+        sigmas = parse_numbers("gaussian", gaussian, (1, 2, 3), "S, or SY,SX, or SZ,SY,SX")
         sigmas = sigmas[1:] if len(sigmas) == 3 and not sigmas[0] else sigmas
-        sigmas = sigmas * 2 if len(sigmas) == 1 else sigmas
-        return Psf(tuple(2 * int(_FITTED * x) + 1 for x in sigmas), partial(_gaussian, sigmas))
+        return named_psf("gaussian", sigmas * 2 if len(sigmas) == 1 else sigmas)
     if disk is not None:
-        [radius] = _numbers("disk", disk, (1,), "a radius")
-        return Psf((2 * math.ceil(radius - 0.5) + 1,) * 2, partial(_disk, radius))
-    if motion is not None:
-        length, degrees = _numbers("motion", motion, (2,), "LENGTH,DEGREES")
-        angle = math.radians(degrees)
-        sides = tuple(max(1, round(length * abs(part))) for part in _direction(angle))
-        return Psf(sides, partial(_line, length, angle))
-    return None if kernel is None else measured_psf(kernel)
+        return named_psf("disk", parse_numbers("disk", disk, (1,), "a radius"))
+    assert motion is not None
+    return named_psf("motion", parse_numbers("motion", motion, (2,), "LENGTH,DEGREES"))

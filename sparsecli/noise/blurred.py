@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsecli.imaging.dct import blocks_of
+from sparsecli.imaging.filling import fill_gaps
 from sparsecli.imaging.pixels import usable
 
 _SIDE, _LEAST_SIDE, _FEWEST_BLOCKS, _MOST_BLOCKS = 24, 6, 10, 3000
-_QUIET_SHARE = 0.25
+_QUIET_SHARE, _MOST_GAPS = 0.25, 0.3
 # No scene has more than this many times the power of its coarsest detail at a finer frequency.
 _LENIENCE, _COARSE_RINGS = 2, (1, 2)
 # Detail leaks into some blocks, so a low percentile is taken. It is so many σ below the mean.
@@ -56,7 +57,12 @@ def _blocks(planes: NDArray, side: int) -> NDArray:
     """Return blocks of all channels. One that is flat or clipped says nothing about the rest."""
     step = max(side // 3, int(np.sqrt(planes.size / _MOST_BLOCKS)))
     blocks = blocks_of(planes, side, step).reshape(-1, side, side)
-    blocks = blocks[usable(blocks).all(axis=(1, 2))].astype(np.float64)
+    gaps = np.mean(~usable(blocks), axis=(1, 2))
+    if np.count_nonzero(gaps == 0) < _BLOCKS_FOR_A_SLOPE and gaps.any():  # They are scattered.
+        filled = fill_gaps(planes.astype(np.float64), ~usable(planes))
+        blocks = blocks_of(filled, side, step).reshape(-1, side, side)
+        gaps *= gaps > _MOST_GAPS
+    blocks = blocks[gaps == 0].astype(np.float64)
     blocks = blocks[np.ptp(blocks, axis=(1, 2)) > 0]
     unclipped = np.sum(blocks == blocks.max(initial=-np.inf), axis=(1, 2)) < 2
     return blocks[unclipped] if unclipped.sum() >= _FEWEST_BLOCKS else blocks

@@ -1,7 +1,8 @@
 """The tasks that spoil images in known ways."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +13,7 @@ from sparsecli.imaging.operators import Blur, Downscale, Mask
 from sparsecli.imaging.pixels import to_type, usable
 from sparsecli.imaging.psf import Psf
 from sparsecli.imaging.resampling import nearest
-from sparsecli.restoration.deblurring.task import cutting_for
+from sparsecli.restoration.deblurring.cutting import channels_of, cutting_for
 from sparsecli.restoration.engine import UNLIMITED, Block, Plan, restore
 from sparsecli.restoration.volume import Volume
 from sparsecli.runtime.parallel import spans
@@ -20,24 +21,25 @@ from sparsecli.runtime.parallel import spans
 _BAND_ROWS = 256
 
 
-def blur(psf: Psf, volume: Volume) -> Iterator[NDArray]:
-    """Mirror images lie beyond the edges, and gaps count for nothing."""
-    psf.require_fit((len(volume), *volume.size) if psf.has_depth else volume.size)
-    kernel = psf.kernel if psf.has_depth else psf.kernel[None]
+def blur(psfs: Sequence[Psf], volume: Volume) -> Iterator[NDArray]:
+    """Blur all channels alike, or each by its own PSF. Mirror images lie beyond the edges."""
+    plans = []
+    for psf, channels in zip(psfs, channels_of(psfs), strict=True):
+        psf.require_fit((len(volume), *volume.size) if psf.has_depth else volume.size)
+        kernel = psf.kernel if psf.has_depth else psf.kernel[None]
+        limits = UNLIMITED if kernel.min() < 0 else None
+        plans.append(Plan(partial(_convolve, kernel), channels, limits=limits))
+    margins = np.max([np.array(psf.kernel.shape) // 2 for psf in psfs], axis=0).tolist()
+    return restore(volume, plans, replace(cutting_for(margins), real=np.float64))
 
-    def solve(block: Block) -> NDArray:
-        operator, known = Blur(kernel, block.planes.shape[1:]), block.known
-        blurred = operator.forward(operator.extend(Mask(known).forward(block.planes)))
-        if not known.all():
-            blurred /= np.maximum(operator.forward(operator.extend(known.astype(float))), 1e-9)
-        return blurred
 
-    cutting = cutting_for(psf, [side // 2 for side in psf.kernel.shape])
-    return restore(
-        volume,
-        [Plan(solve, slice(None), limits=UNLIMITED if kernel.min() < 0 else None)],
-        replace(cutting, real=np.float64),
-    )
+def _convolve(kernel: NDArray, block: Block) -> NDArray:
+    """Gaps count for nothing."""
+    operator, known = Blur(kernel, block.planes.shape[1:]), block.known
+    blurred = operator.forward(operator.extend(Mask(known).forward(block.planes)))
+    if not known.all():
+        blurred /= np.maximum(operator.forward(operator.extend(known.astype(float))), 1e-9)
+    return blurred
 
 
 def shrink(factor: int, volume: Volume) -> Iterator[NDArray]:

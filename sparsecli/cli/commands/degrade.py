@@ -7,7 +7,7 @@ import numpy as np
 from sparsecli.api.degrade import Degradation
 from sparsecli.cli import options
 from sparsecli.cli.batch import Batch
-from sparsecli.cli.blurs import blur_options, load_kernel
+from sparsecli.cli.blurs import blur_options, take_blurs
 from sparsecli.cli.imaging import Conversion
 from sparsecli.cli.outputs import IMAGE, PICTURE
 from sparsecli.cli.settings import Settings
@@ -39,11 +39,12 @@ def degrade(batch: Batch, save_mask: str | None, **chosen: Any) -> None:
     A blur comes first, then shrinking, noise and missing pixels.
     The n-th input, counted from 0, is drawn with the seed plus n.
     """
+    blurs = take_blurs(batch, chosen)
     chosen = given(**chosen)
     if save_mask and "missing" not in chosen:
         raise OptionError("--save-mask has no effect without --missing; leave it out")
     sides = {"save_mask": (save_mask, PICTURE)}
-    work = partial(_degrade, batch.settings, Degradation.of(**load_kernel(batch, chosen)))
+    work = partial(_degrade, batch.settings, Degradation.of(blurs, **chosen))
     batch.each(work, IMAGE, batch.inputs(sides=sides), sides)
 
 

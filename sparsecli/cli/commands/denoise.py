@@ -1,19 +1,18 @@
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import click
 import numpy as np
 
 from sparsecli.api.denoise import check_options, denoise_job
 from sparsecli.api.jobs import Job, Stack
 from sparsecli.cli import options
 from sparsecli.cli.batch import Batch
-from sparsecli.cli.contents import input_image, load_dictionary
+from sparsecli.cli.contents import load_dictionary
 from sparsecli.cli.imaging import Conversion
-from sparsecli.cli.inputs import is_folder
-from sparsecli.cli.outputs import FORMAT_OF_SUFFIX, IMAGE, NPZ_FILE, PICTURE, Target
+from sparsecli.cli.outputs import IMAGE, NPZ_FILE
+from sparsecli.cli.previews import preview_options, run_with_preview
 from sparsecli.cli.settings import Settings
 from sparsecli.cli.tasks import MAIN, Files, Request, notes
 from sparsecli.cli.writing import Output
@@ -23,15 +22,12 @@ from sparsecli.io.archives import write_archive
 from sparsecli.io.conversions import as_shown, range_of, to_depth
 from sparsecli.io.formats.base import get_format
 from sparsecli.io.image import Image, Page
-from sparsecli.io.images import write_image
 from sparsecli.io.metadata.record import Kind
-from sparsecli.io.names import suffix_of
 from sparsecli.io.nodata import nodata_mask
 from sparsecli.restoration.denoising.methods import METHODS
-from sparsecli.restoration.denoising.preview import draw_preview, parse_region
 from sparsecli.restoration.denoising.task import Denoising
-from sparsecli.runtime.feedback import Notes, listening
-from sparsecli.runtime.options import given, refuse
+from sparsecli.restoration.volume import Volume
+from sparsecli.runtime.options import given
 
 
 @options.command(
@@ -51,8 +47,7 @@ from sparsecli.runtime.options import given, refuse
 @options.file("-d", "--dictionary", help="A dictionary or an unrolled model of your own.")
 @options.file("--save-dictionary", help="Write the atoms that ksvd learns on the image.")
 @options.file("--residual", help="Write what was taken away.")
-@options.file("--preview", help="Draw a region at several strengths; with no -o, do only that.")
-@click.option("--region", metavar="X,Y,WIDTH,HEIGHT", help="Of --preview. Default: a detailed one.")
+@preview_options
 def denoise(
     batch: Batch,
     dictionary: str | None,
@@ -66,56 +61,32 @@ def denoise(
     settings, chosen = batch.settings, given(**chosen, seed=batch.settings.seed)
     if save_dictionary and chosen.setdefault("method", "ksvd") != "ksvd":
         raise OptionError("--save-dictionary needs --method ksvd, the only one that learns")
-    if not preview:
-        refuse(given(region=region), "without --preview")
     denoising = load_dictionary(batch, dictionary, partial(check_options, **chosen))
     job = denoise_job(denoising, chosen.get("method"))
-    work = _Work(settings, denoising, job, None if region is None else parse_region(region))
     sides = {"save_dictionary": (save_dictionary, NPZ_FILE), "residual": (residual, IMAGE)}
-    outputs = (settings.output, settings.out_dir, settings.in_place, save_dictionary, residual)
-    sides["preview"] = (preview, PICTURE)
-    inputs = batch.inputs(sides=sides)
-    if not preview or any(outputs):
-        return batch.each(work.files, IMAGE, inputs, sides)
-    if len(inputs) > 1 and suffix_of(preview) in FORMAT_OF_SUFFIX and not is_folder(preview):
-        raise OptionError("there are several inputs, so --preview takes a folder")
-    place = "output" if len(inputs) == 1 and not is_folder(preview) else "out_dir"
-    batch.settings = replace(settings, **{place: preview})  # type: ignore[arg-type]
-    batch.each(work.preview_alone, PICTURE, inputs)
+    subject = partial(_middle_page, settings, denoising)
+    run_with_preview(batch, partial(_denoise, settings, job), sides, subject, preview, region)
 
 
-@dataclass(frozen=True)
-class _Work:
-    settings: Settings
-    denoising: Denoising
-    job: Job
-    region: tuple[int, ...] | None
+def _middle_page(
+    settings: Settings, denoising: Denoising, image: Image
+) -> tuple[Denoising, Volume]:
+    page = as_shown(image.pages[len(image.pages) // 2])
+    return denoising, Stack.of(page, range_of(page, settings.data_range)).volume()
 
-    def _preview(self, image: Image, target: Target) -> bytes:
-        page = as_shown(image.pages[len(image.pages) // 2])
-        volume = Stack.of(page, range_of(page, self.settings.data_range)).volume()
-        sheet = draw_preview(self.denoising, volume, self.region)
-        return write_image([Page(sheet)], target.format or "png")
 
-    def preview_alone(self, request: Request) -> Files:
-        return {MAIN: self._preview(input_image(request, streamed=True), request.targets[MAIN])}
-
-    def files(self, request: Request) -> Files:
-        conversion = Conversion.of(request, self.settings, "residual")
-        targets, files = request.targets, Files()
-        if "preview" in targets:
-            with listening(Notes()):  # The run itself says the same.
-                files["preview"] = self._preview(conversion.image, targets["preview"])
-        pages = conversion.run(self.job)
-        if "residual" in targets:
-            pages = _with_residual(pages, conversion, files)
-        files[MAIN] = conversion.write(pages)
-        if "save_dictionary" in targets:
-            if (learned := notes().dictionary) is None:
-                notes().warn("there was no noise to remove, so no dictionary was learned or saved")
-            else:
-                files["save_dictionary"] = write_archive(learned)
-        return files
+def _denoise(settings: Settings, job: Job, request: Request) -> Files:
+    conversion, files = Conversion.of(request, settings, "residual"), Files()
+    pages = conversion.run(job)
+    if "residual" in request.targets:
+        pages = _with_residual(pages, conversion, files)
+    files[MAIN] = conversion.write(pages)
+    if "save_dictionary" in request.targets:
+        if (learned := notes().dictionary) is None:
+            notes().warn("there was no noise to remove, so no dictionary was learned or saved")
+        else:
+            files["save_dictionary"] = write_archive(learned)
+    return files
 
 
 def _with_residual(pages: Iterator[Page], conversion: Conversion, files: Files) -> Iterator[Page]:

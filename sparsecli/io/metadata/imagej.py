@@ -34,7 +34,7 @@ def apply_move(text: str, move: Move) -> str:
     return re.sub(origin, lambda x: f"{x[1]}{float(x[2]) * move.factor(x[1][0])}", text)
 
 
-def _fields(text: str) -> dict[str, str]:
+def fields_of(text: str) -> dict[str, str]:
     return dict(re.findall(r"(?m)^(\w+)=(.*)", text))
 
 
@@ -45,13 +45,13 @@ def _with_fields(text: str, **fields: object) -> str:
 
 def as_composite(text: str) -> str:
     """Return the description of RGB pages, if there is one, for a page of each colour."""
-    counts = {key: 3 * int(_fields(text).get(key, 1)) for key in ("images", "channels")}
+    counts = {key: 3 * int(fields_of(text).get(key, 1)) for key in ("images", "channels")}
     return text and _with_fields(text, **counts, hyperstack="true", mode="composite")
 
 
 def calibration(text: str) -> Polynomial | None:
     """Return what ImageJ shows for each stored integer, if the description calibrates them."""
-    fields = _fields(text) if describes(text) else {}
+    fields = fields_of(text) if describes(text) else {}
     if "cf" not in fields:
         return None
     if (degree := _DEGREES.get(fields["cf"].strip())) is None:

@@ -1,30 +1,48 @@
-"""A first scene for small bright things on a dark ground, such as beads or stars.
+"""Richardson (1972) and Lucy (1974): the likeliest scene of light, if its photons are counted."""
 
-The denoiser knows photographs, and from a blurred start it would flatten their peaks.
-"""
+from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
-from sparsecli.imaging.operators import Operator
+from sparsecli.imaging.operators import Blur
 from sparsecli.records.kinds import Matrix
 
-_ROUNDS = 40
-# Such an image's mean lies within this share of its range from its least value.
-_DARK = 0.1
-# In units of the noise.
-_GLOW = 0.1
+# What the image sees less of than this share is left near its first guess.
+_UNSEEN = 1e-4
+_TINY = 1e-6
 
 
-def has_spots(image: Matrix) -> bool:
-    return bool(image.mean() - image.min() < _DARK * np.ptp(image))
+def reference(image: NDArray, blurring: NDArray, scene: NDArray, iterations: int) -> NDArray:
+    """Return the scene after rounds of `x ← x · Kᵀ(y / Kx) / Kᵀ1`.
+
+    The matrix K has no rows for what lies beyond the frame, so nothing is assumed there.
+    """
+    for _ in range(iterations):
+        scene = scene * (blurring.T @ (image / (blurring @ scene))) / blurring.sum(axis=0)
+    return scene
 
 
-def richardson_lucy(image: Matrix, scene: Matrix, blur: Operator) -> Matrix:
-    """Return the scene after rounds of `x ← x · Kᵀ(y / Kx) / Kᵀ1` on the light above the ground."""
-    ground = np.quantile(image, 0.25, axis=tuple(range(1, image.ndim)), keepdims=True)
-    light, estimate = ((each - ground).clip(0) + _GLOW for each in (image, scene))
-    seen = blur.adjoint(np.ones_like(image)).clip(0) + 1e-3
-    for _ in range(_ROUNDS):
-        ratios = light / blur.forward(estimate).clip(_GLOW / 2)
-        estimate *= (blur.adjoint(ratios).clip(0) + 1e-3) / seen
-    return (estimate + ground).astype(np.float32)
+def rounds(
+    image: Matrix,
+    known: NDArray[np.bool_],
+    blur: Blur,
+    ground: NDArray | float = 0.0,
+    accelerated: bool = False,
+) -> Iterator[Matrix]:
+    """Yield the light above an even `ground` after each round, from an even start.
+
+    Acceleration goes on along the last change of its logarithm (after Biggs and Andrews, 1997).
+    """
+    axes, weights = tuple(range(1, image.ndim)), known.astype(np.float32)
+    counts = weights * image.clip(0)
+    seen = blur.adjoint(weights).clip(0) + _UNSEEN
+    level = (weights * (image - ground).clip(0)).mean(axes, keepdims=True) + _TINY
+    scene = ahead = np.broadcast_to(level, seen.shape).astype(np.float32)
+    for done in range(10**9):
+        ratios = counts / np.maximum(blur.forward(ahead) + ground, _TINY * level)
+        before, scene = scene, ahead * ((blur.adjoint(ratios).clip(0) + _UNSEEN) / seen)
+        yield (scene := np.maximum(scene, _TINY * level))
+        ahead = (
+            scene * (scene / before).clip(0.5, 2) ** (done / (done + 3)) if accelerated else scene
+        )

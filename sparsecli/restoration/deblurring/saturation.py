@@ -1,4 +1,4 @@
-"""Clipped highlights: where they stay white, and how little the pixels around them are trusted."""
+"""Clipped highlights: where they stay white, and where they are lamps, which no fit can follow."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,8 +6,9 @@ from numpy.typing import NDArray
 from sparsecli.imaging.operators import Blur
 from sparsecli.records.kinds import Matrix
 
-_MOST_EXCESS = 3
-_STRAY_LIGHT = 0.01
+# A lamp is so many times brighter than white at least, and spoils so many pixels around it.
+_BRIGHTER, _GLARE = 1.5, 3
+_STEEP_SHARE, _STRAY_LIGHT = 0.15, 0.01
 
 
 def blown_out(clipped: NDArray[np.bool_], blur: Blur) -> NDArray[np.bool_]:
@@ -16,19 +17,27 @@ def blown_out(clipped: NDArray[np.bool_], blur: Blur) -> NDArray[np.bool_]:
     return clipped & (seen < _STRAY_LIGHT)
 
 
-def saturation_variance(image: Matrix, clipped: NDArray[np.bool_], blur: Blur) -> Matrix:
-    """Return a variance for each pixel of an image whose range is 1.
+def lamps_in(image: Matrix, clipped: NDArray[np.bool_], blur: Blur) -> NDArray[np.bool_]:
+    """Return the pixels in and around the clipped trace of whatever is far brighter than white.
 
-    A lamp may be many times brighter than white. Fitting its tails as closely as the rest would
-    send rings far out. It gives itself away by an edge too steep for the blur of anything white.
+    Fitting those would send rings far out. A lamp gives itself away by an edge that is too steep
+    for the blur of anything white.
     """
-    edges, excess = np.zeros((2, *image.shape), np.float32)
+    if not clipped.any():
+        return clipped
+    from scipy import ndimage
+
+    span, (edges, steep) = float(np.ptp(image)), np.zeros((2, *image.shape), bool)
     for axis, side in enumerate(blur.psf.shape, 1):
-        steepest = np.moveaxis(blur.psf, axis - 1, 0).reshape(side, -1).sum(axis=1).max()
-        is_edge, step = (np.diff(x, axis=axis, append=x.take([-1], axis)) for x in (clipped, image))
-        edges += is_edge
-        excess += np.where(is_edge, (np.abs(step) / steepest - 1).clip(0) ** 2, 0)
-    if not excess.any():
-        return excess
-    excess = (blur.adjoint(excess) / np.maximum(blur.adjoint(edges), 1e-3)).clip(0, _MOST_EXCESS)
-    return blur.forward(blur.adjoint(clipped.astype(np.float32)) ** 2 * excess).clip(0) ** 2
+        steepest = span * np.moveaxis(blur.psf, axis - 1, 0).reshape(side, -1).sum(axis=1).max()
+        for shift in (-1, 1):
+            beside = np.arange(image.shape[axis]) + shift
+            is_edge = clipped & ~clipped.take(beside, axis, mode="clip")
+            edges |= is_edge
+            steep |= is_edge & (
+                image - image.take(beside, axis, mode="clip") > _BRIGHTER * steepest
+            )
+    labels, _ = ndimage.label(clipped.any(axis=0), np.ones((3,) * (image.ndim - 1)))
+    steeps, all_edges = (np.bincount(labels.ravel(), x.sum(axis=0).ravel()) for x in (steep, edges))
+    lamps = (steeps > _STEEP_SHARE * all_edges)[labels]
+    return np.broadcast_to(ndimage.maximum_filter(lamps, 2 * _GLARE + 1), image.shape)

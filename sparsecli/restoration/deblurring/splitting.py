@@ -1,5 +1,6 @@
 """Half-quadratic splitting, on a scene that is larger than its image."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -11,7 +12,14 @@ from sparsecli.records.kinds import Matrix
 
 # With this, five rounds do the work of eight.
 MOMENTUM = 0.45
+# The weight of the prior's scene against the image, for planes and for volumes.
+TRUSTS = {2: 0.2, 3: 0.115}
+# The prior's σ falls from a share of the range to a multiple of the noise, by about this ratio.
+_FIRST_SHARE, _LAST_MULTIPLES, _RATIO = 0.2, {2: 2.0, 3: 1.0}, 2.0
+_FEWEST_ROUNDS, _MOST_ROUNDS = {2: 5, 3: 6}, 9
 _FIRST_STEPS, _STEPS = 8, 4
+# The preconditioner knows nothing of gaps, which so take more steps by this factor.
+_WITH_GAPS = 3
 # So many times the usual variance counts as far larger.
 _FAR = 30
 # A clipped pixel has this share of the round's σ to spare. Held to white, a sky would ring.
@@ -22,12 +30,22 @@ Prior = Callable[[Matrix, float, int], Matrix]
 
 
 class Observed(NamedTuple):
-    """A `clipped` pixel counts only while the scene would make it darker than it is."""
+    """A `clipped` pixel counts only while the scene would darken it, a `crushed` one lighten it."""
 
     image: Matrix
     variances: Matrix
     known: NDArray[np.bool_]
     clipped: NDArray[np.bool_]
+    crushed: NDArray[np.bool_] | np.bool_ = np.False_
+
+
+def schedule(span: float, ndim: int, more_rounds: int = 0) -> list[float]:
+    """Return the prior's σ for each round. That and the image's range are in units of the noise."""
+    last = _LAST_MULTIPLES[ndim]
+    first = max(_FIRST_SHARE * span, last * _RATIO)
+    rounds = 1 + math.ceil(math.log(first / last, _RATIO))
+    rounds = min(max(rounds, _FEWEST_ROUNDS[ndim]), _MOST_ROUNDS)
+    return np.geomspace(first, last, rounds + more_rounds).tolist()
 
 
 def reference(
@@ -96,13 +114,13 @@ def half_quadratic_splitting(
     trust: float,
 ) -> Matrix:
     """Return the sharp scene, from a first one. All is in units of the usual noise."""
-    image, variances, known, clipped = observed
+    image, variances, known, clipped, crushed = observed
     ahead = scene
     for done, sigma in enumerate(sigmas, 1):
         misfit, ridge = image - blur.forward(ahead), trust / sigma**2
-        counted = Mask(known & ~(clipped & (misfit < 0)))
+        counted = Mask(known & ~np.where(misfit < 0, clipped, crushed))
         ridges = ridge * np.where(clipped, variances + np.float32(_SLACK * sigma) ** 2, variances)
-        steps = _STEPS if done > 1 else _FIRST_STEPS
+        steps = (_STEPS if done > 1 else _FIRST_STEPS) * (1 if known.all() else _WITH_GAPS)
         pull = _conjugate_gradients(blur, counted.forward(misfit), counted, ridges, ridge, steps)
         before, scene = scene, prior(ahead + blur.adjoint(pull), sigma, len(sigmas) - done)
         ahead = scene + MOMENTUM * (scene - before) if done > 1 else scene

@@ -64,13 +64,15 @@ class Denoising:
     def _denoise(self, volume: Volume) -> Iterator[NDArray]:
         if len(volume) > 1 and min(volume.size) < BLOCK_SIDE:
             return (next(self._denoise(replace(volume, planes=[x]))) for x in volume.planes)
-        plans = [
-            self.plan(volume, part)
-            for part in self.measure(volume)
-            if part.noise.sigma * self.strength
-        ]
-        cutting = slabs_for(volume) if plans and len(volume) > 1 else Cutting()
-        return restore(volume, plans, cutting)
+        parts = self.measure(volume)
+        return restore(volume, self.plans(volume, parts), self.cutting(volume, parts))
+
+    def plans(self, volume: Volume, parts: list[Measured]) -> list[Plan]:
+        return [self._plan(volume, part) for part in parts if part.noise.sigma * self.strength]
+
+    def cutting(self, volume: Volume, parts: list[Measured]) -> Cutting:
+        has_work = any(part.noise.sigma * self.strength for part in parts)
+        return slabs_for(volume) if has_work and len(volume) > 1 else Cutting()
 
     def measure(self, volume: Volume) -> list[Measured]:
         """Return each group of channels with its noise, and report that."""
@@ -87,7 +89,7 @@ class Denoising:
             listener().warn("next to no noise was found or removed; if there is some, give `sigma`")
         return parts
 
-    def plan(self, volume: Volume, part: Measured) -> Plan:
+    def _plan(self, volume: Volume, part: Measured) -> Plan:
         noise, bounds = self._to_remove(part.noise), value_range(part.planes)
         setting = Setting(part.planes, noise, self.dictionary, self.seed)
         method = METHODS[self.method].prior(setting)

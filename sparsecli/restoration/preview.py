@@ -2,6 +2,8 @@
 
 import re
 from dataclasses import replace
+from itertools import islice
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,8 +12,7 @@ from sparsecli.errors import OptionError, verbatim
 from sparsecli.imaging.pixels import size_of
 from sparsecli.imaging.sheets import contact_sheet, draw_differences, draw_images
 from sparsecli.imaging.tiling import ALIGNMENT, Tile, Window, tiles
-from sparsecli.restoration.denoising.task import Denoising
-from sparsecli.restoration.engine import Cutting, restore
+from sparsecli.restoration.engine import restore
 from sparsecli.restoration.volume import Volume
 from sparsecli.runtime.parallel import ordered_map
 
@@ -52,24 +53,24 @@ def _detailed_window(image: NDArray) -> Window:
     return max(windows, key=detail) if min(height, width) >= _CELL else windows[0]
 
 
-def draw_preview(
-    denoising: Denoising, volume: Volume, region: tuple[int, ...] | None
-) -> NDArray[np.uint8]:
+def draw_preview(task: Any, volume: Volume, region: tuple[int, ...] | None) -> NDArray[np.uint8]:
     """Return a region of a picture and each result, over what was taken away.
 
-    The noise is that of the whole picture, so this shows what a full run gives.
+    The task is a `Denoising` or a `Deblurring`. It measures the whole picture, so this shows
+    what a full run gives.
     """
-    volume = volume.select(slice(1)) if denoising.takes_as_grey(volume) else volume
-    image = np.moveaxis(volume.planes[0], 0, -1)
+    volume = volume.select(slice(1)) if task.takes_as_grey(volume) else volume
+    middle = len(volume) // 2
+    image = np.moveaxis(volume.planes[middle], 0, -1)
     window = _window_of(region, image) if region else _detailed_window(image)
     rows, columns = (slice(span.start - span.start % ALIGNMENT, span.stop) for span in window)
-    cutting = Cutting(tiles=[Tile(volume.size, (rows, columns), Cutting.margin)])
-    parts = [part for part in denoising.measure(volume) if part.noise.sigma]
+    parts = task.measure(volume)
+    cutting = task.cutting(volume, parts)
+    cutting = replace(cutting, tiles=[Tile(volume.size, (rows, columns), cutting.margin)])
 
     def result(strength: float) -> NDArray:
-        stronger = replace(denoising, strength=strength * denoising.strength)
-        plans = [stronger.plan(volume, part) for part in parts if stronger.strength]
-        [planes] = restore(volume, plans, cutting)
+        stronger = replace(task, strength=strength * task.strength)
+        planes = next(islice(restore(volume, stronger.plans(volume, parts), cutting), middle, None))
         return np.moveaxis(planes, 0, -1)[window].astype(np.float64)
 
     before, results = image[window].astype(np.float64), list(ordered_map(result, _STRENGTHS))
@@ -77,6 +78,6 @@ def draw_preview(
         taken = draw_differences([before - each for each in results])
     (top, bottom), (left, right) = ((span.start, span.stop) for span in window)
     where = f"region {left},{top},{right - left},{bottom - top}"
-    captions = ["input", *(f"strength {each * denoising.strength:.3g}" for each in _STRENGTHS)]
+    captions = ["input", *(f"strength {each * task.strength:.3g}" for each in _STRENGTHS)]
     upper = list(zip(captions, draw_images([before, *results], volume.white), strict=True))
     return contact_sheet([upper, [(where, None), *(("removed", each) for each in taken)]])

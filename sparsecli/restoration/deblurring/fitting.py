@@ -1,0 +1,35 @@
+"""Fitting a Gaussian, a disk or a streak to a picture's spectrum."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from sparsecli.imaging.psf import Psf, named_psf
+from sparsecli.restoration.deblurring.spectrum import Spectrum
+
+# The sizes that are tried, as multiples of the guess, and the angles, in degrees from it.
+_SIZES, _ANGLES = np.geomspace(0.6, 1.6, 21), np.linspace(-12, 12, 9)
+# A scene may be soft in itself. Only a blur that has zeros can be told from that.
+_SOFTNESS = {"gaussian": 1e3, "disk": 1e-4, "motion": 1e-4}
+
+
+def fitted(guess: Psf, spectrum: Spectrum) -> Psf:
+    """Return the blur of this name, near the guess, that explains the spectrum best."""
+
+    def psf_at(size: float, angle: float) -> Psf:
+        if guess.name == "motion":
+            return named_psf("motion", (size * guess.numbers[0], guess.numbers[1] + angle))
+        return named_psf(guess.name, [size * each for each in guess.numbers])
+
+    def best(sizes: Iterable[float], angles: Iterable[float]) -> tuple[float, float]:
+        angles = angles if guess.name == "motion" else [0]
+        trials = [(size, angle) for size in sizes for angle in angles]
+        return min(trials, key=lambda x: spectrum.cost(psf_at(*x).kernel, _SOFTNESS[guess.name]))
+
+    size, angle = best(_SIZES, [0])
+    if guess.name == "motion":
+        size, angle = best(_SIZES, [best([size], _ANGLES)[1]])
+    for step in (1, 0.5, 0.25):
+        size, _ = best(size * 1.025 ** (step * np.arange(-1, 2)), [angle])
+        _, angle = best([size], angle + 1.5 * step * np.arange(-1, 2))
+    return psf_at(size, angle)

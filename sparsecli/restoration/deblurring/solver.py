@@ -1,0 +1,154 @@
+"""Deblurring one block, with all that is known of its image."""
+
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsecli.imaging.filling import fill_gaps
+from sparsecli.imaging.filters import local_mean
+from sparsecli.imaging.operators import Blur, Mask
+from sparsecli.imaging.psf import Psf
+from sparsecli.noise.blurred import Variance
+from sparsecli.records.kinds import Matrix
+from sparsecli.restoration.deblurring import richardson_lucy, splitting
+from sparsecli.restoration.deblurring.field import Field
+from sparsecli.restoration.deblurring.light import Curve
+from sparsecli.restoration.deblurring.measuring import Limits
+from sparsecli.restoration.deblurring.prior import ScenePrior, shipped_network
+from sparsecli.restoration.deblurring.saturation import blown_out, lamps_in
+from sparsecli.restoration.deblurring.splitting import Observed
+from sparsecli.restoration.deblurring.spots import sparse_scene
+from sparsecli.restoration.deblurring.strays import find_strays
+from sparsecli.restoration.engine import Block
+from sparsecli.runtime.parallel import ordered_map
+
+# Where more than this share is clipped, what lies under it takes so many more rounds to settle.
+_MUCH_CLIPPED, _ROUNDS_IF_MUCH_CLIPPED = 0.05, 3
+# Light is kept under a Gaussian this wide, except where it is as faint as this share of the noise.
+_KEPT_WIDTH, _DARK = 6, 1e-3
+# The prior has learned noise within these multiples of the usual. Beyond, the fit must weigh it.
+_LEVELS, _LEVEL_WIDTH = (0.2, 4.0), 2.0
+
+
+@dataclass(frozen=True)
+class Solver:
+    """Blocks are in units of the usual noise. With `iterations`, the method is Richardson–Lucy."""
+
+    field: Field
+    noise: Variance
+    limits: Limits
+    curve: Curve | None = None
+    doubt: float = 0.0
+    iterations: int | None = None
+    may_be_sparse: bool = True
+
+    def __call__(self, block: Block) -> Matrix:
+        def shaped(values: NDArray) -> NDArray:
+            return values if self.field.overall.has_depth else values[:, 0]
+
+        image, black = shaped(block.planes), shaped(block.scale(0))
+        strays = find_strays(image, black, self.field.overall.kernel)
+        known = shaped(block.known) & ~strays
+        clipped = known & (image >= shaped(block.scale(self.limits.ceilings)) - _DARK)
+        crushed = known & (image <= shaped(block.scale(self.limits.shadows)) + _DARK)
+        sharp = np.zeros_like(image)
+        for psf, window, weights in self.field.parts(block.tile):
+            part, *flags = (x[..., *window] for x in (image, known, clipped, crushed))
+            observed = Observed(part, np.ones(1, np.float32), *flags)
+            sharp[..., *window] += weights * self.deblur(observed, psf, black, block.unit)
+        return np.where(strays, image, sharp).reshape(block.planes.shape)
+
+    def deblur(self, observed: Observed, psf: Psf, black: Matrix, unit: float) -> Matrix:
+        image, known = observed.image, observed.known
+        if not known.any():
+            return image
+        blur = Blur(psf.kernel.astype(np.float32), image.shape[1:])
+        lamps = lamps_in(image, observed.clipped, blur)
+        known = known & ~lamps
+        light = image if known.all() else _filled(image, known)
+        levels: NDArray = np.ones(1, np.float32)
+        if self.noise.gain or self.curve:
+            values = (local_mean(light, _LEVEL_WIDTH) - black) * np.float32(unit)
+            levels = np.sqrt((self.noise.at(values) / self.noise.usual).clip(_LEVELS[0] ** 2))
+        floor = black if np.isfinite(self.limits.floor) else np.float32(-np.inf) + black
+        if self.curve:
+            light = self.curve.to_light((light - black) * np.float32(unit)) / np.float32(unit)
+            levels, floor = levels * self.curve.slope(values), 0 * black
+        observed = observed._replace(image=light, known=known, clipped=observed.clipped & known)
+        sharp = blur.crop(self._scene(observed, levels.astype(np.float32), blur, floor, unit))
+        if self.curve:
+            sharp = self.curve.to_values(sharp * np.float32(unit)) / np.float32(unit) + black
+        if observed.clipped.any():
+            np.maximum(sharp, image, out=sharp, where=blown_out(observed.clipped, blur))
+        return np.where(lamps, image, sharp)
+
+    def _scene(
+        self, observed: Observed, levels: Matrix, blur: Blur, floor: Matrix, unit: float
+    ) -> Matrix:
+        image, known = observed.image, observed.known
+        zero = floor if np.isfinite(floor).all() else image.min(keepdims=True)
+        if self.iterations:
+            rounds = richardson_lucy.rounds(image - zero, known, blur)
+            return next(islice(rounds, self.iterations - 1, None)) + zero
+        may_be_sparse = (
+            self.may_be_sparse
+            and len(image) == 1
+            and not (observed.clipped.any() or blur.psf.min() < 0)
+        )
+        if (
+            may_be_sparse
+            and (scene := sparse_scene(image, levels, known, blur, zero.item())) is not None
+        ):
+            return scene
+        shared = np.sqrt(np.mean(levels**2, axis=0)).clip(*_LEVELS)
+        if levels.ndim > 1:
+            observed = observed._replace(variances=np.square(levels / shared).clip(0.5))
+            shared = blur.extend(shared[None])[0]
+        reach = Psf.of(blur.psf).reach
+        spare = [side // 2 - each for side, each in zip(blur.psf.shape, reach, strict=True)]
+        prior = ScenePrior(shipped_network, blur, shared, floor, self.doubt, spare)
+        more = _ROUNDS_IF_MUCH_CLIPPED if observed.clipped.mean() > _MUCH_CLIPPED else 0
+        sigmas = splitting.schedule(self.limits.span / unit, blur.psf.ndim, more)
+        trust = splitting.TRUSTS[blur.psf.ndim]
+        scene = splitting.half_quadratic_splitting(
+            observed, blur, blur.extend(image), sigmas, prior, trust
+        )
+        return _conserve_flux(scene, floor, observed, blur) if np.isfinite(floor).all() else scene
+
+
+def try_out(
+    windows: Matrix,
+    spoilt: NDArray[np.bool_],
+    psf: Psf,
+    sigma: float,
+    curve: Curve | None,
+    doubt: float,
+) -> Matrix:
+    """Return grey (count, height, width) windows deblurred, in their own units."""
+    limits = Limits(*np.zeros((4, 1)), span=float(np.ptp(windows)))
+    solver = Solver(Field(psf), Variance(sigma**2), limits, curve, doubt, may_be_sparse=False)
+
+    def deblurred(at: int) -> Matrix:
+        image, clipped = windows[at, None] / np.float32(sigma), spoilt[at, None]
+        observed = Observed(image, np.ones(1, np.float32), np.isfinite(image), clipped)
+        return solver.deblur(observed, psf, np.zeros((1, 1, 1), np.float32), sigma)[0] * sigma
+
+    return np.array(list(ordered_map(deblurred, range(len(windows)))), np.float32)
+
+
+def _filled(image: Matrix, known: NDArray[np.bool_]) -> Matrix:
+    planes = image.reshape(-1, *image.shape[-2:]).copy()
+    return fill_gaps(planes, ~known.reshape(planes.shape)).reshape(image.shape)
+
+
+def _conserve_flux(scene: Matrix, floor: Matrix, observed: Observed, blur: Blur) -> Matrix:
+    """Return the scene less the light that holding it above the floor added, by a smooth gain."""
+    counted = Mask(observed.known & ~observed.clipped & ~observed.crushed)
+    made = blur.forward(scene)
+    light, lack = (
+        blur.adjoint(blur.gaussian(counted.forward(each), _KEPT_WIDTH))
+        for each in (made - floor, observed.image - made)
+    )
+    return scene + (scene - floor) * np.maximum(lack / (light.clip(0) + _DARK), -1)
