@@ -12,7 +12,7 @@ from sparsecli.restoration.deblurring.fitting import fitted
 from sparsecli.restoration.deblurring.light import Curve
 from sparsecli.restoration.deblurring.pyramid import Estimate, Recipe
 from sparsecli.restoration.deblurring.regions import Grey
-from sparsecli.restoration.deblurring.spectrum import Spectrum
+from sparsecli.restoration.deblurring.spectrum import FIXED, Spectrum
 from sparsecli.runtime.parallel import ordered_map
 
 LEAST_SIDE = 48
@@ -27,8 +27,11 @@ MISFIT = 0.005
 # A kernel whose σ is less than this many pixels is what any lens and sensor leave.
 _SHARP = 1.15
 _NO_BLURS = [POINT.kernel, *(named_psf("gaussian", (x, x)).kernel for x in (0.6, 1))]
-# A blur is believed if it explains the spectrum better by this much, for each frequency.
-_EVIDENCE = 0.01
+# A blur is believed if it explains the spectrum better by this much for each frequency, and if
+# its presence is in this range. Below it are a sharp scene's own lines, above it its patterns.
+_EVIDENCE, _PRESENCES = 0.005, (0.42, 1.25)
+# A cell looks for a blur of its own if the common one has less than this share of its presence.
+_FADED = 0.8
 # Each cell of a blur that varies has at least this side, and there are at most so many across.
 _CELL, _KERNELS_ACROSS, _MOST_CELLS = 300, 5, 3
 
@@ -66,51 +69,65 @@ class Choice:
         return Psf.of(self.estimate.refined(curve, MISFIT).kernel) if self.estimate else self.psf
 
 
-def _believed(choices: list[Choice], spectrum: Spectrum) -> Choice | None:
-    """Return the best choice, unless that is no plainer than no blur at all."""
-    costs = [spectrum.cost(each.psf.kernel) for each in choices]
-    best, evidence = choices[np.argmin(costs)], min(map(spectrum.cost, _NO_BLURS)) - min(costs)
-    import os
-    if os.environ.get("DBG"): print([(c.psf.name,len(c.psf.kernel),round(1000*(evidence+min(costs)-x))) for c,x in zip(choices,costs)])
-    return best if evidence > _EVIDENCE and _widths(best.psf.kernel)[1] >= _SHARP else None
+def _is_sharp(kernel: NDArray) -> bool:
+    return _widths(kernel)[1] < _SHARP
+
+
+def _is_believed(kernel: NDArray, spectra: list[Spectrum]) -> bool:
+    """Return whether it is plainer than no blur at all. The last spectrum is the finest."""
+    fits = [each.fit(kernel) for each in spectra]
+    gains = [
+        min(each.fit(sharp, absence=FIXED).cost for sharp in _NO_BLURS) - fit.cost
+        for each, fit in zip(spectra, fits, strict=True)
+    ]
+    is_present = _PRESENCES[0] < fits[-1].presence < _PRESENCES[1]
+    return is_present and min(gains) > 0 and np.mean(gains) > _EVIDENCE and not _is_sharp(kernel)
 
 
 def choose(grey: Grey, most: int) -> Choice | None:
     """Return the blur of the whole picture, or None if it is sharp or nothing explains it."""
     estimates = ordered_map(lambda recipe: Estimate.of(grey, most, recipe, _REGIONS), _RECIPES)
     choices = [Choice(Psf.of(each.kernel), each) for each in estimates]
-    spectrum = Spectrum.of(grey, int(np.median([len(x.estimate.kernel) for x in choices])))
-    if spectrum is None:
+    spectra = Spectrum.for_sides(grey, [max(each.psf.kernel.shape) for each in choices])
+    if not spectra:
         return None
-    best = min((each.psf.kernel for each in choices), key=spectrum.cost)
-    named = ordered_map(lambda guess: fitted(guess, spectrum), _named_like(best, most))
-    return _believed([*choices, *map(Choice, named)], spectrum)
+
+    def cost(choice: Choice) -> float:
+        return sum(each.fit(choice.psf.kernel).cost for each in spectra)
+
+    best = min(choices, key=cost)
+    named = ordered_map(lambda x: fitted(x, spectra[0]), _named_like(best.psf.kernel, most))
+    best = min([best, *map(Choice, named)], key=cost)
+    return best if _is_believed(best.psf.kernel, spectra) else None
 
 
 def field_of(grey: Grey, common: Psf, most: int, curve: Curve | None) -> Field:
     """Return the common blur, and in its place any that explains a cell plainly better."""
     side = max(common.kernel.shape)
-    counts = np.clip(np.array(grey.values.shape) // max(_CELL, _KERNELS_ACROSS * side), 1, _MOST_CELLS)
+    least = max(_CELL, _KERNELS_ACROSS * side)
+    counts = np.clip(np.array(grey.values.shape) // least, 1, _MOST_CELLS)
     if counts.max() == 1:
         return Field(common)
     rows, columns = (
         [slice(at * length // count, (at + 1) * length // count) for at in range(count)]
         for length, count in zip(grey.values.shape, counts, strict=True)
     )
+    parts = [grey.part(cell) for cell in product(rows, columns)]
+    spectra = list(ordered_map(lambda part: Spectrum.for_sides(part, [side])[0], parts))
+    fits = [each.fit(common.kernel) for each in spectra]
+    faded = _FADED * min(max(fit.presence for fit in fits), 1)
 
-    def own_psf(cell: tuple[slice, slice]) -> Psf:
-        if not (spectrum := Spectrum.of(part := grey.part(cell), side)):
+    def own_psf(at: int) -> Psf:
+        if fits[at].presence > faded:
             return common
         recipe = _RECIPES[0]._replace(share=min(1, (1.5 * side + 9) / most))
-        own = Estimate.of(part, most, recipe, regions=1)
-        bar = spectrum.cost(common.kernel) - _EVIDENCE
-        import os
-        if os.environ.get("DBG"): print("  cell",len(own.kernel),round(1000*(bar-spectrum.cost(own.kernel)))+10,round(1000*(bar-min(map(spectrum.cost,_NO_BLURS))))+10)
-        if min(map(spectrum.cost, [own.kernel, *_NO_BLURS])) > bar:
-            return common
-        choice = _believed([Choice(Psf.of(own.kernel), own)], spectrum)
-        return choice.refined(curve) if choice else POINT
+        own = Estimate.of(parts[at], most, recipe, regions=1)
+        if _is_sharp(own.kernel) and fits[at].presence < _PRESENCES[0] / 2:
+            return POINT
+        is_better = spectra[at].fit(own.kernel).cost < fits[at].cost - _EVIDENCE
+        is_own = is_better and _is_believed(own.kernel, [spectra[at]])
+        return Choice(Psf.of(own.kernel), own).refined(curve) if is_own else common
 
-    psfs = list(ordered_map(own_psf, product(rows, columns)))
+    psfs = list(ordered_map(own_psf, range(len(parts))))
     cells = tuple(tuple(psfs[at : at + len(columns)]) for at in range(0, len(psfs), len(columns)))
     return Field(common, cells if any(psf is not common for psf in psfs) else ())

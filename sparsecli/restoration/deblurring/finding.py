@@ -55,8 +55,8 @@ class Search:
         is_guess = bool(psf.name) and not (self.exact or psf.has_depth) and psf.kernel.size > 1
         grey = Grey.of(volume.planes[0]) if is_guess or self._is_in_doubt(volume) else None
         if grey and is_guess and np.ptp(grey.values):
-            spectrum = Spectrum.of(grey, 2 * max(psf.reach) + 1)
-            psf = fitted(psf, spectrum) if spectrum else psf
+            spectra = Spectrum.for_sides(grey, [2 * max(psf.reach) + 1])
+            psf = fitted(psf, spectra[0]) if spectra else psf
         if psf.name:
             is_one = psf.name != "motion" and len(set(psf.numbers)) == 1 and not psf.has_depth
             listener().found(**{psf.name: psf.numbers[0] if is_one else list(psf.numbers)})

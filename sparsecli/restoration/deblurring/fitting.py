@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from sparsecli.imaging.psf import Psf, named_psf
-from sparsecli.restoration.deblurring.spectrum import Spectrum
+from sparsecli.restoration.deblurring.spectrum import FIXED, Spectrum
 
 # The sizes that are tried, as multiples of the guess, and the angles, in degrees from it.
 _SIZES, _ANGLES = np.geomspace(0.6, 1.6, 21), np.linspace(-12, 12, 9)
@@ -24,7 +24,8 @@ def fitted(guess: Psf, spectrum: Spectrum) -> Psf:
     def best(sizes: Iterable[float], angles: Iterable[float]) -> tuple[float, float]:
         angles = angles if guess.name == "motion" else [0]
         trials = [(size, angle) for size in sizes for angle in angles]
-        return min(trials, key=lambda x: spectrum.cost(psf_at(*x).kernel, _SOFTNESS[guess.name]))
+        softness = _SOFTNESS[guess.name]
+        return min(trials, key=lambda x: spectrum.fit(psf_at(*x).kernel, softness, FIXED).cost)
 
     size, angle = best(_SIZES, [0])
     if guess.name == "motion":

@@ -1,8 +1,11 @@
 """How well a blur explains a picture, by the likelihood of its spectrum (Whittle, 1953).
 
 The mean periodogram is taken for the kernel's power times that of a scene, plus white noise. A
-scene's is a power of the frequency times a function of direction.
+scene's is a power of the frequency times a function of direction. An estimated kernel has the
+blur's dips but seldom their depth, so its power may be raised to any exponent, its `presence`.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,10 +18,21 @@ _SIDE, _LEAST_SIDE, _MOST_TILES = 128, 32, 200
 _KERNELS_ACROSS, _LOWEST, _DIRECTIONS = 3.5, 0.03, 48
 _EXPONENT = -2.65
 # What it costs if a scene's exponent, its softness or one of its directions is a unit off.
-_STEEP, SOFT, _UNEVEN = 0.01, 0.001, 0.008 / _DIRECTIONS
+_STEEP, _SOFT, _UNEVEN = 0.01, 0.001, 0.008 / _DIRECTIONS
+# The same for a kernel's presence.
+_LOOSE, FIXED = 0.002, 1e3
 # No real blur has true zeros. This share of its mean power is added at every frequency.
 _LEAK = 0.02
-_NEWTON_STEPS = 7
+# A pattern in the scene makes peaks, which no blur does. The lower this is, the less they count.
+_FREEDOM = 4
+_NEWTON_STEPS, _SETTLED = 30, 2e-5
+
+
+class Fit(NamedTuple):
+    """`presence` is about 1 if the picture has the kernel's dips, and 0 if it has none of them."""
+
+    cost: float
+    presence: float
 
 
 def _periodogram(grey: Grey, window: NDArray, down: NDArray, across: NDArray) -> NDArray:
@@ -53,11 +67,13 @@ class Spectrum:
         self._taper = np.outer(taper, taper)
 
     @classmethod
-    def of(cls, grey: Grey, kernel_side: int) -> "Spectrum | None":
-        """Return the picture's spectrum, unless it is too small to show such a blur's."""
-        wanted = max(_SIDE, int(_KERNELS_ACROSS * kernel_side) // 32 * 32)
-        side = min(wanted, min(grey.values.shape) * 3 // 4 // 8 * 8)
-        return cls(grey, side) if side >= max(_LEAST_SIDE, 1.5 * kernel_side) else None
+    def for_sides(cls, grey: Grey, kernel_sides: list[int]) -> "list[Spectrum]":
+        """Return the spectra that suit the least and the largest kernel, if the picture can."""
+        most = min(grey.values.shape) * 3 // 4 // 8 * 8
+        if most < max(_LEAST_SIDE, 1.5 * min(kernel_sides)):
+            return []
+        wanted = (int(_KERNELS_ACROSS * pick(kernel_sides)) // 32 * 32 for pick in (min, max))
+        return [cls(grey, side) for side in sorted({min(max(x, _SIDE), most) for x in wanted})]
 
     def _passed(self, kernel: NDArray) -> NDArray:
         """Return the kernel's power, smeared as the window smears it."""
@@ -65,23 +81,36 @@ class Spectrum:
         lags = np.fft.irfft2(np.abs(response) ** 2) * self._taper
         return np.fft.rfft2(lags).real[self._places].clip(0) + _LEAK * np.sum(kernel**2)
 
-    def cost(self, kernel: NDArray, softness: float = SOFT) -> float:
-        """Return mean(log model + periodogram / model), for the scene and the noise that suit.
+    def fit(self, kernel: NDArray, softness: float = _SOFT, absence: float = _LOOSE) -> Fit:
+        """Minimise mean(log model + (ν + 1) log(1 + periodogram / ν model)) over scene and noise.
 
-        `softness` is the price of a scene that is soft in itself.
+        `softness` is the price of a scene that is soft in itself, `absence` that of no presence.
         """
         passed, powers = self._passed(kernel), self._powers
+        terms = np.vstack([np.log(passed) - np.log(passed).mean(), self._terms])
         shape = np.exp(_EXPONENT * self._terms[1]) * passed
         level = np.median((powers / shape)[shape >= np.quantile(shape, 0.95)])
         noise = np.quantile(powers, 0.1)
-        usual = np.array([np.log(level), _EXPONENT, *np.zeros(1 + _DIRECTIONS), np.log(noise)])
-        stiffness = np.array([0, _STEEP, softness, *[_UNEVEN] * _DIRECTIONS, 0]) + 1e-7
-        numbers = usual.copy()
+        usual = np.array([0, np.log(level), _EXPONENT, *np.zeros(1 + _DIRECTIONS), np.log(noise)])
+        stiffness = np.array([absence, 0, _STEEP, softness, *[_UNEVEN] * _DIRECTIONS, 0]) + 1e-7
+        numbers, best, step = usual, Fit(np.inf, 1), 0 * usual
         for _ in range(_NEWTON_STEPS):
-            scene, noise = passed * np.exp(numbers[:-1] @ self._terms), np.exp(numbers[-1])
-            model, price = scene + noise, stiffness @ (numbers - usual) ** 2 / 2
-            slopes = np.vstack([self._terms * scene, np.full_like(scene, noise)]) / model
-            pull = slopes @ (powers / model - 1) / len(model) - stiffness * (numbers - usual)
-            step = np.linalg.solve(slopes @ slopes.T / len(model) + np.diag(stiffness), pull)
-            numbers += step / max(np.abs(step).max(), 1)
-        return float(np.mean(np.log(model) + powers / model) + price)
+            trial = numbers + step
+            scene, noise = passed * np.exp(trial[:-1] @ terms), np.exp(trial[-1])
+            model, price = scene + noise, stiffness @ (trial - usual) ** 2 / 2
+            ratios = powers / (_FREEDOM * model)
+            cost = float(np.mean(np.log(model) + (_FREEDOM + 1) * np.log1p(ratios)) + price)
+            if cost > best.cost + _SETTLED:
+                step /= 2
+                continue
+            numbers, before, best = trial, best, Fit(cost, float(1 + trial[0]))
+            if before.cost - cost < _SETTLED:
+                break
+            slopes = np.vstack([terms * scene, np.full_like(scene, noise)]) / model
+            pull = slopes @ ((_FREEDOM + 1) * ratios / (1 + ratios) - 1) / len(model)
+            curvature = _FREEDOM / (_FREEDOM + 1) * slopes @ slopes.T / len(model)
+            step = np.linalg.solve(
+                curvature + np.diag(stiffness), pull - stiffness * (numbers - usual)
+            )
+            step /= max(np.abs(step).max() / 2, 1)
+        return best
