@@ -1,7 +1,10 @@
 """Made-up blurs, their errors, and made-up volumes, for training the deblurring prior."""
 
+from io import BytesIO
+
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 from scipy.ndimage import gaussian_filter, map_coordinates
 
 from sparsecli.imaging.psf import psf_from
@@ -40,6 +43,20 @@ def mistaken(kernel: NDArray, size: float, rng: np.random.Generator) -> NDArray:
     wrong *= np.exp(0.9 * size * gaussian_filter(rng.normal(size=kernel.shape), 1))
     wrong = (wrong - rng.uniform(0, 0.05) * size * wrong.max()).clip(0)
     return wrong / wrong.sum()
+
+
+def processed(
+    image: NDArray, sigmas: NDArray, rng: np.random.Generator, may_compress: bool
+) -> NDArray:
+    """Return it with what a camera adds after the blur: coarse grain, sharpening and JPEG."""
+    grain = gaussian_filter(rng.normal(size=image.shape), (0, *[rng.uniform(0.5, 1.3)] * 2))
+    image = image + rng.uniform(0, 0.8) * sigmas * grain / grain.std()
+    image += rng.uniform(0, 0.4) ** 2 * 4 * (image - gaussian_filter(image, (0, 1, 1)))
+    if may_compress and rng.random() < 0.6:
+        pixels = np.moveaxis(image, 0, 2).round().clip(0, 255).astype(np.uint8)
+        Image.fromarray(pixels.squeeze()).save(file := BytesIO(), "JPEG", quality=int(rng.integers(75, 98)))
+        image += np.moveaxis(np.atleast_3d(Image.open(file)) - 1.0 * pixels, 2, 0)
+    return image.astype(np.float32)
 
 
 def specimen(side: int, rng: np.random.Generator) -> NDArray:

@@ -32,9 +32,9 @@ from sparsecli.restoration.deblurring.prior import Network, ScenePrior, as_netwo
 from sparsecli.restoration.priors import UNBOUNDED
 from sparsecli.restoration.shipped import shipped
 from sparsecli.runtime.parallel import threads
-from training.blurs import flat_blur, mistaken, specimen
+from training.blurs import flat_blur, mistaken, processed, specimen
 
-ITERATIONS, BATCH, RATE, WARM_UP = 8000, 14, 1.5e-3, 60
+ITERATIONS, BATCH, RATE, WARM_UP = 8000, 14, 1.1e-3, 60
 CROP, SCENE, VOLUME, POOL, REFRESH = 64, 144, 64, 1200, 50
 SHARE_OF_VOLUMES = 0.02
 # A rough round's errors are large beside this, and so count as much as a fine round's.
@@ -64,8 +64,12 @@ def _examples(scenes: list[NDArray], network: Network, rng: np.random.Generator)
         levels = ((image.clip(0) + 1) / (np.median(image).clip(0) + 1)) ** rng.uniform(0.3, 0.55)
         levels = levels.clip(0.2, 4).astype(np.float32)
     image += sigma * levels * rng.standard_normal(image.shape, np.float32)
-    doubt = float(rng.choice([0, 0.3, 1], p=[0.55, 0.1, 0.35])) if is_flat else 0.0
-    told = mistaken(kernel, doubt * rng.uniform(0.3, 1.2), rng) if doubt else kernel
+    doubt = float(is_flat and rng.random() < (0.4 if len(scene) == 1 else 0.6))
+    told = kernel
+    # Even a blur that the user gives may be measured, and its picture a camera's.
+    if is_flat and rng.random() < (0.85 if doubt else 0.3):
+        told = mistaken(kernel, rng.uniform(0.3, 1.2) * (doubt or 0.25), rng)
+        image = processed(image, sigma * levels, rng, may_compress=bool(doubt) and not is_linear)
     unit = np.hypot(
         sigma * rng.lognormal(0, 0.08), doubt * rng.uniform(0.001, 0.008) * np.ptp(image)
     )

@@ -65,6 +65,13 @@ class Psf:
 POINT = Psf.of(np.ones((1, 1)))
 
 
+def spread(kernel: NDArray) -> tuple[NDArray, NDArray]:
+    """Return a flat kernel's least and greatest σ, and their directions as columns."""
+    places = np.indices(kernel.shape).reshape(2, -1)
+    variances, axes = np.linalg.eigh(np.cov(places, aweights=kernel.ravel(), bias=True))
+    return np.sqrt(variances.clip(0)), axes
+
+
 def _gaussian(sigmas: list[float]) -> NDArray:
     places = (np.arange(-(far := int(_DRAWN * x + 0.5)), far + 1) / (x or 1) for x in sigmas)
     return reduce(np.multiply.outer, (np.exp(-(each**2) / 2) for each in places))

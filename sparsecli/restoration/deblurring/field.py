@@ -34,13 +34,13 @@ class Field:
             return
         counts = len(self.cells), len(self.cells[0])
         down, across = map(_shares, tile.pixels, tile.size, counts)
-        for psf in dict.fromkeys(psf for row in self.cells for psf in row):
-            weights = down.T @ np.array([[x is psf for x in row] for row in self.cells]) @ across
+        margin = max(self.margins)
+        for row, column in np.ndindex(counts):
+            weights = np.outer(down[row], across[column])
             if tile.trim(weights).any():
-                margin = max(self.margins)
-                used = (np.flatnonzero(weights.any(axis=1 - axis)) for axis in (0, 1))
+                used = map(np.flatnonzero, (down[row], across[column]))
                 rows, columns = (slice(max(x[0] - margin, 0), x[-1] + 1 + margin) for x in used)
-                yield psf, (rows, columns), weights[rows, columns]
+                yield self.cells[row][column], (rows, columns), weights[rows, columns]
 
 
 def _shares(pixels: NDArray, length: int, count: int) -> NDArray:

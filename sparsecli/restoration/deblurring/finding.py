@@ -75,7 +75,7 @@ class Search:
             listener().warn("no blur was found that explains the image, so it stays as it is")
             return None
         curve = self._curve(volume, grey, choice.psf.kernel, blind.MISFIT)
-        field = blind.field_of(grey, choice.refined(curve), most, curve)
+        field = choice.refined(curve, volume.size)
         listener().found(kernel_size=max(field.overall.kernel.shape), varies=bool(field.cells))
         return Finding(field, curve, 1.0, blind.MISFIT)
 

@@ -25,7 +25,7 @@ def fitted(guess: Psf, spectrum: Spectrum) -> Psf:
         angles = angles if guess.name == "motion" else [0]
         trials = [(size, angle) for size in sizes for angle in angles]
         softness = _SOFTNESS[guess.name]
-        return min(trials, key=lambda x: spectrum.fit(psf_at(*x).kernel, softness, FIXED).cost)
+        return max(trials, key=lambda x: spectrum.fit(psf_at(*x).kernel, softness, FIXED))
 
     size, angle = best(_SIZES, [0])
     if guess.name == "motion":

@@ -5,12 +5,14 @@ scene's is a power of the frequency times a function of direction. An estimated 
 blur's dips but seldom their depth, so its power may be raised to any exponent, its `presence`.
 """
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sparsecli.imaging.dct import blocks_of
+from sparsecli.imaging.psf import named_psf
 from sparsecli.restoration.deblurring.regions import Grey
 
 # Larger tiles are for larger blurs, and keep only as many frequencies as these have.
@@ -25,13 +27,18 @@ _LOOSE, FIXED = 0.002, 1e3
 _LEAK = 0.02
 # A pattern in the scene makes peaks, which no blur does. The lower this is, the less they count.
 _FREEDOM = 4
+# The σ of what any lens and sensor leave.
+_SHARP = (0, 0.6, 1)
 _NEWTON_STEPS, _SETTLED = 30, 2e-5
 
 
 class Fit(NamedTuple):
-    """`presence` is about 1 if the picture has the kernel's dips, and 0 if it has none of them."""
+    """`evidence` is the log likelihood for each frequency, less that of a sharp picture.
 
-    cost: float
+    `presence` is about 1 if the picture has the kernel's dips, and 0 if it has none of them.
+    """
+
+    evidence: float
     presence: float
 
 
@@ -61,7 +68,7 @@ class Spectrum:
         self._powers = _periodogram(grey, window, *self._places)
         turns = np.arctan2(*self._places) / np.pi - np.arange(_DIRECTIONS)[:, None] / _DIRECTIONS
         directions = (1 - _DIRECTIONS * np.abs(turns - turns.round())).clip(0)
-        self._terms = np.vstack([radii**0, np.log(radii) + 1.5, -10 * radii**2, directions])
+        self._terms = np.vstack([radii**0, np.log(radii) + 1.5, -10 * radii**2, directions], dtype=np.float32)
         lags = np.correlate(window, window, "full")[side - 1 :] / (window @ window)
         taper = lags[np.minimum(np.arange(side), side - np.arange(side))]
         self._taper = np.outer(taper, taper)
@@ -82,35 +89,43 @@ class Spectrum:
         return np.fft.rfft2(lags).real[self._places].clip(0) + _LEAK * np.sum(kernel**2)
 
     def fit(self, kernel: NDArray, softness: float = _SOFT, absence: float = _LOOSE) -> Fit:
-        """Minimise mean(log model + (ν + 1) log(1 + periodogram / ν model)) over scene and noise.
+        """`softness` is the price of a scene that is soft in itself, `absence` of no presence."""
+        cost, presence = self._least_cost(kernel, softness, absence)
+        return Fit(self._cost_if_sharp - cost, presence)
 
-        `softness` is the price of a scene that is soft in itself, `absence` that of no presence.
-        """
+    @cached_property
+    def _cost_if_sharp(self) -> float:
+        kernels = (named_psf("gaussian", (x, x)).kernel for x in _SHARP)
+        return min(self._least_cost(each, _SOFT, FIXED)[0] for each in kernels)
+
+    def _least_cost(self, kernel: NDArray, softness: float, absence: float) -> tuple[float, float]:
+        """Minimise mean(log model + (ν + 1) log(1 + periodogram / ν model)), by Fisher scoring."""
         passed, powers = self._passed(kernel), self._powers
-        terms = np.vstack([np.log(passed) - np.log(passed).mean(), self._terms])
+        terms = np.vstack([np.log(passed) - np.log(passed).mean(), self._terms], dtype=np.float32)
         shape = np.exp(_EXPONENT * self._terms[1]) * passed
         level = np.median((powers / shape)[shape >= np.quantile(shape, 0.95)])
         noise = np.quantile(powers, 0.1)
         usual = np.array([0, np.log(level), _EXPONENT, *np.zeros(1 + _DIRECTIONS), np.log(noise)])
-        stiffness = np.array([absence, 0, _STEEP, softness, *[_UNEVEN] * _DIRECTIONS, 0]) + 1e-7
-        numbers, best, step = usual, Fit(np.inf, 1), 0 * usual
+        stiffness = np.array([absence, 0, _STEEP, softness, *[_UNEVEN] * _DIRECTIONS, 0]) + 1e-5
+        numbers, least, step = usual, np.inf, 0 * usual
+        slopes = np.empty((len(usual), len(powers)), np.float32)
         for _ in range(_NEWTON_STEPS):
             trial = numbers + step
-            scene, noise = passed * np.exp(trial[:-1] @ terms), np.exp(trial[-1])
-            model, price = scene + noise, stiffness @ (trial - usual) ** 2 / 2
+            scene = passed * np.exp(trial[:-1].astype(np.float32) @ terms, dtype=float)
+            model, price = scene + np.exp(trial[-1]), stiffness @ (trial - usual) ** 2 / 2
             ratios = powers / (_FREEDOM * model)
             cost = float(np.mean(np.log(model) + (_FREEDOM + 1) * np.log1p(ratios)) + price)
-            if cost > best.cost + _SETTLED:
+            if cost > least + _SETTLED:
                 step /= 2
                 continue
-            numbers, before, best = trial, best, Fit(cost, float(1 + trial[0]))
-            if before.cost - cost < _SETTLED:
+            numbers, gain, least = trial, least - cost, cost
+            if gain < _SETTLED:
                 break
-            slopes = np.vstack([terms * scene, np.full_like(scene, noise)]) / model
-            pull = slopes @ ((_FREEDOM + 1) * ratios / (1 + ratios) - 1) / len(model)
-            curvature = _FREEDOM / (_FREEDOM + 1) * slopes @ slopes.T / len(model)
-            step = np.linalg.solve(
-                curvature + np.diag(stiffness), pull - stiffness * (numbers - usual)
-            )
+            shares = (scene / model).astype(np.float32)
+            slopes[:-1], slopes[-1] = terms * shares, 1 - shares
+            excess = ((_FREEDOM + 1) * ratios / (1 + ratios) - 1).astype(np.float32)
+            pull = slopes @ excess / len(model) - stiffness * (numbers - usual)
+            curvature = _FREEDOM / (_FREEDOM + 1) * (slopes @ slopes.T) / len(model)
+            step = np.linalg.solve(curvature + np.diag(stiffness), pull)
             step /= max(np.abs(step).max() / 2, 1)
-        return best
+        return least, float(1 + numbers[0])
