@@ -3,6 +3,7 @@
 Degrading, training and restoring share them.
 """
 
+import math
 from dataclasses import dataclass
 from itertools import count
 from typing import Protocol
@@ -69,34 +70,45 @@ class Blur:
 
     def __init__(self, psf: NDArray, shape: tuple[int, ...]) -> None:
         scene = [side + width - 1 for side, width in zip(shape, psf.shape, strict=True)]
-        self.psf, self._grid = psf, ([_fast_length(side) for side in scene], range(-len(shape), 0))
-        self._image, self._scene = (tuple(map(slice, (None, *each))) for each in (shape, scene))
-        self._adjoint = self._spectrum(np.flip(psf)) * float(np.prod(self._grid[0]) ** 0.5)
+        self.psf, self._image, self._scene = psf, shape, tuple(scene)
+        self._grid = [_fast_length(side) for side in scene]
+        self._adjoint = self._spectrum(np.flip(psf)[None])[0] * math.prod(self._grid) ** 0.5
         self._response, self.power = self._adjoint.conj(), np.abs(self._adjoint) ** 2
 
     def _spectrum(self, values: NDArray) -> NDArray:
-        # With NumPy's usual scaling, float32 takes four times as long.
-        return np.fft.rfftn(values, *self._grid, "ortho")
+        """`rfftn` takes twice as long if it pads, and four times with NumPy's usual scaling."""
+        *others, last = self._grid
+        rows = np.zeros((*values.shape[:-1], last), np.result_type(values, np.float32))
+        rows[..., : values.shape[-1]] = values
+        spectrum = np.zeros((len(rows), *others, last // 2 + 1), np.result_type(rows, np.complex64))
+        used = tuple(map(slice, values.shape[:-1]))
+        np.fft.rfft(rows, norm="ortho", out=spectrum[used])
+        for axis in range(len(others), 0, -1):
+            np.fft.fft(spectrum[used[:axis]], axis=axis, norm="ortho", out=spectrum[used[:axis]])
+        return spectrum
 
-    def _multiply(self, response: NDArray, values: NDArray) -> NDArray:
+    def _multiply(self, response: NDArray, values: NDArray, shape: tuple[int, ...]) -> NDArray:
         spectrum = self._spectrum(values)
         spectrum *= response
-        return np.fft.irfftn(spectrum, *self._grid, "ortho")
+        for axis, side in enumerate(shape[:-1], 1):
+            np.fft.ifft(spectrum, axis=axis, norm="ortho", out=spectrum)
+            spectrum = spectrum[*[slice(None)] * axis, :side]
+        return np.fft.irfft(spectrum, self._grid[-1], norm="ortho")[..., : shape[-1]]
 
     def forward(self, scene: NDArray) -> NDArray:
-        return self._multiply(self._response, scene)[self._image]
+        return self._multiply(self._response, scene, self._image)
 
     def adjoint(self, image: NDArray) -> NDArray:
-        return self._multiply(self._adjoint, image)[self._scene]
+        return self._multiply(self._adjoint, image, self._scene)
 
     def filter(self, image: NDArray, response: NDArray) -> NDArray:
         """Return the image, with zeros around it, after a `response` laid out like `power`."""
-        return self._multiply(response, image)[self._image]
+        return self._multiply(response, image, self._image)
 
     @property
     def frequencies(self) -> list[NDArray]:
         """These are the cycles a pixel along each axis of `power`."""
-        *others, last = self._grid[0]
+        *others, last = self._grid
         return [*map(np.fft.fftfreq, others), np.fft.rfftfreq(last)]
 
     def gaussian(self, image: NDArray, sigma: float) -> NDArray:
