@@ -83,8 +83,8 @@ def test_the_named_blurs(gray):
 
 
 def test_a_stack_is_blurred_as_one_whole(cli, monkeypatch):
-    monkeypatch.setattr("sparsecli.restoration.deblurring.task._SLAB_DEPTH", 4)
-    monkeypatch.setattr("sparsecli.restoration.deblurring.task._COLUMN_SIDE", 8)
+    monkeypatch.setattr("sparsecli.restoration.deblurring.cutting._SLAB_DEPTH", 4)
+    monkeypatch.setattr("sparsecli.restoration.deblurring.cutting._COLUMN_SIDE", 8)
     stack = noisy(np.zeros((2, 35, 2, 20, 24)), 1)
     tifffile.imwrite("in.tif", stack, imagej=True, metadata={"axes": "TZCYX"})
     cli("degrade in.tif --gaussian 1,0.5,0.8 -o out.tif")
@@ -205,7 +205,7 @@ def test_units_threads_and_tiles_change_little(coins, monkeypatch):
     whole = sparsecli.deblur(image, SHAKE, jobs=1)
     assert_array_equal(sparsecli.deblur(image, SHAKE, jobs=3), whole)
     assert_allclose(sparsecli.deblur(image * 1e-12 - 1e-9, SHAKE) * 1e12 + 1000, whole, atol=0.5)
-    monkeypatch.setattr("sparsecli.restoration.deblurring.task._TILE_SIDE", 64)
+    monkeypatch.setattr("sparsecli.restoration.deblurring.cutting._TILE_SIDE", 64)
     assert psnr(sparsecli.deblur(image, SHAKE), whole) > 42
 
 
@@ -258,11 +258,12 @@ def test_kernels_as_people_have_them(cli, gray):
             read(BytesIO(cli(f"deblur in.png --kernel {name}"))), expected * 1.0, atol=1
         )
     write("raw.png", np.pad(kernel, 6) + np.uint8(10))
-    assert "background" in cli.run("deblur in.png --kernel raw.png -o out.png").stderr
+    assert psnr(read(BytesIO(cli("deblur in.png --kernel raw.png"))), expected + 0.01) > 40
 
 
-def test_a_blur_that_is_too_wide_is_questioned(cli):
-    cli("deblur gray.png --gaussian 2 -o out.png", warns="narrower")
+def test_a_blur_that_is_plainly_too_wide_is_not_undone(cli, gray):
+    cli("deblur gray.png --gaussian 3 -o out.png", warns="sharper than")
+    assert_array_equal(read("out.png"), gray)
 
 
 @pytest.mark.parametrize("command", ["deblur", "degrade"])
@@ -287,4 +288,4 @@ def test_bad_blurs_are_named(cli, command):
         "--disk 2 --motion 9,0",
     ):
         cli.fails(f"{command} gray.png {wrong} -o x.png", wrong.split()[0], status=2)
-    cli.fails(f"{command} gray.png -o x.png", "--gaussian", status=2)
+    cli.fails("degrade gray.png -o x.png", "--gaussian", status=2)

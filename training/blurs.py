@@ -54,7 +54,9 @@ def processed(
     image += rng.uniform(0, 0.4) ** 2 * 4 * (image - gaussian_filter(image, (0, 1, 1)))
     if may_compress and rng.random() < 0.6:
         pixels = np.moveaxis(image, 0, 2).round().clip(0, 255).astype(np.uint8)
-        Image.fromarray(pixels.squeeze()).save(file := BytesIO(), "JPEG", quality=int(rng.integers(75, 98)))
+        Image.fromarray(pixels.squeeze()).save(
+            file := BytesIO(), "JPEG", quality=int(rng.integers(75, 98))
+        )
         image += np.moveaxis(np.atleast_3d(Image.open(file)) - 1.0 * pixels, 2, 0)
     return image.astype(np.float32)
 

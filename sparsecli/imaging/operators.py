@@ -3,15 +3,14 @@
 Degrading, training and restoring share them.
 """
 
-import math
 from dataclasses import dataclass
-from itertools import count
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL.Image import Resampling
 
+from sparsecli.imaging.fourier import fast_length, filtered, response_of
 from sparsecli.imaging.resampling import resize
 
 
@@ -57,11 +56,6 @@ class Downscale:
         return resize(impulses[None], length // self.factor, length, kernel=self.kernel)[0]
 
 
-def _fast_length(least: int) -> int:
-    """Return a multiple of 4 with no prime factor above 5."""
-    return next(x for x in count(least + -least % 4, 4) if 30 ** x.bit_length() % x == 0)
-
-
 class Blur:
     """Convolution with a PSF of odd sides, by Fourier transforms.
 
@@ -71,39 +65,19 @@ class Blur:
     def __init__(self, psf: NDArray, shape: tuple[int, ...]) -> None:
         scene = [side + width - 1 for side, width in zip(shape, psf.shape, strict=True)]
         self.psf, self._image, self._scene = psf, shape, tuple(scene)
-        self._grid = [_fast_length(side) for side in scene]
-        self._adjoint = self._spectrum(np.flip(psf)[None])[0] * math.prod(self._grid) ** 0.5
+        self._grid = [fast_length(side) for side in scene]
+        self._adjoint = response_of(np.flip(psf), self._grid)
         self._response, self.power = self._adjoint.conj(), np.abs(self._adjoint) ** 2
 
-    def _spectrum(self, values: NDArray) -> NDArray:
-        """`rfftn` takes twice as long if it pads, and four times with NumPy's usual scaling."""
-        *others, last = self._grid
-        rows = np.zeros((*values.shape[:-1], last), np.result_type(values, np.float32))
-        rows[..., : values.shape[-1]] = values
-        spectrum = np.zeros((len(rows), *others, last // 2 + 1), np.result_type(rows, np.complex64))
-        used = tuple(map(slice, values.shape[:-1]))
-        np.fft.rfft(rows, norm="ortho", out=spectrum[used])
-        for axis in range(len(others), 0, -1):
-            np.fft.fft(spectrum[used[:axis]], axis=axis, norm="ortho", out=spectrum[used[:axis]])
-        return spectrum
-
-    def _multiply(self, response: NDArray, values: NDArray, shape: tuple[int, ...]) -> NDArray:
-        spectrum = self._spectrum(values)
-        spectrum *= response
-        for axis, side in enumerate(shape[:-1], 1):
-            np.fft.ifft(spectrum, axis=axis, norm="ortho", out=spectrum)
-            spectrum = spectrum[*[slice(None)] * axis, :side]
-        return np.fft.irfft(spectrum, self._grid[-1], norm="ortho")[..., : shape[-1]]
-
     def forward(self, scene: NDArray) -> NDArray:
-        return self._multiply(self._response, scene, self._image)
+        return filtered(scene, self._response, self._grid, self._image)
 
     def adjoint(self, image: NDArray) -> NDArray:
-        return self._multiply(self._adjoint, image, self._scene)
+        return filtered(image, self._adjoint, self._grid, self._scene)
 
     def filter(self, image: NDArray, response: NDArray) -> NDArray:
         """Return the image, with zeros around it, after a `response` laid out like `power`."""
-        return self._multiply(response, image, self._image)
+        return filtered(image, response, self._grid, self._image)
 
     @property
     def frequencies(self) -> list[NDArray]:

@@ -86,7 +86,9 @@ def are_strongest(steps: Matrix, side: int) -> NDArray[np.bool_]:
     return sizes >= np.concatenate(bars).min(initial=np.inf)
 
 
-def fit_kernel(sharp: Matrix, blurred: Matrix, first: NDArray, ridge: float, smooth: float = 0) -> NDArray:
+def fit_kernel(
+    sharp: Matrix, blurred: Matrix, first: NDArray, ridge: float, smooth: float = 0
+) -> NDArray:
     """Return the k ≥ 0 that minimises ‖k ∗ sharp − blurred‖² + ridge · ‖k‖² + smooth · ‖∇k‖².
 
     Only their correlations enter, so the steps cost little. The weights are shares of ‖sharp‖².

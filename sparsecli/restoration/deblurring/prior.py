@@ -87,7 +87,9 @@ class ScenePrior:
         if scene.ndim == 3 and len(scene) == 3:
             seen[...] = self.network(seen, levels, self._conditions(sigma, rounds_left, None, 3))
         else:
-            seen[...] = from_opponent(self._by_planes(to_opponent(seen), levels, sigma, rounds_left))
+            seen[...] = from_opponent(
+                self._by_planes(to_opponent(seen), levels, sigma, rounds_left)
+            )
         return np.maximum(scene, self.floor, out=scene)
 
     def _by_planes(self, scene: Matrix, levels: Matrix, sigma: float, rounds_left: int) -> Matrix:

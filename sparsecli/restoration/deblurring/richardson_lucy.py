@@ -1,6 +1,7 @@
 """Richardson (1972) and Lucy (1974): the likeliest scene of light, if its photons are counted."""
 
 from collections.abc import Iterator
+from itertools import count
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,10 +40,13 @@ def rounds(
     seen = blur.adjoint(weights).clip(0) + _UNSEEN
     level = (weights * (image - ground).clip(0)).mean(axes, keepdims=True) + _TINY
     scene = ahead = np.broadcast_to(level, seen.shape).astype(np.float32)
-    for done in range(10**9):
-        ratios = counts / np.maximum(blur.forward(ahead) + ground, _TINY * level)
-        before, scene = scene, ahead * ((blur.adjoint(ratios).clip(0) + _UNSEEN) / seen)
-        yield (scene := np.maximum(scene, _TINY * level))
-        ahead = (
-            scene * (scene / before).clip(0.5, 2) ** (done / (done + 3)) if accelerated else scene
-        )
+    unseen, inverse, least = np.float32(_UNSEEN), 1 / seen, _TINY * level
+    for done in count():
+        gains = blur.adjoint(counts / np.maximum(blur.forward(ahead) + ground, least))
+        gains += unseen
+        gains *= inverse
+        gains *= ahead
+        before, scene = scene, np.maximum(gains, least, out=gains)
+        yield (ahead := scene)
+        if accelerated:
+            ahead = scene * (scene / before).clip(0.5, 2) ** (done / (done + 3))

@@ -127,7 +127,7 @@ def try_out(
     doubt: float,
 ) -> Matrix:
     """Return grey (count, height, width) windows deblurred, in their own units."""
-    limits = Limits(*np.zeros((4, 1)), span=float(np.ptp(windows)))
+    limits = Limits(zero := np.zeros(1), zero, zero, zero, float(np.ptp(windows)))
     solver = Solver(Field(psf), Variance(sigma**2), limits, curve, doubt, may_be_sparse=False)
 
     def deblurred(at: int) -> Matrix:

@@ -68,7 +68,9 @@ class Spectrum:
         self._powers = _periodogram(grey, window, *self._places)
         turns = np.arctan2(*self._places) / np.pi - np.arange(_DIRECTIONS)[:, None] / _DIRECTIONS
         directions = (1 - _DIRECTIONS * np.abs(turns - turns.round())).clip(0)
-        self._terms = np.vstack([radii**0, np.log(radii) + 1.5, -10 * radii**2, directions], dtype=np.float32)
+        self._terms = np.vstack(
+            [radii**0, np.log(radii) + 1.5, -10 * radii**2, directions], dtype=np.float32
+        )
         lags = np.correlate(window, window, "full")[side - 1 :] / (window @ window)
         taper = lags[np.minimum(np.arange(side), side - np.arange(side))]
         self._taper = np.outer(taper, taper)

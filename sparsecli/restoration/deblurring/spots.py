@@ -31,6 +31,16 @@ def _is_sparse(light: Matrix) -> bool:
     return bool(sums[int(_SPARSE * len(sums))] > _MOST_LIGHT * sums[-1])
 
 
+def _has_cones(psf: NDArray) -> bool:
+    """Return whether its light spreads out of focus and does not fade, as a widefield PSF's does.
+
+    No real one is exact, and a linear fit would draw its error as rays from each bright thing.
+    """
+    planes = psf.reshape(-1, *psf.shape[-2:])
+    sums, peaks = planes.sum(axis=(1, 2)), planes.max(axis=(1, 2))
+    return bool(np.any((sums > sums.max() / 2) & (peaks < peaks.max() / 5)))
+
+
 def _soften(light: Matrix) -> Matrix:
     for axis in range(1, light.ndim):
         wide = np.moveaxis(
@@ -52,7 +62,8 @@ def sparse_scene(
         return None
     ground = _ground(image, known)
     rounds = richardson_lucy.rounds(image - zero, known, blur, ground - zero, accelerated=True)
-    if not _is_sparse(blur.crop(next(islice(rounds, _TRIAL_ROUNDS - 1, None)))):
+    trial = next(islice(rounds, _TRIAL_ROUNDS - 1, None))
+    if not (_has_cones(blur.psf) or _is_sparse(blur.crop(trial))):
         return None
     light = next(islice(rounds, _ROUNDS - _TRIAL_ROUNDS - 1, None))
     # Noise breaks faint things into beads. Those that stand far above it keep their peaks.
