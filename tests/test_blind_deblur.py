@@ -92,7 +92,7 @@ def test_the_blur_follows_a_turning_camera(monkeypatch):
     image = np.hstack([shot(scene[:, :250], kernel=x) for x in kernels])
     assert Turn.of(Grey.of(shot(scene, kernel=HOOK)[None]), HOOK) is None
     field = Turn.of(Grey.of(image[None]), HOOK).field(Psf.of(HOOK), image.shape)
-    monkeypatch.setattr(Search, "find", lambda *_: Finding(field, doubt=1, misfit=0.005))
+    monkeypatch.setattr(Search, "find", lambda *_: Finding(field, misfit=0.005))
     varying = sparsecli.deblur(image)
     field = type(field)(field.overall)
     assert psnr(varying, scene) > psnr(sparsecli.deblur(image), scene) + 0.7

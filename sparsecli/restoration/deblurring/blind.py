@@ -23,7 +23,7 @@ _RECIPES = (
 )
 _REGIONS = 3
 # What an estimated kernel leaves unexplained, as a share of the range.
-MISFIT = 0.005
+MISFIT = 0.008
 # A kernel whose σ is less than this many pixels is what any lens and sensor leave.
 _SHARP = 1.15
 # A blur is believed if it explains the spectrum better by this much for each frequency, and if

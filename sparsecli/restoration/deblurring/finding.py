@@ -25,11 +25,10 @@ _WINDOW, _REGIONS, _LEAST_NOISE = 144, 2, 0.003
 
 @dataclass(frozen=True)
 class Finding:
-    """`doubt` is as the prior takes it. `misfit` is the kernel's error, as a share of the range."""
+    """`misfit` is the kernel's error, as a share of the range."""
 
     field: Field
     curve: Curve | None = None
-    doubt: float = 0.0
     misfit: float = 0.0
 
 
@@ -77,7 +76,7 @@ class Search:
         curve = self._curve(volume, grey, choice.psf.kernel, blind.MISFIT)
         field = choice.refined(curve, volume.size)
         listener().found(kernel_size=max(field.overall.kernel.shape), varies=bool(field.cells))
-        return Finding(field, curve, 1.0, blind.MISFIT)
+        return Finding(field, curve, blind.MISFIT)
 
     def _is_in_doubt(self, volume: Volume) -> bool:
         """Floats of no stated range, signed integers and stacks are measurements of light."""
@@ -96,17 +95,10 @@ class Search:
         windows, spoilt = grey.best(max(_WINDOW, 4 * len(kernel)), _REGIONS)
         values = (windows * grey.span + grey.low).astype(np.float32)
         noise = variance_in(values, kernel).usual + (max(misfit, _LEAST_NOISE) * grey.span) ** 2
-        as_light, as_values = (
-            variation(
-                try_out(values, spoilt, Psf.of(kernel), noise**0.5, each, misfit > 0).clip(
-                    0, white
-                ),
-                ~spoilt,
-            )
-            for each in (curve, None)
-        )
-        return (
-            curve
-            if as_light < (_IF_STATED if self.stated_transfer else _IF_UNSTATED) * as_values
-            else None
-        )
+
+        def ripples(curve: Curve | None) -> float:
+            scenes = try_out(values, spoilt, Psf.of(kernel), noise**0.5, curve)
+            return variation(scenes.clip(0, white), ~spoilt)
+
+        most = _IF_STATED if self.stated_transfer else _IF_UNSTATED
+        return curve if ripples(curve) < most * ripples(None) else None

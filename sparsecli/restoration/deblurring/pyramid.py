@@ -120,6 +120,6 @@ class Estimate:
 
         for _ in range(_REFINEMENTS):
             kernel = cartoons.centred(kernel, 2, self.most)
-            scenes = try_out(values, spoilt, Psf.of(kernel), misfit * float(span), curve, doubt=1)
+            scenes = try_out(values, spoilt, Psf.of(kernel), misfit * float(span), curve)
             kernel = _by_detail(light(values), light(scenes), spoilt, kernel)
         return replace(self, small=kernel)

@@ -16,7 +16,7 @@ from sparsecli.restoration.deblurring import richardson_lucy, splitting
 from sparsecli.restoration.deblurring.field import Field
 from sparsecli.restoration.deblurring.light import Curve
 from sparsecli.restoration.deblurring.measuring import Limits
-from sparsecli.restoration.deblurring.prior import ScenePrior, shipped_network
+from sparsecli.restoration.deblurring.prior import ScenePrior
 from sparsecli.restoration.deblurring.saturation import blown_out, lamps_in
 from sparsecli.restoration.deblurring.splitting import Observed
 from sparsecli.restoration.deblurring.spots import sparse_scene
@@ -28,7 +28,7 @@ from sparsecli.runtime.parallel import ordered_map
 _MUCH_CLIPPED, _ROUNDS_IF_MUCH_CLIPPED = 0.05, 3
 # Light is kept under a Gaussian this wide, except where it is as faint as this share of the noise.
 _KEPT_WIDTH, _DARK = 6, 1e-3
-# The prior has learned noise within these multiples of the usual. Beyond, the fit must weigh it.
+# The prior is told of noise within these multiples of the usual. Beyond, the fit must weigh it.
 _LEVELS, _LEVEL_WIDTH = (0.2, 4.0), 2.0
 
 
@@ -40,7 +40,6 @@ class Solver:
     noise: Variance
     limits: Limits
     curve: Curve | None = None
-    doubt: float = 0.0
     iterations: int | None = None
     may_be_sparse: bool = True
 
@@ -108,7 +107,7 @@ class Solver:
             shared = blur.extend(shared[None])[0]
         reach = Psf.of(blur.psf).reach
         spare = [side // 2 - each for side, each in zip(blur.psf.shape, reach, strict=True)]
-        prior = ScenePrior(shipped_network, blur, shared, floor, self.doubt, spare)
+        prior = ScenePrior(shared, floor, spare)
         more = _ROUNDS_IF_MUCH_CLIPPED if observed.clipped.mean() > _MUCH_CLIPPED else 0
         sigmas = splitting.schedule(self.limits.span / unit, blur.psf.ndim, more)
         trust = splitting.TRUSTS[blur.psf.ndim]
@@ -119,16 +118,11 @@ class Solver:
 
 
 def try_out(
-    windows: Matrix,
-    spoilt: NDArray[np.bool_],
-    psf: Psf,
-    sigma: float,
-    curve: Curve | None,
-    doubt: float,
+    windows: Matrix, spoilt: NDArray[np.bool_], psf: Psf, sigma: float, curve: Curve | None
 ) -> Matrix:
     """Return grey (count, height, width) windows deblurred, in their own units."""
     limits = Limits(zero := np.zeros(1), zero, zero, zero, float(np.ptp(windows)))
-    solver = Solver(Field(psf), Variance(sigma**2), limits, curve, doubt, may_be_sparse=False)
+    solver = Solver(Field(psf), Variance(sigma**2), limits, curve, may_be_sparse=False)
 
     def deblurred(at: int) -> Matrix:
         image, clipped = windows[at, None] / np.float32(sigma), spoilt[at, None]
