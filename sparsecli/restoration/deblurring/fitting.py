@@ -11,6 +11,7 @@ from sparsecli.restoration.deblurring.spectrum import FIXED, Spectrum
 _SIZES, _ANGLES = np.geomspace(0.6, 1.6, 21), np.linspace(-12, 12, 9)
 # A scene may be soft in itself. Only a blur that has zeros can be told from that.
 _SOFTNESS = {"gaussian": 1e3, "disk": 1e-4, "motion": 1e-4}
+_LEAST_PRESENCE = 0.6
 
 
 def fitted(guess: Psf, spectrum: Spectrum) -> Psf:
@@ -33,4 +34,7 @@ def fitted(guess: Psf, spectrum: Spectrum) -> Psf:
     for step in (1, 0.5, 0.25):
         size, _ = best(size * 1.025 ** (step * np.arange(-1, 2)), [angle])
         _, angle = best([size], angle + 1.5 * step * np.arange(-1, 2))
-    return psf_at(size, angle)
+    # A small or much clipped picture may show no dips, and then says less than the guess does.
+    found = psf_at(size, angle)
+    is_shown = spectrum.fit(found.kernel, _SOFTNESS[guess.name]).presence > _LEAST_PRESENCE
+    return found if is_shown or guess.name == "gaussian" else guess

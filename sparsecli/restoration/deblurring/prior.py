@@ -6,17 +6,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sparsecli.records.kinds import Matrix
-from sparsecli.restoration.priors import LocalNoise, shipped_prior
+from sparsecli.restoration.priors import LocalNoise, Prior, model_prior, shipped_prior
+from sparsecli.restoration.shipped import shipped
 from sparsecli.runtime.parallel import run_all
 
 # A volume with fewer planes is never cut across them.
 _LEAST_DEPTH = 16
 
 
-def _denoise(planes: Matrix, levels: Matrix, turn: int) -> None:
-    """Each turn mirrors the planes another way, so that the rounds' own errors cancel."""
-    planes, levels = (np.rot90(x, turn, (-2, -1)) for x in (planes, levels))
-    planes[...] = shipped_prior(planes, replace(LocalNoise.white(planes, 1), levels=levels))
+def _denoise(prior: Prior, planes: Matrix, levels: Matrix, turns: int) -> None:
+    """The planes are turned another way in each round, so that the model's own errors cancel."""
+    planes, levels = (np.rot90(x, turns, (-2, -1)) for x in (planes, levels))
+    planes[...] = prior(planes, replace(LocalNoise.white(planes, 1), levels=levels))
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,9 +37,11 @@ class ScenePrior:
         seen = scene[:, *window]
         levels = np.broadcast_to(np.float32(sigma) * self.levels, scene.shape[1:])[window]
         if scene.ndim == 3:
-            _denoise(seen, levels, rounds_left)
+            _denoise(shipped_prior, seen, levels, rounds_left)
         else:
             axis = rounds_left % 3 if seen.shape[1] >= _LEAST_DEPTH else 0
             slices = zip(np.moveaxis(seen, 1 + axis, 0), np.moveaxis(levels, axis, 0), strict=True)
-            run_all(lambda each: _denoise(*each, rounds_left // 3), slices)
+            # The model of real noise is the one that has seen specimens.
+            prior = model_prior(shipped(f"denoise-{'gray' if len(scene) == 1 else 'rgb'}-real"))
+            run_all(lambda each: _denoise(prior, *each, rounds_left // 3), slices)
         return np.maximum(scene, self.floor, out=scene)

@@ -11,11 +11,11 @@ from sparsecli.imaging.operators import Blur, Mask
 from sparsecli.records.kinds import Matrix
 
 # With this, five rounds do the work of eight.
-MOMENTUM = 0.45
+MOMENTUM = 0.35
 # The weight of the prior's scene against the image, for planes and for volumes.
-TRUSTS = {2: 0.2, 3: 0.115}
+TRUSTS = {2: 0.2, 3: 0.14}
 # The prior's σ falls from a share of the range to a multiple of the noise, by about this ratio.
-_FIRST_SHARE, _LAST_MULTIPLES, _RATIO = 0.2, {2: 2.0, 3: 1.0}, 2.0
+_FIRST_SHARE, _LAST_MULTIPLES, _RATIO = 0.2, {2: 2.3, 3: 1.0}, 2.0
 _FEWEST_ROUNDS, _MOST_ROUNDS = {2: 5, 3: 6}, 9
 _FIRST_STEPS, _STEPS = 8, 4
 # The preconditioner knows nothing of gaps, which so take more steps by this factor.
