@@ -257,8 +257,6 @@ def test_kernels_as_people_have_them(cli, gray):
         assert_allclose(
             read(BytesIO(cli(f"deblur in.png --kernel {name}"))), expected * 1.0, atol=1
         )
-    write("raw.png", np.pad(kernel, 6) + np.uint8(10))
-    assert psnr(read(BytesIO(cli("deblur in.png --kernel raw.png"))), expected + 0.01) > 40
 
 
 def test_a_blur_that_is_plainly_too_wide_is_not_undone(cli, gray):

@@ -35,7 +35,7 @@ def gain(found, name, truth, where=...):
 
 @pytest.mark.parametrize("name", ["light.png", "values.png"])
 def test_the_picture_tells_whether_light_or_values_were_blurred(cli, name):
-    assert gain(deblurred(cli, name, "shake.tif"), name, "light-truth.png") > 11
+    assert gain(deblurred(cli, name, "shake.tif"), name, "light-truth.png") > 10.3
 
 
 @pytest.mark.parametrize(

@@ -36,7 +36,8 @@ class Variance(NamedTuple):
 
 def _passed(kernel: NDArray, side: int) -> NDArray:
     """Return the share of the power at each frequency of a block that the blur lets through."""
-    profile = kernel.reshape(-1, *kernel.shape[-2:]).sum(axis=0)
+    # In a stack, the sharpest that a plane can be is what lies in focus.
+    profile = max(kernel.reshape(-1, *kernel.shape[-2:]), key=np.max)
     fine = side * -(-max(*profile.shape, 4 * side) // side)
     lags = np.fft.ifft2(np.abs(np.fft.fft2(profile, (fine, fine))) ** 2).real
     # A block's window smears the spectrum, which tapers these correlations.

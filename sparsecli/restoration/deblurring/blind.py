@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import ndimage
 
 from sparsecli.imaging.psf import Psf, named_psf, spread
 from sparsecli.restoration.deblurring.field import Field
@@ -15,7 +16,6 @@ from sparsecli.restoration.deblurring.spectrum import Fit, Spectrum
 from sparsecli.restoration.deblurring.turning import Turn
 from sparsecli.runtime.parallel import ordered_map
 
-LEAST_SIDE = 48
 _RECIPES = (
     Recipe(share=1.0, softness=0.45, last_lambda=0.001, shuns_lines=False),
     Recipe(share=0.6, softness=0.35, last_lambda=0.002, shuns_lines=True),
@@ -26,11 +26,17 @@ _REGIONS = 3
 MISFIT = 0.008
 # A kernel whose σ is less than this many pixels is what any lens and sensor leave.
 _SHARP = 1.15
+# One with more of its light in a single pixel is a sharp point, and echoes of the scene.
+_HIGHEST = 0.22
 # A blur is believed if it explains the spectrum better by this much for each frequency, and if
 # its presence is in this range. Below it are a sharp scene's own lines, above it its patterns.
 _EVIDENCE, _PRESENCES = 0.005, (0.42, 1.25)
 # With less, it is not even the blur of some part.
 _LEAST_PRESENCE = 0.25
+# In so few pixels, a kernel can follow the scene's own spectrum, and needs twice the evidence.
+_FEW_PIXELS = 360**2
+# A tone curve makes dark edges steeper, by up to this factor.
+_STEEPEST, _WINDOW, _WINDOWS, _GLARE = 1.4, 256, 6, 9
 
 
 def usual_size(size: tuple[int, ...]) -> int:
@@ -61,8 +67,26 @@ class Choice:
         return self.turn.field(psf, size) if self.turn else Field(psf)
 
 
-def _is_believed(fit: Fit) -> bool:
-    return fit.evidence > _EVIDENCE and _PRESENCES[0] < fit.presence < _PRESENCES[1]
+def _is_believed(fit: Fit, pixels: int) -> bool:
+    least = _EVIDENCE * (1 + _FEW_PIXELS / pixels)
+    return fit.evidence > least and _PRESENCES[0] < fit.presence < _PRESENCES[1]
+
+
+def _steepness(grey: Grey, kernel: NDArray) -> float:
+    """Return the steepest edge, over the steepest that the blur leaves between black and white.
+
+    A subject in focus gives itself away so, however much of the picture is its soft background.
+    """
+    windows, spoilt = grey.best(_WINDOW, _WINDOWS)
+    sound = ~ndimage.maximum_filter(spoilt, _GLARE, axes=(1, 2))
+
+    def along(axis: int) -> float:
+        order = (1 - axis, axis)
+        slopes = np.abs(ndimage.gaussian_filter(windows, 1, order, axes=(1, 2))) * sound
+        profile = ndimage.gaussian_filter1d(kernel.sum(axis=1 - axis), 1, mode="constant")
+        return np.quantile(slopes, 0.999) / profile.max()
+
+    return max(along(0), along(1))
 
 
 def choose(grey: Grey, most: int) -> Choice | None:
@@ -82,9 +106,11 @@ def choose(grey: Grey, most: int) -> Choice | None:
     # The finest spectrum shows a kernel's dips best, but none may speak against it.
     fits = [each.fit(best.psf.kernel) for each in spectra]
     fit = Fit(evidence(best), fits[-1].presence)
-    is_sharp = spread(best.psf.kernel)[0][1] < _SHARP
+    is_sharp = spread(best.psf.kernel)[0][1] < _SHARP or best.psf.kernel.max() > _HIGHEST
     if is_sharp or min(fits).evidence <= 0 or fit.presence < _LEAST_PRESENCE:
         return None
+    if _steepness(grey, best.psf.kernel) > _STEEPEST:
+        return None
     turn = Turn.of(grey, best.psf.kernel) if best.estimate else None
-    is_believed = _is_believed(fit) or (turn and _is_believed(turn.fit))
+    is_believed = any(_is_believed(x, grey.values.size) for x in (fit, turn.fit if turn else fit))
     return replace(best, turn=turn) if is_believed else None

@@ -19,8 +19,10 @@ from sparsecli.restoration.volume import Volume
 from sparsecli.runtime.feedback import listener
 
 # The most ripples that deblurring as light may leave, if the file has a tone curve and if not.
-_IF_STATED, _IF_UNSTATED = 1.04, 0.995
+_IF_STATED, _IF_UNSTATED = 1.1, 1.06
 _WINDOW, _REGIONS, _LEAST_NOISE = 144, 2, 0.003
+# A smaller picture shows neither its blur nor its tone curve.
+_LEAST_SIDE = 48
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ class Search:
         from sparsecli.restoration.deblurring import blind  # SciPy is slow to import.
 
         grey = Grey.of(volume.planes[0])
-        if min(volume.size) < blind.LEAST_SIDE or not np.ptp(grey.values):
+        if min(volume.size) < _LEAST_SIDE or not np.ptp(grey.values):
             cause = "too small" if np.ptp(grey.values) else "too flat"
             listener().warn(f"the image is {cause} to show its blur, so it stays as it is")
             return None
@@ -81,7 +83,8 @@ class Search:
     def _is_in_doubt(self, volume: Volume) -> bool:
         """Floats of no stated range, signed integers and stacks are measurements of light."""
         is_picture = len(volume) == 1 and volume.white is not None and volume.dtype.kind != "i"
-        return self.transfer is None and self.stated_transfer != "linear" and is_picture
+        is_unstated = self.transfer is None and self.stated_transfer != "linear"
+        return is_picture and is_unstated and min(volume.size) >= _LEAST_SIDE
 
     def _curve(
         self, volume: Volume, grey: Grey | None, kernel: NDArray, misfit: float = 0

@@ -12,6 +12,8 @@ _SIZES, _ANGLES = np.geomspace(0.6, 1.6, 21), np.linspace(-12, 12, 9)
 # A scene may be soft in itself. Only a blur that has zeros can be told from that.
 _SOFTNESS = {"gaussian": 1e3, "disk": 1e-4, "motion": 1e-4}
 _LEAST_PRESENCE = 0.6
+# The evidence that it takes to change the guess by a factor of e.
+_TRUST = 0.02
 
 
 def fitted(guess: Psf, spectrum: Spectrum) -> Psf:
@@ -22,11 +24,14 @@ def fitted(guess: Psf, spectrum: Spectrum) -> Psf:
             return named_psf("motion", (size * guess.numbers[0], guess.numbers[1] + angle))
         return named_psf(guess.name, [size * each for each in guess.numbers])
 
+    def merit(size: float, angle: float) -> float:
+        fit = spectrum.fit(psf_at(size, angle).kernel, _SOFTNESS[guess.name], FIXED)
+        return fit.evidence - _TRUST * np.log(size) ** 2
+
     def best(sizes: Iterable[float], angles: Iterable[float]) -> tuple[float, float]:
         angles = angles if guess.name == "motion" else [0]
         trials = [(size, angle) for size in sizes for angle in angles]
-        softness = _SOFTNESS[guess.name]
-        return max(trials, key=lambda x: spectrum.fit(psf_at(*x).kernel, softness, FIXED))
+        return max(trials, key=lambda each: merit(*each))
 
     size, angle = best(_SIZES, [0])
     if guess.name == "motion":

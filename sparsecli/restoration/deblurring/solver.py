@@ -28,8 +28,8 @@ from sparsecli.runtime.parallel import ordered_map
 _MUCH_CLIPPED, _ROUNDS_IF_MUCH_CLIPPED = 0.05, 3
 # Light is kept under a Gaussian this wide, except where it is as faint as this share of the noise.
 _KEPT_WIDTH, _DARK = 6, 1e-3
-# The prior is told of noise within these multiples of the usual. Beyond, the fit must weigh it.
-_LEVELS, _LEVEL_WIDTH = (0.2, 4.0), 2.0
+# Noise below this multiple of the usual would take the solver more steps.
+_LEAST_LEVEL, _LEVEL_WIDTH = 0.35, 2.0
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class Solver:
         levels: NDArray = np.ones(1, np.float32)
         if self.noise.gain or self.curve:
             values = (local_mean(light, _LEVEL_WIDTH) - black) * np.float32(unit)
-            levels = np.sqrt((self.noise.at(values) / self.noise.usual).clip(_LEVELS[0] ** 2))
+            levels = np.sqrt((self.noise.at(values) / self.noise.usual).clip(_LEAST_LEVEL**2))
         floor = black if np.isfinite(self.limits.floor) else np.float32(-np.inf) + black
         if self.curve:
             light = self.curve.to_light((light - black) * np.float32(unit)) / np.float32(unit)
@@ -91,30 +91,25 @@ class Solver:
         if self.iterations:
             rounds = richardson_lucy.rounds(image - zero, known, blur)
             return next(islice(rounds, self.iterations - 1, None)) + zero
-        may_be_sparse = (
-            self.may_be_sparse
-            and len(image) == 1
-            and not (observed.clipped.any() or blur.psf.min() < 0)
-        )
-        if (
-            may_be_sparse
-            and (scene := sparse_scene(image, levels, known, blur, zero.item())) is not None
-        ):
-            return scene
-        shared = np.sqrt(np.mean(levels**2, axis=0)).clip(*_LEVELS)
-        if levels.ndim > 1:
-            observed = observed._replace(variances=np.square(levels / shared).clip(0.5))
-            shared = blur.extend(shared[None])[0]
+        scene = None
+        if self.may_be_sparse and len(image) == 1 and not observed.clipped.any():
+            scene = sparse_scene(image, levels, known, blur, zero.item())
+        if scene is None:
+            scene = self._split(observed, levels, blur, floor, unit)
+        return _conserve_flux(scene, floor, observed, blur) if np.isfinite(floor).all() else scene
+
+    def _split(
+        self, observed: Observed, levels: Matrix, blur: Blur, floor: Matrix, unit: float
+    ) -> Matrix:
+        observed = observed._replace(variances=np.square(levels.clip(_LEAST_LEVEL)))
         reach = Psf.of(blur.psf).reach
         spare = [side // 2 - each for side, each in zip(blur.psf.shape, reach, strict=True)]
-        prior = ScenePrior(shared, floor, spare)
+        prior = ScenePrior(floor, spare)
         more = _ROUNDS_IF_MUCH_CLIPPED if observed.clipped.mean() > _MUCH_CLIPPED else 0
         sigmas = splitting.schedule(self.limits.span / unit, blur.psf.ndim, more)
         trust = splitting.TRUSTS[blur.psf.ndim]
-        scene = splitting.half_quadratic_splitting(
-            observed, blur, blur.extend(image), sigmas, prior, trust
-        )
-        return _conserve_flux(scene, floor, observed, blur) if np.isfinite(floor).all() else scene
+        first = blur.extend(observed.image)
+        return splitting.half_quadratic_splitting(observed, blur, first, sigmas, prior, trust)
 
 
 def try_out(
@@ -139,7 +134,7 @@ def _filled(image: Matrix, known: NDArray[np.bool_]) -> Matrix:
 
 def _conserve_flux(scene: Matrix, floor: Matrix, observed: Observed, blur: Blur) -> Matrix:
     """Return the scene less the light that holding it above the floor added, by a smooth gain."""
-    counted = Mask(observed.known & ~observed.clipped & ~observed.crushed)
+    counted = Mask(observed.known & ~observed.clipped)
     made = blur.forward(scene)
     light, lack = (
         blur.adjoint(blur.gaussian(counted.forward(each), _KEPT_WIDTH))

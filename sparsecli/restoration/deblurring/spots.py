@@ -58,7 +58,7 @@ def sparse_scene(
     `levels` is the noise at each pixel, and `zero` is no light at all.
     """
     low, middle, high = np.percentile(image[known], [2, 50, 100])
-    if middle - low >= _DARK * (high - low):
+    if middle - low >= _DARK * (high - low) or blur.psf.min() < 0:
         return None
     ground = _ground(image, known)
     rounds = richardson_lucy.rounds(image - zero, known, blur, ground - zero, accelerated=True)
