@@ -10,9 +10,11 @@ from scipy.signal import correlate
 
 import sparsecli
 from helpers import SAMPLES, as_bytes, json_lines, noisy, psnr, read, write
+from sparsecli.imaging.operators import Blur
 from sparsecli.imaging.psf import Psf, psf_from, spread
 from sparsecli.restoration.deblurring.finding import Finding, Search
 from sparsecli.restoration.deblurring.regions import Grey
+from sparsecli.restoration.deblurring.ripples import without_ripples
 from sparsecli.restoration.deblurring.turning import Turn, bent
 
 # A hook with its centre of mass in the middle, where an estimate has it.
@@ -34,7 +36,8 @@ def likeness(first, second):
     return correlate(first, second).max() / np.linalg.norm(first) / np.linalg.norm(second)
 
 
-def test_a_shake_is_found_undone_and_saved(cli, scene):
+def test_a_shake_is_found_undone_and_saved(cli):
+    scene = read(SAMPLES / "photos/cameraman.png")[20:220, 40:240]
     write("in.png", image := shot(scene, kernel=HOOK))
     cli("deblur in.png -o out.png --save-kernel blur.tif")
     kernel = tifffile.imread("blur.tif")
@@ -51,6 +54,21 @@ def test_a_real_shake_is_undone(public_data):
     found, inner = sparsecli.deblur(image), np.s_[20:-20, 20:-20]
     shifts = np.array(list(np.ndindex(13, 13))) - 6
     assert max(psnr(np.roll(found, x, (0, 1))[inner], truth[inner], 65535) for x in shifts) > 30
+
+
+def test_a_sharp_subject_before_a_soft_background_stays(scene):
+    image = shot(scene, disk=7)
+    image[70:130, 70:130] = np.kron([[0, 255], [255, 0]], np.ones((30, 30)))
+    with pytest.warns(sparsecli.SparsecliWarning, match="stays as it is"):
+        assert_array_equal(sparsecli.deblur(image), image)
+
+
+def test_ripples_go_and_edges_stay():
+    edge, ripples = np.zeros((2, 1, 40, 200), np.float32)
+    edge[..., 150:], ripples[..., :100] = 60, np.sin(np.arange(100) * 2 * np.pi / 9)
+    calm = without_ripples(edge + ripples, Blur(np.full((1, 9), 1 / 9, "f"), (40, 200)))
+    assert abs(calm[..., 25:75]).max() < 0.1
+    assert_allclose(calm[..., 120:], edge[..., 120:], atol=0.01)
 
 
 def test_what_shows_no_blur_is_copied(cli, scene):

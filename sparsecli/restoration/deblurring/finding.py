@@ -19,7 +19,8 @@ from sparsecli.restoration.volume import Volume
 from sparsecli.runtime.feedback import listener
 
 # The most ripples that deblurring as light may leave, if the file has a tone curve and if not.
-_IF_STATED, _IF_UNSTATED = 1.1, 1.06
+# An estimated kernel's own error counts for more in light, which darkens shadows beside lights.
+_IF_STATED, _IF_UNSTATED, _IF_ESTIMATED = 1.1, 1.06, 1.0
 _WINDOW, _REGIONS, _LEAST_NOISE = 144, 2, 0.003
 # A smaller picture shows neither its blur nor its tone curve.
 _LEAST_SIDE = 48
@@ -103,5 +104,5 @@ class Search:
             scenes = try_out(values, spoilt, Psf.of(kernel), noise**0.5, curve)
             return variation(scenes.clip(0, white), ~spoilt)
 
-        most = _IF_STATED if self.stated_transfer else _IF_UNSTATED
+        most = _IF_ESTIMATED if misfit else _IF_STATED if self.stated_transfer else _IF_UNSTATED
         return curve if ripples(curve) < most * ripples(None) else None

@@ -13,7 +13,7 @@ _SIZES, _ANGLES = np.geomspace(0.6, 1.6, 21), np.linspace(-12, 12, 9)
 _SOFTNESS = {"gaussian": 1e3, "disk": 1e-4, "motion": 1e-4}
 _LEAST_PRESENCE = 0.6
 # The evidence that it takes to change the guess by a factor of e.
-_TRUST = 0.02
+_TRUST = 0.006
 
 
 def fitted(guess: Psf, spectrum: Spectrum) -> Psf:

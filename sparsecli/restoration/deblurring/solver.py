@@ -17,6 +17,7 @@ from sparsecli.restoration.deblurring.field import Field
 from sparsecli.restoration.deblurring.light import Curve
 from sparsecli.restoration.deblurring.measuring import Limits
 from sparsecli.restoration.deblurring.prior import ScenePrior
+from sparsecli.restoration.deblurring.ripples import without_ripples
 from sparsecli.restoration.deblurring.saturation import blown_out, lamps_in
 from sparsecli.restoration.deblurring.splitting import Observed
 from sparsecli.restoration.deblurring.spots import sparse_scene
@@ -41,6 +42,7 @@ class Solver:
     limits: Limits
     curve: Curve | None = None
     iterations: int | None = None
+    may_ripple: bool = False
     may_be_sparse: bool = True
 
     def __call__(self, block: Block) -> Matrix:
@@ -79,6 +81,8 @@ class Solver:
         sharp = blur.crop(self._scene(observed, levels.astype(np.float32), blur, floor, unit))
         if self.curve:
             sharp = self.curve.to_values(sharp * np.float32(unit)) / np.float32(unit) + black
+        if self.may_ripple:
+            sharp = without_ripples(sharp, blur)
         if observed.clipped.any():
             np.maximum(sharp, image, out=sharp, where=blown_out(observed.clipped, blur))
         return np.where(lamps, image, sharp)

@@ -82,7 +82,9 @@ class Deblurring:
         least = limits.least_variance(self.sigma is not None, volume.is_rounded)
         usual = max((noise.usual + (finding.misfit * limits.span) ** 2) * self.strength**2, least)
         noise = noise._replace(usual=usual, gain=noise.gain * self.strength**2)
-        solver = Solver(finding.field, noise, limits, finding.curve, self.iterations)
+        solver = Solver(
+            finding.field, noise, limits, finding.curve, self.iterations, finding.misfit > 0
+        )
         dithers = needs_dither(volume, limits.span) or noise.gain > 0
         return Plan(solver, part.channels, usual**0.5, (limits.floor, np.inf), dithers)
 
