@@ -32,6 +32,12 @@ def shot(scene, **blur):
     return as_bytes(noisy(sparsecli.degrade(scene * 1.0, **blur), 1.5))
 
 
+def best_psnr(found, truth):
+    """Of 16-bit pictures that are shifted by some pixels."""
+    shifts, inner = np.array(list(np.ndindex(13, 13))) - 6, np.s_[20:-20, 20:-20]
+    return max(psnr(np.roll(found, x, (0, 1))[inner], truth[inner], 65535) for x in shifts)
+
+
 def likeness(first, second):
     return correlate(first, second).max() / np.linalg.norm(first) / np.linalg.norm(second)
 
@@ -51,9 +57,7 @@ def test_a_defocus_is_found(scene):
 
 def test_a_real_shake_is_undone(public_data):
     image, truth = (read(public_data / f"shakes/6_{x}.png") for x in ("real", "sharp"))
-    found, inner = sparsecli.deblur(image), np.s_[20:-20, 20:-20]
-    shifts = np.array(list(np.ndindex(13, 13))) - 6
-    assert max(psnr(np.roll(found, x, (0, 1))[inner], truth[inner], 65535) for x in shifts) > 30
+    assert best_psnr(sparsecli.deblur(image), truth) > 30
 
 
 def test_a_sharp_subject_before_a_soft_background_stays(scene):
@@ -69,6 +73,13 @@ def test_ripples_go_and_edges_stay():
     calm = without_ripples(edge + ripples, Blur(np.full((1, 9), 1 / 9, "f"), (40, 200)))
     assert abs(calm[..., 25:75]).max() < 0.1
     assert_allclose(calm[..., 120:], edge[..., 120:], atol=0.01)
+
+
+def test_a_real_kernels_own_error_is_allowed_for(public_data):
+    image, truth = (read(public_data / f"shakes/3_{x}.png") for x in ("real", "sharp"))
+    kernel = np.flip(tifffile.imread(public_data / "blur-kernels/3.tif"))
+    usual, exact = (sparsecli.deblur(image, kernel, exact=x) for x in (False, True))
+    assert best_psnr(usual, truth) > best_psnr(exact, truth) + 1
 
 
 def test_what_shows_no_blur_is_copied(cli, scene):

@@ -41,7 +41,7 @@ def beads():
 
 
 def test_it_scores_what_it_did_up_to_the_border(coins, tissue):
-    for truth, score in ((coins, 30.6), (tissue, 35.35)):
+    for truth, score in ((coins, 30.75), (tissue, 35.35)):
         errors = sparsecli.deblur(shaken(truth), SHAKE) - truth[INSIDE]
         assert psnr(errors, 0) == pytest.approx(score, abs=0.1)
         rim = np.concatenate([errors[:3], errors[-3:]])

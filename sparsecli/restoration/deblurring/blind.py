@@ -22,7 +22,7 @@ _RECIPES = (
     Recipe(share=0.45, softness=0.3, last_lambda=0.001, shuns_lines=False),
 )
 _REGIONS = 3
-# What an estimated kernel leaves unexplained, as a share of the range.
+# The least that an estimated kernel leaves unexplained, as a share of the range.
 MISFIT = 0.008
 # A kernel whose σ is less than this many pixels is what any lens and sensor leave.
 _SHARP = 1.15
@@ -61,6 +61,7 @@ class Choice:
     psf: Psf
     estimate: Estimate | None = None
     turn: Turn | None = None
+    presence: float = 0.0
 
     def refined(self, curve: Curve | None, size: tuple[int, ...]) -> Field:
         psf = Psf.of(self.estimate.refined(curve, MISFIT).kernel) if self.estimate else self.psf
@@ -112,5 +113,6 @@ def choose(grey: Grey, most: int) -> Choice | None:
     if _steepness(grey, best.psf.kernel) > _STEEPEST:
         return None
     turn = Turn.of(grey, best.psf.kernel) if best.estimate else None
-    is_believed = any(_is_believed(x, grey.values.size) for x in (fit, turn.fit if turn else fit))
-    return replace(best, turn=turn) if is_believed else None
+    fit = max(fit, turn.fit) if turn else fit
+    is_believed = _is_believed(fit, grey.values.size)
+    return replace(best, turn=turn, presence=fit.presence) if is_believed else None

@@ -6,11 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsecli.imaging.beads import without_background
+from sparsecli.imaging.masks import dilate
 from sparsecli.imaging.pixels import require_white
 from sparsecli.imaging.psf import POINT, Psf
 from sparsecli.noise.blurred import variance_in
 from sparsecli.restoration.deblurring.field import Field
-from sparsecli.restoration.deblurring.fitting import fitted
+from sparsecli.restoration.deblurring.fitting import fitted, misfit_of
 from sparsecli.restoration.deblurring.light import Curve, variation
 from sparsecli.restoration.deblurring.regions import Grey
 from sparsecli.restoration.deblurring.solver import try_out
@@ -21,7 +22,7 @@ from sparsecli.runtime.feedback import listener
 # The most ripples that deblurring as light may leave, if the file has a tone curve and if not.
 # An estimated kernel's own error counts for more in light, which darkens shadows beside lights.
 _IF_STATED, _IF_UNSTATED, _IF_ESTIMATED = 1.1, 1.06, 1.0
-_WINDOW, _REGIONS, _LEAST_NOISE = 144, 2, 0.003
+_WINDOW, _REGIONS, _LEAST_NOISE, _GLARE = 144, 2, 0.003, 5
 # A smaller picture shows neither its blur nor its tone curve.
 _LEAST_SIDE = 48
 
@@ -54,15 +55,18 @@ class Search:
     def _check(self, volume: Volume, psf: Psf) -> Finding:
         psf.require_fit((len(volume), *volume.size) if psf.has_depth else volume.size)
         psf = psf if self.exact else without_background(psf)
-        is_guess = bool(psf.name) and not (self.exact or psf.has_depth) and psf.kernel.size > 1
-        grey = Grey.of(volume.planes[0]) if is_guess or self._is_in_doubt(volume) else None
-        if grey and is_guess and np.ptp(grey.values):
-            spectra = Spectrum.for_sides(grey, [2 * max(psf.reach) + 1])
-            psf = fitted(psf, spectra[0]) if spectra else psf
+        is_judged = not (self.exact or psf.has_depth) and psf.kernel.size > 1
+        grey = Grey.of(volume.planes[0]) if is_judged or self._is_in_doubt(volume) else None
+        misfit = 0.0
+        if grey and is_judged and np.ptp(grey.values) and min(volume.size) >= _LEAST_SIDE:
+            for spectrum in Spectrum.for_sides(grey, [2 * max(psf.reach) + 1]):
+                psf = fitted(psf, spectrum) if psf.name else psf
+                misfit = misfit_of(spectrum.fit(psf.kernel).presence, grey)
         if psf.name:
             is_one = psf.name != "motion" and len(set(psf.numbers)) == 1 and not psf.has_depth
             listener().found(**{psf.name: psf.numbers[0] if is_one else list(psf.numbers)})
-        return Finding(Field(psf), self._curve(volume, grey, psf.kernel))
+        most = _IF_STATED if self.stated_transfer else _IF_UNSTATED
+        return Finding(Field(psf), self._curve(volume, grey, psf.kernel, misfit, most), misfit)
 
     def _estimate(self, volume: Volume) -> Finding | None:
         from sparsecli.restoration.deblurring import blind  # SciPy is slow to import.
@@ -76,10 +80,11 @@ class Search:
         if not (choice := blind.choose(grey, most)):
             listener().warn("no blur was found that explains the image, so it stays as it is")
             return None
-        curve = self._curve(volume, grey, choice.psf.kernel, blind.MISFIT)
+        misfit = max(misfit_of(choice.presence, grey), blind.MISFIT)
+        curve = self._curve(volume, grey, choice.psf.kernel, misfit, _IF_ESTIMATED)
         field = choice.refined(curve, volume.size)
         listener().found(kernel_size=max(field.overall.kernel.shape), varies=bool(field.cells))
-        return Finding(field, curve, blind.MISFIT)
+        return Finding(field, curve, misfit)
 
     def _is_in_doubt(self, volume: Volume) -> bool:
         """Floats of no stated range, signed integers and stacks are measurements of light."""
@@ -88,7 +93,7 @@ class Search:
         return is_picture and is_unstated and min(volume.size) >= _LEAST_SIDE
 
     def _curve(
-        self, volume: Volume, grey: Grey | None, kernel: NDArray, misfit: float = 0
+        self, volume: Volume, grey: Grey | None, kernel: NDArray, misfit: float, most: float
     ) -> Curve | None:
         if self.transfer != "srgb" and not (grey and self._is_in_doubt(volume)):
             return None
@@ -100,9 +105,10 @@ class Search:
         values = (windows * grey.span + grey.low).astype(np.float32)
         noise = variance_in(values, kernel).usual + (max(misfit, _LEAST_NOISE) * grey.span) ** 2
 
+        sound = ~np.array([dilate(each, _GLARE) for each in spoilt])
+
         def ripples(curve: Curve | None) -> float:
             scenes = try_out(values, spoilt, Psf.of(kernel), noise**0.5, curve)
-            return variation(scenes.clip(0, white), ~spoilt)
+            return variation(scenes.clip(0, white), sound)
 
-        most = _IF_ESTIMATED if misfit else _IF_STATED if self.stated_transfer else _IF_UNSTATED
         return curve if ripples(curve) < most * ripples(None) else None

@@ -1,10 +1,11 @@
-"""Fitting a Gaussian, a disk or a streak to a picture's spectrum."""
+"""Fitting a Gaussian, a disk or a streak to a picture's spectrum, and judging any kernel by it."""
 
 from collections.abc import Iterable
 
 import numpy as np
 
 from sparsecli.imaging.psf import Psf, named_psf
+from sparsecli.restoration.deblurring.regions import Grey
 from sparsecli.restoration.deblurring.spectrum import FIXED, Spectrum
 
 # The sizes that are tried, as multiples of the guess, and the angles, in degrees from it.
@@ -14,6 +15,14 @@ _SOFTNESS = {"gaussian": 1e3, "disk": 1e-4, "motion": 1e-4}
 _LEAST_PRESENCE = 0.6
 # The evidence that it takes to change the guess by a factor of e.
 _TRUST = 0.006
+# What a kernel of each presence leaves unexplained, as a share of so many σ of the picture.
+_PRESENCES, _MISFITS, _SPAN = (0.3, 0.55, 0.8), (0.022, 0.008, 0), 5
+
+
+def misfit_of(presence: float, grey: Grey) -> float:
+    """Return the kernel's error as a share of the range, which a few bright spots may widen."""
+    contrast = min(_SPAN * float(grey.values[::4, ::4].std()), 1)
+    return contrast * float(np.interp(presence, _PRESENCES, _MISFITS))
 
 
 def fitted(guess: Psf, spectrum: Spectrum) -> Psf:
