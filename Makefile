@@ -78,10 +78,10 @@ demo/denoise.png: $(UNSEEN)/immunohistochemistry.png | $(WORK)
 	$(SPARSECLI) denoise $(WORK)/noisy.png -o $(WORK)/clean.png
 	$(DRAW) row $@ noisy $(WORK)/noisy.png denoise $(WORK)/clean.png
 
-demo/deblur.png: $(UNSEEN)/coins.png | $(WORK)
-	$(SPARSECLI) degrade $< --motion 15,30 --noise 2 -o $(WORK)/shaken.png
-	$(SPARSECLI) deblur $(WORK)/shaken.png --motion 15,30 -o $(WORK)/sharp.png
-	$(DRAW) row $@ shaken $(WORK)/shaken.png deblur $(WORK)/sharp.png
+demo/deblur.png: $(UNSEEN)/immunohistochemistry.png $(SAMPLES)/shake.png | $(WORK)
+	$(SPARSECLI) degrade $< --kernel $(lastword $^) --noise 1.5 -o $(WORK)/shaken.png
+	$(SPARSECLI) deblur $(WORK)/shaken.png -o $(WORK)/sharp.png --save-kernel $(WORK)/blur.bmp
+	$(DRAW) row $@ shaken $(WORK)/shaken.png deblur $(WORK)/sharp.png 'the blur it found, enlarged' $(WORK)/blur.bmp
 
 demo/inpaint.png: $(SAMPLES)/scratched.png $(SAMPLES)/scratches.png | $(WORK)
 	$(SPARSECLI) inpaint $< --mask $(lastword $^) -o $(WORK)/repaired.png

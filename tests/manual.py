@@ -82,9 +82,12 @@ def check_coding(page):
 
 
 def check_deblurring(page):
-    assert psnr(read("sharp.png"), COINS) > psnr(read("shaken.png"), COINS) + 5
+    tissue = read(SAMPLES / "unseen/immunohistochemistry.png")
+    assert psnr(read("sharp.png"), tissue) > psnr(read("shaken.png"), tissue) + 2
+    assert psnr(read("fitted.png"), COINS) > psnr(read("streaked.png"), COINS) + 5
     truth, blurred = 100 + 2.2 * cells()[0], tifffile.imread("cells.tif")
-    assert psnr(tifffile.imread("sharp.tif"), truth) > psnr(blurred, truth) + 2
+    for name in ("sharp.tif", "lucy.tif", "confocal.tif"):
+        assert psnr(tifffile.imread(name), truth) > psnr(blurred, truth) + 2
 
 
 def check_denoising(page):

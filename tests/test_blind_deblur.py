@@ -67,6 +67,12 @@ def test_a_sharp_subject_before_a_soft_background_stays(scene):
         assert_array_equal(sparsecli.deblur(image), image)
 
 
+def test_a_shake_is_found_at_night(public_data):
+    kernel = sparsecli.estimate_psf(read(public_data / "shakes/photo-shop.png"))
+    (_, along), directions = spread(kernel)
+    assert 3 < along < 6 and abs(directions[0, 1]) > 0.9  # As the lamps' streaks show.
+
+
 def test_ripples_go_and_edges_stay():
     edge, ripples = np.zeros((2, 1, 40, 200), np.float32)
     edge[..., 150:], ripples[..., :100] = 60, np.sin(np.arange(100) * 2 * np.pi / 9)

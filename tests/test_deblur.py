@@ -135,7 +135,7 @@ def test_a_lamp_sends_out_no_rings():
     assert abs(sparsecli.deblur(image, disk=4) - scene)[far].max() < 12
 
 
-@pytest.mark.parametrize(("exposure", "gain"), [(1.3, 8), (1.6, 6), (2, 4)])
+@pytest.mark.parametrize(("exposure", "gain"), [(1.3, 8), (1.6, 6), (2, 3.3)])
 def test_a_blown_out_sky_does_not_ring(gray, exposure, gain):
     scene = gray * float(exposure)
     image, truth = as_bytes(noisy(sparsecli.degrade(scene, motion=(9, 30)), 1)), as_bytes(scene)

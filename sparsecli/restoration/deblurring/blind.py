@@ -21,7 +21,7 @@ _RECIPES = (
     Recipe(share=0.6, softness=0.35, last_lambda=0.002, shuns_lines=True),
     Recipe(share=0.45, softness=0.3, last_lambda=0.001, shuns_lines=False),
 )
-_REGIONS = 3
+_REGIONS, _NIGHT_SHARE = 3, 0.3
 # The least that an estimated kernel leaves unexplained, as a share of the range.
 MISFIT = 0.008
 # A kernel whose σ is less than this many pixels is what any lens and sensor leave.
@@ -116,3 +116,13 @@ def choose(grey: Grey, most: int) -> Choice | None:
     fit = max(fit, turn.fit) if turn else fit
     is_believed = _is_believed(fit, grey.values.size)
     return replace(best, turn=turn, presence=fit.presence) if is_believed else None
+
+
+def choose_by_night(grey: Grey, planes: NDArray, most: int) -> Choice | None:
+    """Look again at a dark picture. Its few edges would let a large kernel grow into them."""
+    night = grey.by_night(planes)
+    choice = night and choose(night, int(most * _NIGHT_SHARE))
+    if choice and choice.estimate:
+        refined = choice.estimate.refined(None, MISFIT).kernel
+        return replace(choice, psf=Psf.of(refined), estimate=None, presence=_PRESENCES[0])
+    return choice

@@ -77,7 +77,8 @@ class Search:
             listener().warn(f"the image is {cause} to show its blur, so it stays as it is")
             return None
         most = min(self.kernel_size or blind.usual_size(volume.size), min(volume.size) // 2)
-        if not (choice := blind.choose(grey, most)):
+        choice = blind.choose(grey, most) or blind.choose_by_night(grey, volume.planes[0], most)
+        if not choice:
             listener().warn("no blur was found that explains the image, so it stays as it is")
             return None
         misfit = max(misfit_of(choice.presence, grey), blind.MISFIT)

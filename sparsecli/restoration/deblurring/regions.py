@@ -8,15 +8,18 @@ from numpy.typing import NDArray
 
 from sparsecli.imaging.color import LUMA
 from sparsecli.imaging.filling import fill_gaps
+from sparsecli.imaging.masks import dilate
 from sparsecli.imaging.pixels import usable, value_range
 from sparsecli.imaging.resampling import resize
 from sparsecli.imaging.tiling import Window
 from sparsecli.records.kinds import Matrix
+from sparsecli.restoration.deblurring.saturation import NIGHT
 from sparsecli.runtime.parallel import spans
 
 # Windows start on a grid of so many steps to their side.
 _STEPS, _BAND_ROWS = 4, 256
 _NEARLY_WHITE, _LEAST_CLIPPED = 0.975, 4
+_GLOWING, _GLARE = 0.96, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +47,16 @@ class Grey:
         # White paper is no lamp, and it is all that a page has.
         spoilt &= spoilt.mean() < 0.25
         return cls(fill_gaps(values[None], gaps[None])[0], spoilt | gaps, low, span)
+
+    def by_night(self, planes: NDArray) -> "Grey | None":
+        """Return a dark picture with its shadows raised, and without any lamp or its glare.
+
+        By day, a single clipped colour is too common to be shunned.
+        """
+        if np.median(self.values[::4, ::4]) > NIGHT or not self.spoilt.any():
+            return None
+        lamps = (planes > self.low + _GLOWING * self.span).any(axis=0) | self.spoilt
+        return Grey(np.sqrt(self.values.clip(0)), dilate(lamps, _GLARE), 0, 1)
 
     def part(self, window: Window) -> "Grey":
         return Grey(self.values[window], self.spoilt[window], self.low, self.span)

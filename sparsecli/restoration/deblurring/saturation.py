@@ -9,6 +9,8 @@ from sparsecli.records.kinds import Matrix
 # A lamp is so many times brighter than white at least, and spoils so many pixels around it.
 _BRIGHTER, _GLARE = 1.5, 3
 _STEEP_SHARE, _STRAY_LIGHT = 0.15, 0.01
+# Half of a picture of the night is within this share of its range from black.
+NIGHT = 0.15
 
 
 def blown_out(clipped: NDArray[np.bool_], blur: Blur) -> NDArray[np.bool_]:
@@ -17,11 +19,14 @@ def blown_out(clipped: NDArray[np.bool_], blur: Blur) -> NDArray[np.bool_]:
     return clipped & (seen < _STRAY_LIGHT)
 
 
-def lamps_in(image: Matrix, clipped: NDArray[np.bool_], blur: Blur) -> NDArray[np.bool_]:
+def lamps_in(
+    image: Matrix, clipped: NDArray[np.bool_], blur: Blur, is_wary: bool
+) -> NDArray[np.bool_]:
     """Return the pixels in and around the clipped trace of whatever is far brighter than white.
 
     Fitting those would send rings far out. A lamp gives itself away by an edge that is too steep
-    for the blur of anything white.
+    for the blur of anything white. A camera's tone curve softens that edge, so one who `is_wary`
+    takes all that is clipped at night for a lamp.
     """
     if not clipped.any():
         return clipped
@@ -39,5 +44,6 @@ def lamps_in(image: Matrix, clipped: NDArray[np.bool_], blur: Blur) -> NDArray[n
             )
     labels, _ = ndimage.label(clipped.any(axis=0), np.ones((3,) * (image.ndim - 1)))
     steeps, all_edges = (np.bincount(labels.ravel(), x.sum(axis=0).ravel()) for x in (steep, edges))
-    lamps = (steeps > _STEEP_SHARE * all_edges)[labels]
+    is_night = is_wary and np.median(image) - image.min() < NIGHT * span
+    lamps = labels > 0 if is_night else (steeps > _STEEP_SHARE * all_edges)[labels]
     return np.broadcast_to(ndimage.maximum_filter(lamps, 2 * _GLARE + 1), image.shape)

@@ -12,12 +12,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsecli.imaging.dct import blocks_of
+from sparsecli.imaging.filling import fill_gaps
+from sparsecli.imaging.masks import dilate
 from sparsecli.imaging.psf import named_psf
 from sparsecli.restoration.deblurring.regions import Grey
 
 # Larger tiles are for larger blurs, and keep only as many frequencies as these have.
 _SIDE, _LEAST_SIDE, _MOST_TILES = 128, 32, 200
 _KERNELS_ACROSS, _LOWEST, _DIRECTIONS = 3.5, 0.03, 48
+_BRIGHT, _MOST_LAMPS, _GLARE = 0.8, 0.1, 3
 _EXPONENT = -2.65
 # What it costs if a scene's exponent, its softness or one of its directions is a unit off.
 _STEEP, _SOFT, _UNEVEN = 0.01, 0.001, 0.008 / _DIRECTIONS
@@ -50,7 +53,11 @@ def _periodogram(grey: Grey, window: NDArray, down: NDArray, across: NDArray) ->
     shares, squares = spoilt.mean(axis=(2, 3)), np.square(np.hypot(down, across) / _SIDE)
     detail, total = squares * (squares < 0.2**2), np.zeros(len(down))
     for place in np.argwhere(shares <= np.quantile(shares, 0.3)):
-        tile = tiles[*place] - np.vdot(tiles[*place], weights) / weights.sum()
+        tile = tiles[*place]
+        lamps = spoilt[*place] & (tile > _BRIGHT)
+        if 0 < lamps.mean() < _MOST_LAMPS:  # Their clipped streaks would fill the dips.
+            tile = fill_gaps(tile[None].copy(), dilate(lamps, _GLARE)[None])[0]
+        tile = tile - np.vdot(tile, weights) / weights.sum()
         powers = np.abs(np.fft.rfft2(tile * weights, norm="ortho")[down, across]) ** 2
         total += powers / np.sqrt(powers @ detail + 1e-20)
     return total / (total.mean() or 1) + 1e-12
