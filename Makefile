@@ -81,7 +81,7 @@ demo/denoise.png: $(UNSEEN)/immunohistochemistry.png | $(WORK)
 demo/deblur.png: $(UNSEEN)/immunohistochemistry.png $(SAMPLES)/shake.png | $(WORK)
 	$(SPARSECLI) degrade $< --kernel $(lastword $^) --noise 1.5 -o $(WORK)/shaken.png
 	$(SPARSECLI) deblur $(WORK)/shaken.png -o $(WORK)/sharp.png --save-kernel $(WORK)/blur.bmp
-	$(DRAW) row $@ shaken $(WORK)/shaken.png deblur $(WORK)/sharp.png 'the blur it found, enlarged' $(WORK)/blur.bmp
+	$(DRAW) row $@ shaken $(WORK)/shaken.png deblur $(WORK)/sharp.png 'its blur' $(WORK)/blur.bmp
 
 demo/inpaint.png: $(SAMPLES)/scratched.png $(SAMPLES)/scratches.png | $(WORK)
 	$(SPARSECLI) inpaint $< --mask $(lastword $^) -o $(WORK)/repaired.png

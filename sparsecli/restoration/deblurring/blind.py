@@ -20,6 +20,7 @@ _RECIPES = (
     Recipe(share=1.0, softness=0.45, last_lambda=0.001, shuns_lines=False),
     Recipe(share=0.6, softness=0.35, last_lambda=0.002, shuns_lines=True),
     Recipe(share=0.45, softness=0.3, last_lambda=0.001, shuns_lines=False),
+    Recipe(share=0.3, softness=0.4, last_lambda=0.002, shuns_lines=True),
 )
 _REGIONS, _NIGHT_SHARE = 3, 0.3
 # The least that an estimated kernel leaves unexplained, as a share of the range.
@@ -27,7 +28,7 @@ MISFIT = 0.008
 # A kernel whose σ is less than this many pixels is what any lens and sensor leave.
 _SHARP = 1.15
 # One with more of its light in a single pixel is a sharp point, and echoes of the scene.
-_HIGHEST = 0.22
+_HIGHEST = 0.3
 # A blur is believed if it explains the spectrum better by this much for each frequency, and if
 # its presence is in this range. Below it are a sharp scene's own lines, above it its patterns.
 _EVIDENCE, _PRESENCES = 0.005, (0.42, 1.25)
@@ -92,7 +93,7 @@ def _steepness(grey: Grey, kernel: NDArray) -> float:
 
 def choose(grey: Grey, most: int) -> Choice | None:
     """Return the picture's blur, or None if it is sharp or nothing explains it."""
-    estimates = ordered_map(lambda recipe: Estimate.of(grey, most, recipe, _REGIONS), _RECIPES)
+    estimates = list(ordered_map(lambda x: Estimate.of(grey, most, x, _REGIONS), _RECIPES))
     choices = [Choice(Psf.of(each.kernel), each) for each in estimates]
     spectra = Spectrum.for_sides(grey, [max(each.psf.kernel.shape) for each in choices])
     if not spectra:
@@ -101,7 +102,8 @@ def choose(grey: Grey, most: int) -> Choice | None:
     def evidence(choice: Choice) -> float:
         return float(np.mean([each.fit(choice.psf.kernel).evidence for each in spectra]))
 
-    best = max(choices, key=evidence)
+    choices += [Choice(Psf.of(x.kernel), x) for each in estimates for x in each.trimmed()]
+    best = choices[np.argmax(list(ordered_map(evidence, choices)))]
     named = ordered_map(lambda x: fitted(x, spectra[0]), _named_like(best.psf.kernel, most))
     best = max([best, *map(Choice, named)], key=evidence)
     # The finest spectrum shows a kernel's dips best, but none may speak against it.

@@ -21,7 +21,8 @@ _ZOOM, _FIRST_SIDE, _ROUNDS = 2**0.5, 5, 5
 _WINDOW, _KERNELS_ACROSS, _LARGEST = 256, 5, 55
 # The price of an edge falls from round to round, so that strong ones count first.
 _FIRST_LAMBDA, _FALL = 0.004, 1.1
-_RIDGE, _FINE_RIDGE, _FINE_FAINT, _REFINEMENTS = 0.01, 0.003, 0.02, 2
+_RIDGE, _FINE_RIDGE, _FINE_SMOOTH, _FINE_FAINT, _REFINEMENTS = 0.01, 0.003, 0.02, 0.02, 2
+_TRIMS, _LEAST_KEPT = np.array([0.8, 0.62, 0.48, 0.36, 0.26]), 0.25
 
 
 class Recipe(NamedTuple):
@@ -77,7 +78,7 @@ def _by_detail(windows: Matrix, scenes: Matrix, spoilt: NDArray, kernel: NDArray
     )
     weights = _trusted(spoilt, len(kernel) // 2 + 1, sharp.shape[1:])
     blurred -= cartoons.blurred(sharp * (1 - weights), kernel)
-    kernel = cartoons.fit_kernel(sharp * weights, blurred, kernel, _FINE_RIDGE)
+    kernel = cartoons.fit_kernel(sharp * weights, blurred, kernel, _FINE_RIDGE, _FINE_SMOOTH)
     return cartoons.pruned(kernel, _FINE_FAINT)
 
 
@@ -108,6 +109,20 @@ class Estimate:
     def kernel(self) -> NDArray:
         small = cartoons.centred(self.small, most=self.most)
         return small if self.factor == 1 else _enlarged(small, 1 / self.factor)
+
+    def trimmed(self) -> list["Estimate"]:
+        """Return it within ever smaller circles, and as its main island.
+
+        A kernel grows tails and islands where it follows the scene's own lines.
+        """
+        smooth = ndimage.gaussian_filter(self.small, 2, mode="constant")
+        peak = np.unravel_index(smooth.argmax(), smooth.shape)
+        distances = np.hypot(*(np.indices(smooth.shape) - np.reshape(peak, (2, 1, 1))))
+        labels, _ = ndimage.label(dilate(self.small > 0, 1))
+        main = labels == np.bincount(labels.ravel(), self.small.ravel()).argmax()
+        radii = distances[self.small > 0].max() * _TRIMS
+        parts = [self.small * x for x in (main, *(distances <= radius for radius in radii))]
+        return [replace(self, small=x / x.sum()) for x in parts if _LEAST_KEPT < x.sum() < 0.99]
 
     def refined(self, curve: Curve | None, misfit: float) -> "Estimate":
         """Return it fitted to all the detail of the deblurred regions, and not just to edges."""
