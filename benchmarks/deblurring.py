@@ -1,5 +1,6 @@
 """Known blurs beside the peers, real shakes, and blurs that are named wrongly."""
 
+import warnings
 from collections.abc import Iterator
 from functools import partial
 from itertools import product
@@ -108,6 +109,14 @@ def _shakes() -> Iterator[list[object]]:
         yield [f"`deblur`, {name}", *(f"{x:.2f}" for x in figures), duration(seconds)]
 
 
+def _sharp() -> Iterator[list[object]]:
+    photos = images("mcmaster")
+    with warnings.catch_warnings(action="ignore", category=sparsecli.SparsecliWarning):
+        pairs = [(x, sparsecli.deblur(x)) for x in photos]
+    scores = [psnrs([found], [x])[0] for x, found in pairs if (found != x).any()]
+    yield [len(photos), len(scores), f"{min(scores):.2f}" if scores else ""]
+
+
 def _guesses() -> Iterator[list[object]]:
     scenes = images("set12")
     for name, (size, *rest) in NAMED.items():
@@ -145,6 +154,7 @@ def _large() -> Iterator[list[object]]:
 def main() -> None:
     with scratch():
         table("Real shakes", "Method | PSNR | Worst | Least gain | Time", _shakes())
+        table("Sharp photographs", "Photographs | Changed | Worst PSNR", _sharp())
         table("Deblurring Set12", "Method | PSNR | Worst | Time | Speed", _set12())
         table("Guesses", "Blur | Blurred | `--exact` | Named ¾ | Named 1 | Named 1¼", _guesses())
         table("Deblurring a volume", "Method | PSNR | Time", _brain())

@@ -31,7 +31,7 @@ _SHARP = 1.15
 _HIGHEST = 0.3
 # A blur is believed if it explains the spectrum better by this much for each frequency, and if
 # its presence is in this range. Below it are a sharp scene's own lines, above it its patterns.
-_EVIDENCE, _PRESENCES = 0.005, (0.42, 1.25)
+_EVIDENCE, _PRESENCES = 0.005, (0.42, 1.6)
 # With less, it is not even the blur of some part.
 _LEAST_PRESENCE = 0.25
 # In so few pixels, a kernel can follow the scene's own spectrum, and needs twice the evidence.
@@ -123,7 +123,7 @@ def choose(grey: Grey, most: int) -> Choice | None:
 def choose_by_night(grey: Grey, planes: NDArray, most: int) -> Choice | None:
     """Look again at a dark picture. Its few edges would let a large kernel grow into them."""
     night = grey.by_night(planes)
-    choice = night and choose(night, int(most * _NIGHT_SHARE))
+    choice = choose(night, int(most * _NIGHT_SHARE)) if night else None
     if choice and choice.estimate:
         refined = choice.estimate.refined(None, MISFIT).kernel
         return replace(choice, psf=Psf.of(refined), estimate=None, presence=_PRESENCES[0])

@@ -64,7 +64,7 @@ class Search:
                 misfit = misfit_of(spectrum.fit(psf.kernel).presence, grey)
         if psf.name:
             is_one = psf.name != "motion" and len(set(psf.numbers)) == 1 and not psf.has_depth
-            listener().found(**{psf.name: psf.numbers[0] if is_one else list(psf.numbers)})
+            listener().found(**{psf.name: psf.numbers[0] if is_one else psf.numbers})
         most = _IF_STATED if self.stated_transfer else _IF_UNSTATED
         return Finding(Field(psf), self._curve(volume, grey, psf.kernel, misfit, most), misfit)
 
@@ -81,7 +81,7 @@ class Search:
         if not choice:
             listener().warn("no blur was found that explains the image, so it stays as it is")
             return None
-        misfit = max(misfit_of(choice.presence, grey), blind.MISFIT)
+        misfit = max(misfit_of(choice.presence, grey), 0 if choice.psf.name else blind.MISFIT)
         curve = self._curve(volume, grey, choice.psf.kernel, misfit, _IF_ESTIMATED)
         field = choice.refined(curve, volume.size)
         listener().found(kernel_size=max(field.overall.kernel.shape), varies=bool(field.cells))

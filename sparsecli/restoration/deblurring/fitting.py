@@ -12,7 +12,7 @@ from sparsecli.restoration.deblurring.spectrum import FIXED, Spectrum
 _SIZES, _ANGLES = np.geomspace(0.6, 1.6, 21), np.linspace(-12, 12, 9)
 # A scene may be soft in itself. Only a blur that has zeros can be told from that.
 _SOFTNESS = {"gaussian": 1e3, "disk": 1e-4, "motion": 1e-4}
-_LEAST_PRESENCE = 0.6
+_LEAST_PRESENCE, _AS_GOOD = 0.6, 0.9
 # The evidence that it takes to change the guess by a factor of e.
 _TRUST = 0.006
 # What a kernel of each presence leaves unexplained, as a share of so many σ of the picture.
@@ -48,7 +48,10 @@ def fitted(guess: Psf, spectrum: Spectrum) -> Psf:
     for step in (1, 0.5, 0.25):
         size, _ = best(size * 1.025 ** (step * np.arange(-1, 2)), [angle])
         _, angle = best([size], angle + 1.5 * step * np.arange(-1, 2))
-    # A small or much clipped picture may show no dips, and then says less than the guess does.
     found = psf_at(size, angle)
-    is_shown = spectrum.fit(found.kernel, _SOFTNESS[guess.name]).presence > _LEAST_PRESENCE
-    return found if is_shown or guess.name == "gaussian" else guess
+    if guess.name == "gaussian":
+        return found
+    # A small or much clipped picture may show no dips, and a chart of bars has dips of its own.
+    before, after = (spectrum.fit(x.kernel, _SOFTNESS[guess.name]) for x in (guess, found))
+    is_better = after.presence > _LEAST_PRESENCE and before.evidence < _AS_GOOD * after.evidence
+    return found if is_better else guess

@@ -19,6 +19,7 @@ _LEAST_FOUND, _LEAST_TOLD = 1e-3, 1e-4
 _ROUNDING = 12**-0.5
 # JPEG, now or in the past, leaves some clipped pixels this far below its white.
 _JPEG_WHITE, _JPEG_DIP = 255, 6
+_VIDEO_WHITE = 230
 _SAMPLED_SIDE, _PLACES = 640, 5
 
 
@@ -32,6 +33,7 @@ class Limits:
     at_high: NDArray
     # The range of what the blur made, which leaves out hot pixels and blank borders.
     span: float
+    is_8_bit: bool = False
 
     @classmethod
     def of(cls, volume: Volume, sample: NDArray) -> "Limits":
@@ -50,9 +52,8 @@ class Limits:
         lows, highs, at_lows, at_highs = np.array(rows, float).transpose(2, 0, 1)
         low, high = lows.min(0), highs.max(0)
         span = max(float(np.ptp(value_range(each))) for each in sample) or (high - low).max()
-        return cls(
-            low, high, at_lows.sum(0, where=lows == low), at_highs.sum(0, where=highs == high), span
-        )
+        at_low, at_high = at_lows.sum(0, where=lows == low), at_highs.sum(0, where=highs == high)
+        return cls(low, high, at_low, at_high, span, volume.dtype == np.uint8)
 
     @property
     def floor(self) -> float:
@@ -62,7 +63,11 @@ class Limits:
     @property
     def ceilings(self) -> NDArray:
         """The value in each channel from which a pixel counts as clipped."""
-        is_clipped = (self.at_high > 3) & (self.highs > self.lows)
+        # A drawing without noise has plateaus too, at values where no sensor ends.
+        is_a_limit = (self.highs == self.highs.round()) & (
+            self.highs > self.is_8_bit * _VIDEO_WHITE
+        )
+        is_clipped = is_a_limit & (self.at_high > 3) & (self.highs > self.lows)
         highs = np.where(self.highs == _JPEG_WHITE, _JPEG_WHITE - _JPEG_DIP, self.highs)
         return np.where(is_clipped, highs, np.inf)
 

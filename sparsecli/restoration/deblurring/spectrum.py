@@ -20,7 +20,7 @@ from sparsecli.restoration.deblurring.regions import Grey
 # Larger tiles are for larger blurs, and keep only as many frequencies as these have.
 _SIDE, _LEAST_SIDE, _MOST_TILES = 128, 32, 200
 _KERNELS_ACROSS, _LOWEST, _DIRECTIONS = 3.5, 0.03, 48
-_BRIGHT, _MOST_LAMPS, _GLARE = 0.8, 0.1, 3
+_BRIGHT, _MOST_LAMPS, _GLARE = 0.8, 0.03, 3
 _EXPONENT = -2.65
 # What it costs if a scene's exponent, its softness or one of its directions is a unit off.
 _STEEP, _SOFT, _UNEVEN = 0.01, 0.001, 0.008 / _DIRECTIONS

@@ -50,8 +50,8 @@ def find_strays(image: NDArray, black: NDArray | float, kernel: NDArray) -> Mask
     if min(image.shape[-2:]) < 8:
         return strays
     for place in np.ndindex(image.shape[1:-2]):
-        planes = image[:, *place].astype(np.float32)
         with np.errstate(invalid="ignore", over="ignore"):
+            planes = image[:, *place].astype(np.float32)
             steps = list(map(_typical_step, planes))
             if kernel.max() < _SHARPEST * kernel.reshape(-1, *kernel.shape[-2:]).sum((1, 2)).max():
                 strays[:, *place] = list(map(_hot, planes, steps))
