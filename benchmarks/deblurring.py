@@ -101,7 +101,9 @@ def _shakes() -> Iterator[list[object]]:
     write_folder("kernels", (np.flip(x) for x in images("blur-kernels", "*.tif")))
     for name, option in (("told the kernel", "--kernel kernels/{:05}.npy"), ("no options", "")):
         seconds = seconds_for_each(
-            program(f"deblur {DATA}/shakes/{at + 1}_real.png {option.format(at)} --out-dir out")
+            program(
+                f"deblur {DATA}/shakes/{at + 1}_real.png {option.format(at)} --out-dir out --force"
+            )
             for at in range(len(truths))
         )
         scores = np.array(list(map(aligned_psnr, (x / 257 for x in take_folder("out")), truths)))
