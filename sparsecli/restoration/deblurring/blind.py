@@ -22,6 +22,8 @@ _RECIPES = (
     Recipe(share=0.45, softness=0.3, last_lambda=0.001, shuns_lines=False),
     Recipe(share=0.3, softness=0.4, last_lambda=0.002, shuns_lines=True),
 )
+# The regions lie in the best part of this side, or of so many kernels, however large the picture.
+_PART, _KERNELS_ACROSS = 1536, 10
 _REGIONS, _NIGHT_SHARE = 3, 0.3
 # The least that an estimated kernel leaves unexplained, as a share of the range.
 MISFIT = 0.008
@@ -93,7 +95,9 @@ def _steepness(grey: Grey, kernel: NDArray) -> float:
 
 def choose(grey: Grey, most: int) -> Choice | None:
     """Return the picture's blur, or None if it is sharp or nothing explains it."""
-    estimates = list(ordered_map(lambda x: Estimate.of(grey, most, x, _REGIONS), _RECIPES))
+    [values], [spoilt] = grey.best(max(_PART, _KERNELS_ACROSS * most), 1)
+    part = replace(grey, values=values, spoilt=spoilt)
+    estimates = list(ordered_map(lambda x: Estimate.of(part, most, x, _REGIONS), _RECIPES))
     choices = [Choice(Psf.of(each.kernel), each) for each in estimates]
     spectra = Spectrum.for_sides(grey, [max(each.psf.kernel.shape) for each in choices])
     if not spectra:

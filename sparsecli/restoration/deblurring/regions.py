@@ -17,7 +17,7 @@ from sparsecli.restoration.deblurring.saturation import NIGHT
 from sparsecli.runtime.parallel import spans
 
 # Windows start on a grid of so many steps to their side.
-_STEPS, _BAND_ROWS = 4, 256
+_STEPS, _BAND_ROWS, _SCORED_SIDE = 4, 256, 1200
 _NEARLY_WHITE, _LEAST_CLIPPED = 0.975, 4
 _GLOWING, _GLARE = 0.96, 4
 
@@ -37,7 +37,7 @@ class Grey:
         span = (high - low) or 1.0
         weights = LUMA if len(planes) == 3 else np.full(len(planes), 1 / len(planes))
         values, spoilt = np.empty(planes.shape[1:], np.float32), np.zeros(planes.shape[1:], bool)
-        is_clipped = np.count_nonzero(planes == planes.dtype.type(high)) >= _LEAST_CLIPPED
+        is_clipped = sum(np.count_nonzero(x == high) for x in planes) >= _LEAST_CLIPPED
         for band in spans(len(values), _BAND_ROWS):
             part = planes[:, band]
             shares = (np.where(usable(part), part, np.nan) - low) / span
@@ -94,7 +94,7 @@ class Grey:
     def _scores(self, shape: list[int]) -> tuple[NDArray, list[int]]:
         """Return each window's energy of edges in its weakest direction, and the grid's steps."""
         cell = [-(-side // _STEPS) for side in shape]
-        skip = max(1, min(cell) // 24)
+        skip = min(max(1, min(cell) // 24, max(self.values.shape) // _SCORED_SIDE), *cell)
         coarse, good = self.values[::skip, ::skip], ~self.spoilt[::skip, ::skip]
         down, across = (np.gradient(coarse, axis=axis) * good for axis in (0, 1))
         starts = [
