@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from sparsecli.imaging.psf import Psf
 from sparsecli.restoration.engine import Cutting
 
-_TILE_SIDE, _COLUMN_SIDE, _SLAB_DEPTH = 704, 192, 64
+_TILE_SIDE, _COLUMN_SIDE, _SLAB_DEPTH = 560, 192, 64
 
 
 def cutting_for(margins: list[int]) -> Cutting:
