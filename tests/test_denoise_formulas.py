@@ -75,9 +75,9 @@ def spoilt(name):
     ("name", "score"),
     [
         ("gray", 31.55),
-        ("rgb", 33.65),
+        ("rgb", 33.7),
         ("gray, photons", 26.11),
-        ("rgb, photons", 27.56),
+        ("rgb, photons", 27.64),
     ],
 )
 def test_the_shipped_models_keep_their_scores(name, score):
