@@ -10,6 +10,7 @@ from sparsecli.imaging.dct import BLOCK_SIDE
 from sparsecli.imaging.pixels import usable, value_range
 from sparsecli.noise.blurred import Variance, variance_in
 from sparsecli.noise.estimation import estimate_noise
+from sparsecli.restoration.deblurring.saturation import NIGHT
 from sparsecli.restoration.deblurring.strays import find_strays
 from sparsecli.restoration.denoising.measuring import channel_groups
 from sparsecli.restoration.volume import Volume
@@ -34,6 +35,7 @@ class Limits:
     # The range of what the blur made, which leaves out hot pixels and blank borders.
     span: float
     is_8_bit: bool = False
+    is_night: bool = False
 
     @classmethod
     def of(cls, volume: Volume, sample: NDArray) -> "Limits":
@@ -53,7 +55,9 @@ class Limits:
         low, high = lows.min(0), highs.max(0)
         span = max(float(np.ptp(value_range(each))) for each in sample) or (high - low).max()
         at_low, at_high = at_lows.sum(0, where=lows == low), at_highs.sum(0, where=highs == high)
-        return cls(low, high, at_low, at_high, span, volume.dtype == np.uint8)
+        known = sample[usable(sample)]
+        is_night = bool(known.size and np.median(known) - known.min() < NIGHT * span)
+        return cls(low, high, at_low, at_high, span, volume.dtype == np.uint8, is_night)
 
     @property
     def floor(self) -> float:

@@ -20,13 +20,13 @@ def blown_out(clipped: NDArray[np.bool_], blur: Blur) -> NDArray[np.bool_]:
 
 
 def lamps_in(
-    image: Matrix, clipped: NDArray[np.bool_], blur: Blur, is_wary: bool
+    image: Matrix, clipped: NDArray[np.bool_], blur: Blur, is_night: bool
 ) -> NDArray[np.bool_]:
     """Return the pixels in and around the clipped trace of whatever is far brighter than white.
 
     Fitting those would send rings far out. A lamp gives itself away by an edge that is too steep
-    for the blur of anything white. A camera's tone curve softens that edge, so one who `is_wary`
-    takes all that is clipped at night for a lamp.
+    for the blur of anything white. A camera's tone curve softens that edge, so if it `is_night`,
+    all that is clipped counts as a lamp.
     """
     if not clipped.any():
         return clipped
@@ -44,6 +44,5 @@ def lamps_in(
             )
     labels, _ = ndimage.label(clipped.any(axis=0), np.ones((3,) * (image.ndim - 1)))
     steeps, all_edges = (np.bincount(labels.ravel(), x.sum(axis=0).ravel()) for x in (steep, edges))
-    is_night = is_wary and np.median(image) - image.min() < NIGHT * span
     lamps = labels > 0 if is_night else (steeps > _STEEP_SHARE * all_edges)[labels]
     return np.broadcast_to(ndimage.maximum_filter(lamps, 2 * _GLARE + 1), image.shape)

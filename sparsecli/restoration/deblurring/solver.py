@@ -66,7 +66,7 @@ class Solver:
         if not known.any():
             return image
         blur = Blur(psf.kernel.astype(np.float32), image.shape[1:])
-        lamps = lamps_in(image, observed.clipped, blur, self.may_ripple)
+        lamps = lamps_in(image, observed.clipped, blur, self.may_ripple and self.limits.is_night)
         known = known & ~lamps
         light = image if known.all() else _filled(image, known)
         levels: NDArray = np.ones(1, np.float32)
