@@ -75,10 +75,11 @@ class Blurs:
         first, stated = stack.image.outlines[0], self.stated
         shape = (len(stack.pages), *stack.image.outlines[stack.numbers.flat[0]].pixels.shape[:2])
         shape, axes = shape[1:] if shape[0] == 1 else shape, stack.image.axes
-        count = dict(axes).get("C", 1) if dict(axes).get("C", 1) > 1 else first.pixels.shape[2]
+        along_c = dict(axes).get("C", 1)
+        count = along_c if along_c > 1 else first.pixels.shape[2]
         if len(stated) not in (0, 1, count):
             raise SparsecliError(f"there are {len(stated)} blurs, for {count} channels")
-        if len(stated) > 1 and dict(axes).get("C", 1) > 1:
+        if len(stated) > 1 and along_c > 1:
             place = np.unravel_index(stack.numbers.flat[0], [length for _, length in axes])
             stated = (stated[dict(zip((axis for axis, _ in axes), place, strict=True))["C"]],)
 

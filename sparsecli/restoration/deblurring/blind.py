@@ -24,7 +24,7 @@ _RECIPES = (
 )
 # The regions lie in the best part of this side, or of so many kernels, however large the picture.
 _PART, _KERNELS_ACROSS = 1536, 10
-_REGIONS, _NIGHT_SHARE = 3, 0.3
+_NIGHT_SHARE = 0.3
 # The least that an estimated kernel leaves unexplained, as a share of the range.
 MISFIT = 0.008
 # A kernel whose σ is less than this many pixels is what any lens and sensor leave.
@@ -97,7 +97,7 @@ def choose(grey: Grey, most: int) -> Choice | None:
     """Return the picture's blur, or None if it is sharp or nothing explains it."""
     [values], [spoilt] = grey.best(max(_PART, _KERNELS_ACROSS * most), 1)
     part = replace(grey, values=values, spoilt=spoilt)
-    estimates = list(ordered_map(lambda x: Estimate.of(part, most, x, _REGIONS), _RECIPES))
+    estimates = list(ordered_map(lambda x: Estimate.of(part, most, x), _RECIPES))
     choices = [Choice(Psf.of(each.kernel), each) for each in estimates]
     spectra = Spectrum.for_sides(grey, [max(each.psf.kernel.shape) for each in choices])
     if not spectra:
@@ -112,7 +112,7 @@ def choose(grey: Grey, most: int) -> Choice | None:
     best = max([best, *map(Choice, named)], key=evidence)
     # The finest spectrum shows a kernel's dips best, but none may speak against it.
     fits = [each.fit(best.psf.kernel) for each in spectra]
-    fit = Fit(evidence(best), fits[-1].presence)
+    fit = Fit(float(np.mean([each.evidence for each in fits])), fits[-1].presence)
     is_sharp = spread(best.psf.kernel)[0][1] < _SHARP or best.psf.kernel.max() > _HIGHEST
     if is_sharp or min(fits).evidence <= 0 or fit.presence < _LEAST_PRESENCE:
         return None

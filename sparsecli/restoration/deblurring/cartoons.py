@@ -87,7 +87,7 @@ def are_strongest(steps: Matrix, side: int) -> NDArray[np.bool_]:
 
 
 def fit_kernel(
-    sharp: Matrix, blurred: Matrix, first: NDArray, ridge: float, smooth: float = 0
+    sharp: Matrix, blurred: Matrix, first: NDArray, ridge: float, smooth: float
 ) -> NDArray:
     """Return the k ≥ 0 that minimises ‖k ∗ sharp − blurred‖² + ridge · ‖k‖² + smooth · ‖∇k‖².
 

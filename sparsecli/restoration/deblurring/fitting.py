@@ -1,6 +1,7 @@
 """Fitting a Gaussian, a disk or a streak to a picture's spectrum, and judging any kernel by it."""
 
 from collections.abc import Iterable
+from functools import cache
 
 import numpy as np
 
@@ -33,6 +34,7 @@ def fitted(guess: Psf, spectrum: Spectrum) -> Psf:
             return named_psf("motion", (size * guess.numbers[0], guess.numbers[1] + angle))
         return named_psf(guess.name, [size * each for each in guess.numbers])
 
+    @cache  # Each search tries the best of the last one again.
     def merit(size: float, angle: float) -> float:
         fit = spectrum.fit(psf_at(size, angle).kernel, _SOFTNESS[guess.name], FIXED)
         return fit.evidence - _TRUST * np.log(size) ** 2

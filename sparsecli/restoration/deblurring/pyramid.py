@@ -16,7 +16,7 @@ from sparsecli.restoration.deblurring.light import Curve
 from sparsecli.restoration.deblurring.regions import Grey
 from sparsecli.restoration.deblurring.solver import try_out
 
-_ZOOM, _FIRST_SIDE, _ROUNDS = 2**0.5, 5, 5
+_ZOOM, _FIRST_SIDE, _ROUNDS, _REGIONS = 2**0.5, 5, 5, 3
 # Windows have this side, or so many times the kernel's. A larger kernel than this is enlarged.
 _WINDOW, _KERNELS_ACROSS, _LARGEST = 256, 5, 55
 # The price of an edge falls from round to round, so that strong ones count first.
@@ -53,8 +53,8 @@ def _trusted(spoilt: NDArray[np.bool_], reach: int, grid: tuple[int, ...]) -> Ma
     return weights
 
 
-def _windows(grey: Grey, kernel: NDArray, regions: int) -> tuple[Matrix, NDArray[np.bool_]]:
-    return grey.best(max(_WINDOW, _KERNELS_ACROSS * len(kernel)), regions)
+def _windows(grey: Grey, kernel: NDArray) -> tuple[Matrix, NDArray[np.bool_]]:
+    return grey.best(max(_WINDOW, _KERNELS_ACROSS * len(kernel)), _REGIONS)
 
 
 def _by_cartoons(
@@ -90,20 +90,19 @@ class Estimate:
     grey: Grey
     factor: float
     most: int
-    regions: int
 
     @classmethod
-    def of(cls, grey: Grey, most: int, recipe: Recipe, regions: int) -> "Estimate":
+    def of(cls, grey: Grey, most: int, recipe: Recipe) -> "Estimate":
         largest, kernel, zoom = max(most * recipe.share, _FIRST_SIDE), np.ones((1, 1)), 1.0
         levels = math.ceil(math.log(largest / _FIRST_SIDE, _ZOOM)) + 1
         lams = np.maximum(_FIRST_LAMBDA / _FALL ** np.arange(levels * _ROUNDS), recipe.last_lambda)
         for left, own in zip(range(levels)[::-1], lams.reshape(levels, -1), strict=True):
             shrunk, side = grey.shrunk(factor := _ZOOM**-left), int(largest * factor) + 2
             kernel, zoom = cartoons.centred(_enlarged(kernel, zoom), 3, side), _ZOOM
-            kernel = _by_cartoons(*_windows(shrunk, kernel, regions), kernel, own, recipe)
+            kernel = _by_cartoons(*_windows(shrunk, kernel), kernel, own, recipe)
             if len(cartoons.centred(kernel)) * _ZOOM > _LARGEST:
                 break
-        return cls(kernel, shrunk, factor, max(3, int(most * factor)), regions)
+        return cls(kernel, shrunk, factor, max(3, int(most * factor)))
 
     @property
     def kernel(self) -> NDArray:
@@ -127,7 +126,7 @@ class Estimate:
     def refined(self, curve: Curve | None, misfit: float) -> "Estimate":
         """Return it fitted to all the detail of the deblurred regions, and not just to edges."""
         kernel, span = self.small, np.float32(self.grey.span)
-        windows, spoilt = _windows(self.grey, kernel, self.regions)
+        windows, spoilt = _windows(self.grey, kernel)
         values = windows * span + np.float32(self.grey.low if curve else span)
 
         def light(values: Matrix) -> Matrix:
