@@ -17,6 +17,7 @@ import sparsecli
 from helpers import as_bytes, files_in, json_lines, noisy, psnr, read, write
 from sparsecli.io.formats.tiff import writing
 from sparsecli.io.images import open_image
+from sparsecli.restoration.shipped import shipped
 
 GREY = {"photometric": "minisblack"}
 
@@ -271,6 +272,7 @@ def test_arrays_stream_as_references_masks_and_sources_of_patches(cli, movie):
     np.save("mask.npy", movie > 200)
     limit = f"--max-bytes {movie[0].nbytes}"
     assert json.loads(cli(f"compare in.npy in.npy --json {limit}"))["ssim"] == 1
+    shipped.cache_clear()  # Its dictionary is larger than the limit, and is not the user's input.
     cli(f"inpaint in.npy --mask mask.npy --method patch -o out.npy {limit} -q")
     assert_array_equal(np.load("out.npy")[movie <= 200], movie[movie <= 200])
     assert cli(f"extract in.npy --count 3 {limit}") == cli("extract --count 3", npy_bytes(movie))
