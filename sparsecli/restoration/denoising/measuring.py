@@ -95,7 +95,8 @@ def _measure_stack(volume: Volume, channels: slice, detector: Detector | None) -
     factor = share**0.5 if _AGREEING[0] < share < _AGREEING[1] else 1.0
     if noise.is_plain:  # Its estimate is sure, so any excess is change in the scene.
         factor = min(factor, 1.0)
-    noise_in = partial(_noise_in_plane, summary, lambda noise: correct(noise).scaled(factor))
+    least = noise.sigma if noise.is_plain else 0.0
+    noise_in = partial(_noise_in_plane, summary, least, lambda x: correct(x).scaled(factor))
     repeated = 1 - fresh if fresh < _AGREEING[0] else 0.0
     return Measured(channels, planes, correct(noise).scaled(factor), noise_in, repeated)
 
@@ -105,7 +106,7 @@ def _is_varied(planes: NDArray) -> bool:
 
 
 def _noise_in_plane(
-    summary: Summary, correct: Callable[[Noise], Noise], planes: NDArray
+    summary: Summary, least: float, correct: Callable[[Noise], Noise], planes: NDArray
 ) -> tuple[Noise, bool]:
     if not _is_varied(planes) or min(planes.shape[1:]) < BLOCK_SIDE:
         return Noise.white(0.0, len(planes)), False
@@ -115,4 +116,7 @@ def _noise_in_plane(
     # One level of white noise cannot flicker much, and a plane knows its own best.
     if own.is_plain and shared.is_plain:
         shared = own
+    # A level that is a little too low does far more harm than one that is a little too high.
+    if least / _ALIKE < shared.sigma < least:
+        shared = shared.scaled(least / shared.sigma)
     return (correct(shared), True) if is_alike else (own, False)

@@ -25,6 +25,7 @@ from sparsecli.restoration.denoising.stabilising import Stabilised
 from sparsecli.restoration.denoising.stacks import StackDenoiser, slabs_for
 from sparsecli.restoration.engine import Block, Cutting, Plan, needs_dither, restore
 from sparsecli.restoration.priors import LocalNoise, Prior
+from sparsecli.restoration.residuals import SIGNIFICANT, significant
 from sparsecli.restoration.volume import Volume, once_if_neutral
 from sparsecli.runtime.feedback import listener
 
@@ -102,8 +103,7 @@ class Denoising:
                 self._solve_picture, WithinBars(prior), noise, bounds, self._jpeg(volume)
             )
         else:
-            model = partial(self._apply, unrolled(setting))
-            stack = StackDenoiser(prior, model, noise, part.repeated, volume.per_step)
+            stack = StackDenoiser(prior, unrolled(setting), noise, part.repeated, volume.per_step)
             solve = partial(self._solve_stack, stack, part, bounds)
         dithers = needs_dither(volume, np.ptp(bounds)) or noise.traits.measurement > 0.5
         return Plan(solve, part.channels, noise.sigma, dithers=dithers)
@@ -127,9 +127,13 @@ class Denoising:
         return told.scaled(self.strength * growth**0.5)
 
     def _apply(self, prior: Prior, planes: Matrix, noise: LocalNoise) -> Matrix:
-        """Return the prior's result. A measurement keeps its local mean."""
-        clean = prior(planes, noise)
-        if share := noise.description.traits.measurement:
+        """Return the prior's result with its faint points. A measurement keeps its local mean."""
+        clean, description = prior(planes, noise), noise.description
+        # A camera's processing leaves outliers, which its levels do not foretell.
+        threshold = SIGNIFICANT * np.exp(description.doubt * (1 - description.traits.measurement))
+        removed, kept = to_opponent(planes - clean), to_opponent(clean)
+        clean = clean + from_opponent(significant(removed, kept, noise.levels[None], threshold))
+        if share := description.traits.measurement:
             clean = clean + share * low_pass(planes - clean, _KEPT_WIDTH)
         return clean
 
@@ -155,6 +159,9 @@ class Denoising:
     def _solve_stack(
         self, stack: StackDenoiser, part: Measured, bounds: NDArray, block: Block
     ) -> Matrix:
+        # They are those of one plane, and others may well be brighter or darker.
+        bounds = np.array([min(bounds[0], block.low.min()), max(bounds[1], block.high.max())])
+
         def noise_in(planes: Matrix) -> tuple[LocalNoise, bool]:
             assert part.noise_in is not None
             noise, is_alike = part.noise_in(planes * block.unit + block.origin[:, 0])

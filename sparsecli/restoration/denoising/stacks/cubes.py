@@ -10,14 +10,16 @@ from sparsecli.kernels.blocks import padded, zeros
 from sparsecli.kernels.cubes import BOX, MIDDLE, SIDE, SPAN, restore_cubes
 from sparsecli.kernels.ridge import ROW
 from sparsecli.records.kinds import Matrix
-from sparsecli.restoration.denoising.stacks.runs import Plane
+from sparsecli.restoration.denoising.stacks.agreement import at_pixels
 from sparsecli.runtime.parallel import in_bands
 
 _GROUP_SIZE, _STRIDE = ROW, 4
-_ROUNDS, _SHARE = 2, 0.6
-_WINDOW = np.einsum("i,j,k->ijk", *[np.kaiser(SIDE, 2)] * 3).astype(np.float32).ravel()
-# Cubes are worth their time where the joint result counts for more than this.
-_LEAST_SHARE = 0.3
+_ROUNDS, _SHARE = 2, 0.8
+_WINDOW = np.einsum("i,j,k->ijk", *[np.kaiser(SIDE, 3.0)] * 3).astype(np.float32).ravel()
+# A scene is still below this risk from change, and planes are unrelated above this share.
+_STILL, _MOST_OWN, _RAMP = 0.004, 0.7, 0.4
+# Cubes are worth their time where they count for more than this.
+_LEAST_SHARE = 0.1
 
 
 def _penalties() -> Matrix:
@@ -26,13 +28,17 @@ def _penalties() -> Matrix:
     return padded(np.where(offsets[2] > MIDDLE, 1e30, 1e-4 * (1 + np.abs(offsets).sum(axis=0))))
 
 
-def _corners(length: int) -> list[int]:
-    return [*range(0, length - SIDE, _STRIDE), length - SIDE]
+def _corners(length: int, first: int = 0) -> list[int]:
+    return sorted({0, *range(first, length - SIDE, _STRIDE), length - SIDE})
 
 
-def regress(noisy: Matrix, guide: Matrix, wanted: NDArray[np.bool_]) -> Matrix:
-    """Denoise (channels, depth, height, width) of σ 1. `wanted` marks the voxels that matter."""
-    references = np.stack(np.meshgrid(*map(_corners, wanted.shape), indexing="ij"), axis=-1)
+def regress(noisy: Matrix, guide: Matrix, wanted: NDArray[np.bool_], first: int = 0) -> Matrix:
+    """Denoise (channels, depth, height, width) of σ 1, where it is `wanted`.
+
+    The grid of cubes starts at `first`.
+    """
+    corners = (_corners(length, first) for length in wanted.shape)
+    references = np.stack(np.meshgrid(*corners, indexing="ij"), axis=-1)
     references = references[wanted[*np.moveaxis(references + SIDE // 2, -1, 0)]]
     # A trace of the guide stands in where no group reaches.
     weights, penalties = np.full(guide.shape, 1e-12, np.float32), _penalties()
@@ -59,17 +65,23 @@ def regress(noisy: Matrix, guide: Matrix, wanted: NDArray[np.bool_]) -> Matrix:
     return np.divide(sums, weights, out=sums)
 
 
-def refine(planes: list[Plane]) -> None:
-    """Blend groups into the `joint` result of each plane."""
-    wanted = np.stack([plane.share > _LEAST_SHARE for plane in planes])
-    if min(wanted.shape) < SIDE or not wanted.any():
+def refine(noisy: Matrix, guide: Matrix, own: Matrix, unrest: Matrix) -> None:
+    """Blend groups into the (depth, channels, height, width) guide, where the scene changes.
+
+    `own` and `unrest` are a `Blend`'s. What is still was averaged further than a group reaches.
+    """
+    shares = 1 - _STILL / np.maximum(unrest, _STILL)
+    shares *= ((_MOST_OWN - own) / _RAMP).clip(0, 1)
+    if min(len(guide), *guide.shape[2:]) < SIDE or not shares.any():
         return
-    noisy = np.stack([plane.noisy - plane.flash for plane in planes], axis=1)
-    guide = np.stack([plane.blend - plane.flash for plane in planes], axis=1)
-    for _ in range(_ROUNDS):
-        guide += _SHARE * (regress(noisy, guide, wanted) - guide)
-    for at, plane in enumerate(planes):
-        plane.joint += guide[:, at] + plane.flash - plane.blend
+    shares = at_pixels(_SHARE * shares, guide.shape)
+    wanted = shares > _LEAST_SHARE
+    noisy, guide = np.ascontiguousarray(noisy.swapaxes(0, 1)), guide.swapaxes(0, 1)
+    for turn in range(_ROUNDS):
+        change = regress(noisy, np.ascontiguousarray(guide), wanted, turn * _STRIDE // 2)
+        change -= guide
+        change *= shares
+        guide += change
 
 
 def reference(noisy: NDArray, guide: NDArray) -> NDArray:

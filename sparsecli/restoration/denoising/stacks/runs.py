@@ -1,153 +1,197 @@
-"""Denoising overlapping runs of planes as cosines along the stack."""
+"""Denoising runs of aligned planes as cosines along the stack."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise, product
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sparsecli.imaging.dct import cosine_basis
 from sparsecli.imaging.filters import low_pass
-from sparsecli.noise.description import Noise
 from sparsecli.records.kinds import Matrix
-from sparsecli.restoration.denoising.stacks.agreement import find_flash, joint_shares, motion
+from sparsecli.restoration.denoising.stacks import sheets
+from sparsecli.restoration.denoising.stacks.agreement import at_pixels, block_means, risks
 from sparsecli.runtime.parallel import run_all
 
-# The planes in a run along one axis, and along each of two.
-RUN, SHORT_RUN = 8, 4
-# An axis is used beside the other if neighbours along it earn this mean share of a joint result.
-_RELATED = 0.3
-# Less than this share of a joint result is not worth making it.
-_WORTHWHILE = 0.03
-_LIGHT_WIDTH = 6
-# Takes a plane of cosines, its σ at each pixel and whether it is a run's mean, and denoises it.
-Denoiser = Callable[[Matrix, Matrix, bool], Matrix]
+# The planes in a short run along one axis, and along each of two; and in a long one along two.
+_SHORT, _SHORT_OF_TWO, _LONG_OF_TWO = 8, 4, 32
+# So many ways of cutting the slab into runs are used, those that promise most.
+_CUTS = 2
+# A result's weight is its risk to this power.
+_POWER = -8
+# Less than this mean share of the result is not worth making a run for.
+_WORTHWHILE = 0.05
+# Of pure noise the model leaves nearly this many σ. It is judged under a Gaussian this wide.
+_LEFT, _LEFT_WIDTH = 0.07, 8
+# A change of gain whose square is less than this, in σ², may be noise.
+_CHANCE = 6
+
+
+class Models(NamedTuple):
+    """What denoises opponent colours, given their σ at each pixel."""
+
+    # It takes the mean of a run too, times the factor that brings its noise to that σ.
+    scene: Callable[[Matrix, Matrix, float], Matrix]
+    change: Callable[[Matrix, Matrix], Matrix]
+
+
+class Run(NamedTuple):
+    """The numbers of its planes, and how many of them lie along each of the stack's two axes."""
+
+    numbers: NDArray
+    shape: tuple[int, ...]
+
+    @property
+    def basis(self) -> Matrix:
+        return np.kron(*map(cosine_basis, self.shape)).astype(np.float32)
+
+
+def _spans(length: int, run: int, is_shifted: bool) -> list[slice]:
+    """Return about equal spans. Shifted ones begin in the middle of those."""
+    halves = np.linspace(0, length, 2 * -(-length // run) + 1, dtype=int).tolist()
+    ends = sorted({0, *halves[is_shifted::2], length})
+    return [slice(start, stop) for start, stop in pairwise(ends)]
+
+
+def cuts(steps: int, per_step: int) -> list[list[Run]]:
+    """Return the ways to cut a slab: long runs for what is still, and short ones for the rest."""
+    if 1 in (steps, per_step):
+        ways = [(steps, per_step, False)]
+        if steps * per_step > _SHORT:
+            ways += [(_SHORT, _SHORT, False), (_SHORT, _SHORT, True)]
+    else:
+        long, short = _LONG_OF_TWO, _SHORT_OF_TWO
+        ways = [(long, long, False), (long, 1, False), (1, long, False)]
+        if max(steps, per_step) > short:
+            ways += [(short, short, False), (short, short, True)]
+    numbers = np.arange(steps * per_step).reshape(steps, per_step)
+    windows = (product(_spans(steps, a, x), _spans(per_step, b, x)) for a, b, x in ways)
+    return [[Run(numbers[x].ravel(), numbers[x].shape) for x in each] for each in windows]
+
+
+def _transform(matrix: Matrix, planes: Matrix) -> Matrix:
+    return np.tensordot(matrix, planes, 1)
+
+
+def _lighting(cosines: Matrix, scene: Matrix) -> Matrix:
+    """Return the part of each change that is only a gain and an offset, as flicker or bleaching."""
+    pattern = (scene - scene.mean(axis=(1, 2), keepdims=True)).reshape(len(scene), -1)
+    changes = cosines.reshape(len(cosines), *pattern.shape)
+    pattern /= np.linalg.norm(pattern, axis=1, keepdims=True) + 1e-20
+    gains = np.einsum("kcp,cp->kc", changes, pattern)
+    gains *= 1 - _CHANCE / np.maximum(np.square(gains), _CHANCE)
+    lighting = gains[..., None] * pattern
+    lighting += changes.mean(axis=2, keepdims=True)
+    return lighting.reshape(cosines.shape)
+
+
+def _drop_leftovers(changes: Matrix, variances: Matrix) -> None:
+    """Clear denoised changes where they hold no more than the model leaves of pure noise."""
+    powers = low_pass(np.square(changes), _LEFT_WIDTH)
+    powers /= _LEFT**2 * variances
+    changes *= (powers - 1).clip(0, 1)
 
 
 @dataclass(eq=False)
-class Plane:
-    """Images are (channels, height, width), in opponent colours and in units of the stack's σ.
+class Blend:
+    """The best result so far for (depth, colours, height, width) planes, which `add` improves.
 
-    `alone` is the plane denoised by itself, and `joint` with its neighbours, which counts for a
-    `share` of the result. One whose noise is not like the stack's stays as it is `alone`.
+    `alone` is each plane denoised by itself. `repeated` is the share of the noise's variance that
+    is the same from plane to plane.
     """
 
     noisy: Matrix
     alone: Matrix
-    joint: Matrix
-    share: Matrix
-    variances: Matrix
-    is_alike: bool
-    # How far the scene has moved since the slab's first plane, in rows and columns.
-    shift: tuple[int, int] = (0, 0)
-    # What lasts for this plane only is kept out of the runs, which would spread it.
-    flash: Matrix | float = 0.0
-    flash_alone: Matrix | float = 0.0
+    levels: Matrix
+    risks_alone: Matrix
+    spectrum: NDArray
+    repeated: float
+    models: Models
 
-    @classmethod
-    def of(cls, noisy: Matrix, alone: Matrix, levels: Matrix, is_alike: bool) -> "Plane":
-        return cls(noisy, alone, alone, np.zeros_like(levels), levels**2, is_alike)
+    def __post_init__(self) -> None:
+        self.result = self.alone.copy()
+        self._variances = np.square(block_means(self.levels))
+        self._weights = self.risks_alone.astype(float) ** _POWER
+        # By block: the share that `alone` has of the result, and the risk that change causes.
+        self.own, self.unrest = np.ones_like(self.risks_alone), np.zeros_like(self.risks_alone)
 
-    @property
-    def blend(self) -> Matrix:
-        return self.alone + self.share * (self.joint - self.alone)
-
-    def align(self, image: NDArray, way: int = -1) -> NDArray:
-        """Undo its shift. What wraps around disagrees with the other planes, and so is not used."""
-        return np.roll(image, np.multiply(self.shift, way), (-2, -1)) if any(self.shift) else image
-
-    def unalign(self, image: NDArray) -> NDArray:
-        return self.align(image, 1)
-
-
-# The planes at one place along a stack's first axis: one, or all of a volume.
-Step = list[Plane]
-
-
-def _follow_motion(steps: list[Step]) -> None:
-    for before, after in pairwise(steps):
-        down, across = motion(*(step[len(step) // 2].alone[0] for step in (before, after)))
-        for plane in after:
-            plane.shift = (before[0].shift[0] + int(down), before[0].shift[1] + int(across))
-
-
-def _find_flashes(steps: list[Step]) -> None:
-    def find(planes: tuple[Plane, Plane, Plane]) -> None:
-        before, plane, after = planes
-        beside = [plane.unalign(each.align(each.alone)) for each in (before, after)]
-        plane.flash, plane.flash_alone = find_flash(
-            plane.noisy, plane.alone, beside, plane.variances
+    def _risks_of(self, cosines: Matrix, run: Run) -> tuple[Matrix, Matrix]:
+        """Return each plane's risk from the run's mean, and that from its changes."""
+        variances = self._variances[run.numbers].mean(axis=0)
+        scene, changes = (
+            risks(part, variances, self.spectrum, are_changes).sum(axis=0) / len(cosines)
+            for part, are_changes in ((cosines[:1], False), (cosines[1:], True))
         )
+        return scene, changes
 
-    threes = zip(steps, steps[1:], steps[2:], strict=False)
-    run_all(find, (planes for three in threes for planes in zip(*three, strict=True)))
+    def promise(self, run: Run) -> Matrix:
+        """Return the risk that a run would have, if the planes were as they are `alone`."""
+        if len(run.numbers) == 1:
+            return self.risks_alone[run.numbers[0]]
+        cosines = _transform(run.basis, self.alone[run.numbers])
+        cosines[1:] -= _lighting(cosines[1:], cosines[0])
+        return np.add(*self._risks_of(cosines, run))
 
-
-def _run_lengths(steps: list[Step], noise: Noise) -> tuple[int, int]:
-    """Return the planes in a run along each axis. One whose planes share little is left out."""
-    outer, inner = len(steps), len(steps[0])
-    if 1 in (outer, inner):
-        return min(outer, RUN), min(inner, RUN)
-    step, place = (outer - 1) // 2, (inner - 1) // 2
-    here, basis, shares = steps[step][place], cosine_basis(2).astype(np.float32), []
-    for other in (steps[step + 1][place], steps[step][place + 1]):
-        pair = np.stack([each.align(each.alone[0]) for each in (here, other)])
-        shares.append(joint_shares(pair, other.variances, noise.spectrum, basis).mean())
-    if min(shares) > _RELATED:
-        return min(outer, SHORT_RUN), min(inner, SHORT_RUN)
-    return (min(outer, RUN), 1) if shares[0] > shares[1] else (1, min(inner, RUN))
-
-
-def _starts(length: int, run: int) -> list[int]:
-    """Return where runs start. They overlap by half, and the last one ends with the axis."""
-    return [*range(0, length - run, max(1, run // 2)), length - run]
-
-
-def _denoise_run(
-    run: list[Plane], basis: Matrix, denoise: Denoiser, noise: Noise, repeated: float
-) -> tuple[Matrix, Matrix] | None:
-    """Return the aligned joint result of each plane and its share, if that is worth making."""
-    variances = np.mean([each.align(each.variances) for each in run], axis=0)
-    firsts = np.stack([each.align((each.alone - each.flash_alone)[0]) for each in run])
-    shares = joint_shares(firsts, variances, noise.spectrum, basis)
-    if shares.mean() < _WORTHWHILE:
-        return None
-    cosines = np.tensordot(basis, np.stack([x.align(x.noisy - x.flash) for x in run]), 1)
-
-    def clean(number: int) -> None:
+    def _denoise(self, run: Run) -> tuple[Matrix, Matrix, Matrix]:
+        """Return the run's planes, and the two `_risks_of` what was found in them."""
+        cosines, count = _transform(run.basis, self.noisy[run.numbers]), len(run.numbers)
+        levels = np.sqrt(sum(np.square(self.levels[x]) for x in run.numbers) / count)
         # Noise that every plane repeats all goes to their mean.
-        growth = 1 + repeated * (len(run) - 1) if number == 0 else 1
-        cosines[number] = denoise(cosines[number], np.sqrt(growth * variances), number == 0)
+        growth = (1 + self.repeated * (count - 1)) ** 0.5
+        cosines[0] = growth * self.models.scene(cosines[0] / growth, levels, count**0.5 / growth)
+        changes = cosines[1:]
+        changes -= (lighting := _lighting(changes, cosines[0]))
+        variances = np.square(levels) * self.spectrum[:, :1, :1].astype(np.float32)
 
-    run_all(clean, range(len(run)))
-    return np.tensordot(basis.T, cosines, 1), shares
+        def clean(span: slice) -> None:
+            count = len(changes[span])
+            sheet = self.models.change(
+                *map(sheets.lay_out, (changes[span], np.stack([levels] * count)))
+            )
+            changes[span] = sheets.cut_up(sheet, changes[span].shape)
+
+        run_all(clean, sheets.spans_of(changes))
+        _drop_leftovers(changes, variances)
+        scene, change = self._risks_of(cosines, run)
+        changes += lighting
+        del lighting
+        return _transform(run.basis.T, cosines), scene, change
+
+    def add(self, run: Run, promise: Matrix) -> None:
+        numbers, alone = run.numbers, self.risks_alone[run.numbers]
+        # A detailed plane among plain ones would seem to gain what they lose.
+        burdens = (alone / alone.mean(axis=0, dtype=float)).clip(1)
+
+        def shares(risk: Matrix) -> Matrix:
+            return (1 / (1 + self._weights[numbers] / (burdens * risk) ** _POWER)).astype(
+                np.float32
+            )
+
+        if len(numbers) == 1 or shares(promise).mean() < _WORTHWHILE:
+            return
+        joint, scene, change = self._denoise(run)
+        # Either estimate of the risk flatters the result that it was taken from.
+        risk = np.sqrt(promise * (scene + change))
+        share = shares(risk)
+        self._weights[numbers] += (burdens * risk) ** _POWER
+        self.own[numbers] *= 1 - share
+        self.unrest[numbers] += share * (change - self.unrest[numbers])
+        for number, plane, part in zip(numbers, joint, share, strict=True):
+            self.result[number] += at_pixels(part, plane.shape) * (plane - self.result[number])
 
 
-def denoise_jointly(steps: list[Step], denoise: Denoiser, noise: Noise, repeated: float) -> None:
-    """Give each plane its `joint` result and `share`: a tapered mean over its runs."""
-    _follow_motion(steps)
-    _find_flashes(steps)
-    lengths = down, across = _run_lengths(steps, noise)
-    basis = np.kron(*map(cosine_basis, lengths)).astype(np.float32)
-    tapers = np.kron(*(np.hanning(length + 2)[1:-1] for length in lengths)).tolist()
-    weights = {plane: 0.0 for step in steps for plane in step}
-    for plane in weights:
-        plane.joint = np.zeros_like(plane.alone)
-    for top, left in product(_starts(len(steps), down), _starts(len(steps[0]), across)):
-        run = [plane for step in steps[top : top + down] for plane in step[left : left + across]]
-        found = _denoise_run(run, basis, denoise, noise, repeated)
-        for number, (plane, taper) in enumerate(zip(run, tapers, strict=True)):
-            weights[plane] += taper
-            if found is not None:
-                joint, share = (plane.unalign(each[number]) for each in found)
-                plane.joint += taper * share * (joint + plane.flash - plane.alone)
-                plane.share += taper * share
-    for plane, weight in weights.items():
-        plane.joint = plane.alone + plane.joint / np.maximum(plane.share, 1e-9)
-        plane.share /= weight
-        # Cosines know nothing of clipping or tone curves, so the plane's own light is given back.
-        plane.joint += low_pass(plane.alone - plane.noisy, _LIGHT_WIDTH)
+def denoise_jointly(blend: Blend, per_step: int) -> None:
+    """Add the runs of the most promising cuts to the blend."""
+    ways = [
+        [(run, blend.promise(run)) for run in runs]
+        for runs in cuts(len(blend.noisy) // per_step, per_step)
+    ]
+    ways.sort(key=lambda way: sum(len(run.numbers) * np.log(risk).mean() for run, risk in way))
+    for way in ways[:_CUTS]:
+        for run, promise in way:
+            blend.add(run, promise)
 
 
 def reference(noisy: NDArray, clean: Callable[[NDArray], NDArray]) -> NDArray:
