@@ -11,6 +11,7 @@ from sparsecli.models.patchwise import formula
 from sparsecli.models.patchwise.network import PatchNetwork
 from sparsecli.restoration.atoms import opponent_atoms
 from sparsecli.restoration.denoising import combined, group, ksvd, patch
+from sparsecli.restoration.priors import LocalNoise, shipped_prior
 from sparsecli.restoration.shipped import shipped
 
 
@@ -59,9 +60,11 @@ def test_group(plane):
 
 
 def test_combined(plane):
-    expected = combined.reference(plane, tuned(plane, "unrolled"))
-    found, unblended = (distance(tuned(plane, x), expected) for x in ("combined", "unrolled"))
-    assert found < unblended / 2.5
+    noise = LocalNoise.white(plane[None], 1)
+    [unblended] = shipped_prior(plane[None], noise)
+    [found] = combined.Combined(shipped_prior)(plane[None], noise)
+    expected = combined.reference(plane, unblended)
+    assert distance(found, expected) < distance(unblended, expected) / 2.5
 
 
 def spoilt(name):

@@ -14,6 +14,7 @@ from sparsecli.io.image import Page
 from sparsecli.patches import dictionaries
 from sparsecli.records.kinds import Dictionary, Model
 from sparsecli.restoration.denoising.methods import METHODS
+from sparsecli.restoration.denoising.stripes import AXES
 from sparsecli.restoration.denoising.task import Denoising
 from sparsecli.runtime.options import choose, given, refuse
 
@@ -28,6 +29,7 @@ def denoise(
     gain: float | None = None,
     offset: float | None = None,
     jpeg_quality: int | None = None,
+    stripes: str | None = None,
     method: str | None = None,
     dictionary: Dictionary | Model | NDArray | None = None,
     data_range: float | None = None,
@@ -54,6 +56,8 @@ def denoise(
         A known detector, in the image's units: the variance is `gain · (value − offset) + sigma²`.
     jpeg_quality : int, optional
         From 1 to 100, if the image was once a JPEG and has not been cropped since.
+    stripes : {'columns', 'rows'}, optional
+        Also remove the offset and the gain that each of these has of its own.
     method : {'combined', 'volume', 'unrolled', 'group', 'patch', 'ksvd'}, optional
         Left out, it is the best that takes `dictionary`: for three or more planes along Z or T,
         'volume'. The others work plane by plane.
@@ -95,6 +99,7 @@ def denoise(
         gain=gain,
         offset=offset,
         jpeg_quality=jpeg_quality,
+        stripes=stripes,
         method=method,
         seed=seed,
     )
@@ -110,6 +115,7 @@ def check_options(dictionary: Any, **options: Any) -> Denoising:
     parse_amount("sigma", options.get("sigma", 0))
     if not 0 <= options.get("grain", 0) <= 1:
         raise OptionError(f"`grain` must be from 0 to 1, not {options['grain']}")
+    choose(AXES, options.get("stripes", "rows"), "stripes")
     if "gain" not in options:
         refuse(options.keys() & {"offset"}, "without `gain`")
     if "jpeg_quality" in options:

@@ -59,9 +59,9 @@ def draw_preview(task: Any, volume: Volume, region: tuple[int, ...] | None) -> N
     The task is a `Denoising` or a `Deblurring`. It measures the whole picture, so this shows
     what a full run gives.
     """
-    volume = volume.select(slice(1)) if task.takes_as_grey(volume) else volume
     middle = len(volume) // 2
-    image = np.moveaxis(volume.planes[middle], 0, -1)
+    planes, volume = volume.planes[middle], task.prepare(volume)
+    image = np.moveaxis(planes[: volume.channels], 0, -1)
     window = _window_of(region, image) if region else _detailed_window(image)
     rows, columns = (slice(span.start - span.start % ALIGNMENT, span.stop) for span in window)
     parts = task.measure(volume)

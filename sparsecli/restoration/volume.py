@@ -69,6 +69,9 @@ class Volume:
             for other in plane[1:]
         )
 
+    def grey_if_neutral(self) -> "Volume":
+        return self.select(slice(1)) if self.is_neutral() else self
+
 
 # Gives the restored planes in turn, as (channels, height, width) in the volume's `dtype`.
 Task = Callable[[Volume], Iterator[NDArray]]

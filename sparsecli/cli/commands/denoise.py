@@ -25,6 +25,7 @@ from sparsecli.io.image import Image, Page
 from sparsecli.io.metadata.record import Kind
 from sparsecli.io.nodata import nodata_mask
 from sparsecli.restoration.denoising.methods import METHODS
+from sparsecli.restoration.denoising.stripes import AXES
 from sparsecli.restoration.denoising.task import Denoising
 from sparsecli.restoration.volume import Volume
 from sparsecli.runtime.options import given
@@ -43,6 +44,7 @@ from sparsecli.runtime.options import given
 @options.number("gain", "A known detector: the variance is G · (value − O) + S².", metavar="G")
 @options.number("offset", "That detector's value for no light. Default: 0.", metavar="O")
 @options.number("jpeg_quality", "Of a JPEG that was saved again in another format.", int, "Q")
+@options.choice("stripes", AXES, "Also remove the stripes that a sensor draws along these.")
 @options.choice("method", METHODS, "Default: combined, volume for a stack, or what suits -d.")
 @options.file("-d", "--dictionary", help="A dictionary or an unrolled model of your own.")
 @options.file("--save-dictionary", help="Write the atoms that ksvd learns on the image.")

@@ -44,8 +44,9 @@ class Deblurring:
     def __call__(self, volume: Volume) -> Iterator[NDArray]:
         return once_if_neutral(self._deblur, volume) if len(self.psfs) < 2 else self._deblur(volume)
 
-    def takes_as_grey(self, volume: Volume) -> bool:
-        return len(self.psfs) < 2 and volume.is_neutral()
+    def prepare(self, volume: Volume) -> Volume:
+        """Return what is measured and restored."""
+        return volume.grey_if_neutral() if len(self.psfs) < 2 else volume
 
     def _deblur(self, volume: Volume) -> Iterator[NDArray]:
         parts = self.measure(volume)

@@ -12,6 +12,7 @@ from sparsecli.imaging.color import from_opponent, to_opponent
 from sparsecli.imaging.dct import BLOCK_SIDE
 from sparsecli.imaging.filters import low_pass
 from sparsecli.imaging.pixels import in_units, require_white, value_range
+from sparsecli.io.lazy import lazy_map
 from sparsecli.noise.description import Noise
 from sparsecli.noise.detector import Detector
 from sparsecli.noise.jpeg import Quantisation
@@ -23,6 +24,7 @@ from sparsecli.restoration.denoising.measuring import Measured, measure
 from sparsecli.restoration.denoising.methods import METHODS, Setting, unrolled
 from sparsecli.restoration.denoising.stabilising import Stabilised
 from sparsecli.restoration.denoising.stacks import StackDenoiser, slabs_for
+from sparsecli.restoration.denoising.stripes import without_stripes
 from sparsecli.restoration.engine import Block, Cutting, Plan, needs_dither, restore
 from sparsecli.restoration.priors import LocalNoise, Prior
 from sparsecli.restoration.residuals import SIGNIFICANT, significant
@@ -45,22 +47,30 @@ class Denoising:
     gain: float | None = None
     offset: float = 0.0
     jpeg_quality: int | None = None
+    stripes: str | None = None
     strength: float = 1.0
     chroma: float = 1.0
     grain: float = 0.0
     seed: int = 0
 
     def __call__(self, volume: Volume) -> Iterator[NDArray]:
-        return (
-            self._denoise(volume) if self._needs_colour else once_if_neutral(self._denoise, volume)
-        )
+        if self._needs_colour:
+            return self._denoise(self._even(volume))
+        return once_if_neutral(lambda grey: self._denoise(self._even(grey)), volume)
 
     @property
     def _needs_colour(self) -> bool:
         return self.dictionary is not None and self.dictionary.channels == 3
 
-    def takes_as_grey(self, volume: Volume) -> bool:
-        return not self._needs_colour and volume.is_neutral()
+    def prepare(self, volume: Volume) -> Volume:
+        """Return what is measured and restored."""
+        return self._even(volume if self._needs_colour else volume.grey_if_neutral())
+
+    def _even(self, volume: Volume) -> Volume:
+        if self.stripes is None:
+            return volume
+        planes = lazy_map(partial(without_stripes, direction=self.stripes), volume.planes)
+        return replace(volume, planes=planes)
 
     def _denoise(self, volume: Volume) -> Iterator[NDArray]:
         if len(volume) > 1 and min(volume.size) < BLOCK_SIDE:

@@ -72,8 +72,8 @@ def _fraction(before: Matrix, after: Matrix, levels: Matrix) -> NDArray:
     if min(before.shape) < 2 * _RIM:
         return np.zeros(2)
     mean = (before + after) / 2
-    terms = [after - before, np.ones_like(mean), mean - mean.mean(), *np.gradient(mean)]
-    terms = np.reshape(terms / levels, (len(terms), -1)).astype(float)
+    planes = np.stack([after - before, np.ones_like(mean), mean - mean.mean(), *np.gradient(mean)])
+    terms = (planes / levels).reshape(len(planes), -1).astype(float)
     moments = terms @ terms.T
     for lighting in (1, 2):  # What an offset or a gain explains is taken out of the rest.
         column = moments[lighting]
