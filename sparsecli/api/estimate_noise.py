@@ -71,5 +71,5 @@ def estimate_noise(
 
 def _measure(stack: Stack) -> Iterator[Page]:
     denoising, volume = Denoising(method="combined"), stack.volume()
-    denoising.measure(volume.select(slice(1)) if denoising.takes_as_grey(volume) else volume)
+    denoising.measure(denoising.prepare(volume))
     return iter(stack.pages)

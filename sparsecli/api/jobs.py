@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -82,6 +83,9 @@ def _quantisation(page: Page) -> Quantisation | None:
     return Quantisation(steps, origin=jpeg.block_origin)
 
 
+Work = Callable[[Stack], Iterator[Page]]
+
+
 @dataclass(frozen=True)
 class Job:
     """`work` yields the result for each page of a stack, and `group` says which pages form one.
@@ -89,7 +93,7 @@ class Job:
     A job can be pickled, so that it runs as well on another machine.
     """
 
-    work: Callable[[Stack], Iterator[Page]]
+    work: Work
     # Returns the pages' numbers as (stacks, steps, pages at each step).
     group: Callable[[PlaneAxes], NDArray] = each_alone
 
@@ -97,11 +101,15 @@ class Job:
     def filtering(cls, task: Task, group: Callable[[PlaneAxes], NDArray] = each_alone) -> "Job":
         return cls(partial(Stack.filter, task=task), group)
 
+    def arrange(self, image: Image, data_range: float | None) -> tuple[NDArray, Iterator[Work]]:
+        """Return the stacks, and the work for each page in turn. A stack gets its first page's."""
+        return self.group(image.axes), repeat(self.work)
+
     def run(
         self, image: Image, data_range: float | None = None, floats: bool = False
     ) -> Iterator[Page]:
         """Yield each resulting page in turn. With `floats`, integers are not rounded again."""
-        groups, heard = self.group(image.axes), listener()
+        (groups, works), heard = self.arrange(image, data_range), listener()
         count, is_flat = len(image.pages), groups[0].size == 1
         notes = [Notes(heard.progress if count == 1 else None) for _ in groups]
         running: dict[int, Iterator[Page]] = {}
@@ -110,21 +118,22 @@ class Job:
             page = image.pages[int(numbers.flat[at])]
             return to_depth(page, "float") if floats else page
 
-        def advance(place: tuple[int, int]) -> tuple[Page, Notes]:
-            number, group = place
+        def advance(place: tuple[tuple[int, int], Work]) -> tuple[Page, Notes]:
+            (number, group), work = place
             numbers = groups[group]
             with listening(notes[group]):
                 if number == numbers.flat[0]:
                     pages = Lazy(numbers.size, partial(read, numbers))
                     white = range_of(image.outlines[number], data_range)
-                    running[group] = self.work(
+                    running[group] = work(
                         Stack(list(pages) if is_flat else pages, numbers, white, image)
                     )
                 stack = running.pop(group) if number == numbers.flat[-1] else running[group]
                 return next(stack), notes[group]
 
         # Lone pages run side by side. The stacks of several channels take turns.
-        places = enumerate((np.argsort(groups, axis=None) // groups[0].size).tolist())
+        owners = (np.argsort(groups, axis=None) // groups[0].size).tolist()
+        places = zip(enumerate(owners), works, strict=False)
         results = ordered_map(advance, places) if is_flat else map(advance, places)
         for done, (page, told) in enumerate(results, 1):
             while told.warnings:

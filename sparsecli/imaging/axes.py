@@ -128,9 +128,9 @@ def volumes(axes: PlaneAxes) -> NDArray:
     return numbers.reshape(-1, *[*(lengths[at] for at in deep), 1, 1][:2])
 
 
-def columns(axes: PlaneAxes) -> NDArray | None:
-    """Return the numbers of the planes in each run along Z, or else along T: (runs, depth)."""
-    deep = [at for letter in "ZT" for at, (axis, n) in enumerate(axes) if axis == letter and n > 1]
+def columns(axes: PlaneAxes, letters: str = "ZT") -> NDArray | None:
+    """Return the planes' numbers as (runs, length), along the first of the `letters` there is."""
+    deep = [at for each in letters for at, (axis, n) in enumerate(axes) if axis == each and n > 1]
     if not deep:
         return None
     lengths = [length for _, length in axes]

@@ -63,6 +63,12 @@ def _halved(planes: NDArray) -> Matrix:
     return (rows[..., ::2] + rows[..., 1::2]) / 4
 
 
+def without_grain(planes: Matrix) -> Matrix:
+    """Return a slight blur. Blurring what it takes away keeps the peaks (Tukey's twicing)."""
+    smooth = local_mean(planes, 1)
+    return smooth + local_mean(planes - smooth, 1)
+
+
 def significant(
     removed: Matrix,
     kept: Matrix,
@@ -86,8 +92,7 @@ def significant(
     excess = np.maximum(heights / down, heights / up) - 1
     if excess.max() > 0:
         mask = np.minimum(_MASK_GAIN * blur((excess / _RAMP).clip(0, 1), _MASK_WIDTH), 1)
-        # Filtering the rest again keeps the peaks (Tukey's twicing).
-        found = mask * (smooth + local_mean(removed - smooth, 1))
+        found = mask * without_grain(removed)
         # Where it stands far above the noise, it may be sharper than any filter.
         found += (excess / _SURE).clip(0, 1) * (removed - found)
     smaller = _halved(removed - found), _halved(kept + found), _halved(levels) / 2

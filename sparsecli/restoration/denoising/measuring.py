@@ -1,8 +1,9 @@
 """Which channels are denoised together, and what their noise is."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,7 @@ from sparsecli.noise.description import Noise
 from sparsecli.noise.detector import Detector
 from sparsecli.noise.estimation import Summary, Survey, estimate_noise
 from sparsecli.restoration.denoising.checking import Correction, measure_again
+from sparsecli.restoration.denoising.spectra import Band
 from sparsecli.restoration.denoising.stacks.agreement import fresh_share
 from sparsecli.restoration.volume import Volume
 
@@ -32,6 +34,8 @@ class Measured:
     noise_in: Callable[[NDArray], tuple[Noise, bool]] | None = None
     # The share of the variance that is the same from plane to plane.
     repeated: float = 0.0
+    # What the other channels tell of this one.
+    band: Band | None = None
 
 
 def channel_groups(planes: NDArray, colours: bool | None) -> list[tuple[slice, Noise | None]]:
@@ -46,13 +50,23 @@ def channel_groups(planes: NDArray, colours: bool | None) -> list[tuple[slice, N
     return [(slice(channel, channel + 1), None) for channel in range(len(planes))]
 
 
-def measure(volume: Volume, detector: Detector | None, colours: bool | None) -> Iterator[Measured]:
+def measure(
+    volume: Volume,
+    detector: Detector | None,
+    colours: bool | None,
+    bands: Sequence[Band | None] = (),
+) -> Iterator[Measured]:
     """Yield each group of channels. Without a `detector`, the noise is estimated and checked."""
     # White noise of a stated level says that three channels are colours. A gain does not.
     if colours is None and detector and not detector.gain:
         colours = True
     for channels, found in channel_groups(volume.planes[len(volume) // 2], colours):
-        yield _measure(volume, channels, detector, found)
+        if bands and (band := bands[channels.start]):
+            planes = volume.planes[0][channels]
+            noise = detector.noise_in(planes) if detector else Noise.white(band.sigma)
+            yield Measured(channels, planes, noise, band=band)
+        else:
+            yield _measure(volume, channels, detector, found)
 
 
 def _measure(
@@ -120,3 +134,16 @@ def _noise_in_plane(
     if least / _ALIKE < shared.sigma < least:
         shared = shared.scaled(least / shared.sigma)
     return (correct(shared), True) if is_alike else (own, False)
+
+
+def report(noises: list[Noise]) -> dict[str, Any]:
+    """Return what `--report` says of the noise in an image's groups of channels."""
+    noisiest = max(noises, key=lambda noise: noise.sigma).report()
+    if len(noises) == 1:
+        return noisiest
+    sigmas = [each.sigma for each in noises]
+    overall = {
+        "sigma": float(np.hypot.reduce(sigmas) / np.sqrt(len(sigmas))),
+        "sigma_by_channel": sigmas,
+    }
+    return overall | {key: noisiest[key] for key in ("source", "noise")}

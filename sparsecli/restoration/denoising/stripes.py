@@ -153,6 +153,8 @@ def _without_stripes(columns: NDArray) -> NDArray:
         return columns
     values = np.where(known, (columns - np.float64(low)) / (high - low), np.nan)
     values = np.ascontiguousarray(values, np.float32)
+    measured = values.copy()
+    _mend_dead(values)
     is_clipped = (values == 0) | (values == 1)
     seen = np.where(is_clipped, np.nan, values)
     stripes = _fit(seen, np.broadcast_to(np.float32(1), seen.shape))
@@ -163,8 +165,8 @@ def _without_stripes(columns: NDArray) -> NDArray:
     for _ in range(2):
         beside = np.add(*_neighbours(even)) / 2
         np.copyto(even, beside.clip(*bounds), where=is_clipped & np.isfinite(beside))
-    _mend_dead(even)
-    change = np.where(known, even.clip(0, 1) - values, 0)
+    _mend_dead(even)  # Stripes may have hidden some.
+    change = np.where(known, even.clip(0, 1) - measured, 0)
     return columns + change * np.result_type(columns, np.float32).type(high - low)
 
 

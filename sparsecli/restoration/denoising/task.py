@@ -1,9 +1,9 @@
 """The task of denoising a picture or a stack."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from operator import itemgetter
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,8 +19,9 @@ from sparsecli.noise.jpeg import Quantisation
 from sparsecli.noise.spectrum import colour_variances
 from sparsecli.patches.dictionaries import require_channels
 from sparsecli.records.kinds import Dictionary, Matrix, Model
+from sparsecli.restoration.denoising import spectra
 from sparsecli.restoration.denoising.bars import WithinBars
-from sparsecli.restoration.denoising.measuring import Measured, measure
+from sparsecli.restoration.denoising.measuring import Measured, measure, report
 from sparsecli.restoration.denoising.methods import METHODS, Setting, unrolled
 from sparsecli.restoration.denoising.stabilising import Stabilised
 from sparsecli.restoration.denoising.stacks import StackDenoiser, slabs_for
@@ -52,6 +53,9 @@ class Denoising:
     chroma: float = 1.0
     grain: float = 0.0
     seed: int = 0
+    # Whether many channels are one signal, and what they tell of each of the volume's own.
+    joins_channels: bool = False
+    bands: Sequence[spectra.Band | None] = ()
 
     def __call__(self, volume: Volume) -> Iterator[NDArray]:
         if self._needs_colour:
@@ -75,8 +79,26 @@ class Denoising:
     def _denoise(self, volume: Volume) -> Iterator[NDArray]:
         if len(volume) > 1 and min(volume.size) < BLOCK_SIDE:
             return (next(self._denoise(replace(volume, planes=[x]))) for x in volume.planes)
+        if self.joins_channels and len(volume) == 1 and volume.channels >= spectra.FEWEST_BANDS:
+            bands = self._join(list(volume.planes[0]), volume)
+            return replace(self, joins_channels=False, bands=bands)._denoise(volume)
         parts = self.measure(volume)
         return restore(volume, self.plans(volume, parts), self.cutting(volume, parts))
+
+    def for_bands(self, cube: Volume) -> list["Denoising"]:
+        """Return the task for each of the grey planes that are the channels of one picture."""
+        bands = self._join(lazy_map(itemgetter(0), self._even(cube).planes), cube)
+        return [replace(self, bands=[band]) for band in bands]
+
+    def _join(self, bands: Sequence[NDArray], cube: Volume) -> list[spectra.Band | None]:
+        def denoise(image: Matrix, noise: Noise) -> Matrix:
+            volume, part = Volume.of(image[None]), Measured(slice(1), image[None], noise)
+            plans = replace(self, grain=0.0).plans(volume, [part])
+            return next(restore(volume, plans, Cutting()))[0]
+
+        if not self.strength:
+            return [None] * len(bands)
+        return spectra.join(bands, self._detector(cube), denoise)
 
     def plans(self, volume: Volume, parts: list[Measured]) -> list[Plan]:
         return [self._plan(volume, part) for part in parts if part.noise.sigma * self.strength]
@@ -88,17 +110,22 @@ class Denoising:
     def measure(self, volume: Volume) -> list[Measured]:
         """Return each group of channels with its noise, and report that."""
         require_channels(self.dictionary, volume.channels)
-        detector = None
-        if self.sigma is not None or self.gain is not None:
-            sigma = in_units("sigma", self.sigma or 0, volume.white)
-            detector = Detector(self.gain or 0, self.offset, sigma)
+        detector = self._detector(volume)
         colours = None if self.dictionary is None else self._needs_colour
-        parts = list(measure(volume, detector, colours))
+        parts = list(measure(volume, detector, colours, self.bands))
         listener().found(method=self.method, **report([part.noise for part in parts]))
         is_varied = any(np.ptp(value_range(each)) for part in parts for each in part.planes)
         if is_varied and self.strength and not (detector or any(x.noise.sigma for x in parts)):
             listener().warn("next to no noise was found or removed; if there is some, give `sigma`")
         return parts
+
+    @property
+    def _is_told(self) -> bool:
+        return self.sigma is not None or self.gain is not None
+
+    def _detector(self, volume: Volume) -> Detector | None:
+        sigma = in_units("sigma", self.sigma or 0, volume.white)
+        return Detector(self.gain or 0, self.offset, sigma) if self._is_told else None
 
     def _plan(self, volume: Volume, part: Measured) -> Plan:
         noise, bounds = self._to_remove(part.noise), value_range(part.planes)
@@ -108,7 +135,9 @@ class Denoising:
         prior = partial(
             self._apply, method if isinstance(self.dictionary, Model) else Stabilised(method)
         )
-        if part.noise_in is None:
+        if part.band:
+            solve = partial(self._solve_band, part.band, prior, noise, bounds)
+        elif part.noise_in is None:
             solve = partial(
                 self._solve_picture, WithinBars(prior), noise, bounds, self._jpeg(volume)
             )
@@ -166,6 +195,13 @@ class Denoising:
             clean -= share * jpeg.excess(clean - planes, block.unit, block.tile.corner)
         return self._finish(planes, clean, noise)[:, None]
 
+    def _solve_band(
+        self, band: spectra.Band, prior: Prior, noise: Noise, bounds: NDArray, block: Block
+    ) -> Matrix:
+        levels = LocalNoise.in_block(block, noise, block.tile.pixels, bounds).levels
+        clean = band.denoise(block, prior, levels if self._is_told else None, self.strength)
+        return self._finish(block.planes[:, 0], clean, noise)[:, None]
+
     def _solve_stack(
         self, stack: StackDenoiser, part: Measured, bounds: NDArray, block: Block
     ) -> Matrix:
@@ -182,16 +218,3 @@ class Denoising:
         for planes, clean in zip(block.planes.swapaxes(0, 1), result, strict=True):
             clean[...] = self._finish(planes, clean, stack.noise)
         return result.swapaxes(0, 1)
-
-
-def report(noises: list[Noise]) -> dict[str, Any]:
-    """Return what `--report` says of the noise in an image's groups of channels."""
-    noisiest = max(noises, key=lambda noise: noise.sigma).report()
-    if len(noises) == 1:
-        return noisiest
-    sigmas = [each.sigma for each in noises]
-    overall = {
-        "sigma": float(np.hypot.reduce(sigmas) / np.sqrt(len(sigmas))),
-        "sigma_by_channel": sigmas,
-    }
-    return overall | {key: noisiest[key] for key in ("source", "noise")}

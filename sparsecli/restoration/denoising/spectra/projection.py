@@ -1,0 +1,108 @@
+"""Summing a cube's bands, one at a time, into the few images that they are mixed from."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsecli.imaging.dct import BLOCK_SIDE, blocks_of
+from sparsecli.imaging.filling import fill_gaps
+from sparsecli.imaging.filters import blur, local_mean
+from sparsecli.imaging.pixels import usable
+from sparsecli.records.kinds import Matrix
+from sparsecli.restoration.denoising.spectra.subspace import Subspace
+from sparsecli.restoration.denoising.stacks.agreement import at_pixels
+from sparsecli.restoration.residuals import SIGNIFICANT, significant
+from sparsecli.runtime.parallel import ordered_map
+
+# What a Gaussian of one pixel leaves of white noise's variance, and what it takes away.
+PASSED = 1 / (4 * np.pi)
+_STOPPED = 1 - 1 / np.pi + PASSED
+_LEAST_VARIANCE = 1e-4
+# A spectrum is odd from so many σ. The gain widens the mask to the foot of such a thing.
+_ODD, _MASK_GAIN = 5, 6
+# Nine tenths of a normal variable lie below this.
+_NINE_TENTHS = 1.28
+
+
+class Projection(NamedTuple):
+    """The noisy images, and the variance of their noise by block.
+
+    `is_odd` is from 0 to 1. It marks things whose spectrum is no mix of the usual ones.
+    """
+
+    images: Matrix
+    variances: Matrix
+    is_odd: Matrix
+
+
+class _Missed(NamedTuple):
+    """What the images miss of one band: its noise, its squared height in σ, and what is sure."""
+
+    variances: Matrix
+    heights: Matrix
+    sure: Matrix
+
+
+def block_variances(rest: Matrix, known: NDArray[np.bool_]) -> Matrix:
+    """Return the variance of the noise in each block of a plane that holds little else."""
+    both = np.stack([np.square(rest - local_mean(rest, 1)) * known / _STOPPED, known], dtype="f")
+    both = np.pad(both, [(0, 0), *((0, -side % BLOCK_SIDE) for side in rest.shape)])
+    sums, shares = local_mean(blocks_of(both, BLOCK_SIDE).mean(axis=(-2, -1)), 1)
+    return np.maximum(sums / (shares + 1e-6), _LEAST_VARIANCE)
+
+
+def _whitened(band: NDArray, mean: float, sigma: float) -> tuple[Matrix, NDArray[np.bool_]]:
+    known = usable(band)
+    plane = (np.where(known, band - np.float64(mean), 0) / sigma).astype(np.float32)
+    return fill_gaps(plane[None], ~known[None])[0], known
+
+
+def _missed(plane: Matrix, known: NDArray[np.bool_], mix: Matrix, images: Matrix) -> _Missed:
+    # The projection has taken in this much of the band's own part.
+    rest, share = plane - np.tensordot(mix, images, 1), 1 - mix @ mix
+    variances = block_variances(rest, known)
+    levels = at_pixels(np.sqrt(variances), rest.shape)
+    [sure] = significant(rest[None], np.zeros_like(rest)[None], levels[None])
+    heights = np.square(local_mean(rest * known, 1) / levels) / np.float32(PASSED)
+    return _Missed(variances / share, heights, np.where(known, sure, rest) / share)
+
+
+def _is_odd(squares: Matrix, count: int) -> Matrix:
+    """Return where a sum of so many squared heights is more than chance.
+
+    Its cube root is nearly normal (Wilson and Hilferty, 1931).
+    """
+    # At an edge, the filter has fewer pixels to average.
+    roots = np.cbrt(squares * blur(np.ones_like(squares), 1))
+    middle, high = np.quantile(roots, [0.5, 0.9]).tolist()
+    spread = max(middle * (2 / (9 * count)) ** 0.5, (high - middle) / _NINE_TENTHS, 1e-20)
+    return np.minimum(_MASK_GAIN * local_mean(((roots - middle) / spread - _ODD).clip(0, 1), 1), 1)
+
+
+def project(bands: Sequence[NDArray], size: tuple[int, ...], subspace: Subspace) -> Projection:
+    """Read the bands twice: to sum them, and to see what the sums miss."""
+    means, sigmas, basis, _ = subspace
+    members = np.flatnonzero(basis.any(axis=1)).tolist()
+    images = np.zeros((basis.shape[1], *size), np.float32)
+
+    def read(number: int) -> tuple[Matrix, NDArray[np.bool_]]:
+        return _whitened(bands[number], means[number], sigmas[number])
+
+    for number, (plane, _) in zip(members, ordered_map(read, members), strict=True):
+        for image, weight in zip(images, basis[number], strict=True):
+            image += weight * plane
+
+    own, tallest, squares = np.zeros((3, *size), np.float32)
+    owners, variances = np.zeros(size, np.int32), np.zeros((1, 1, 1), np.float32)
+    missed = ordered_map(lambda number: _missed(*read(number), basis[number], images), members)
+    for number, each in zip(members, missed, strict=True):
+        variances = variances + np.square(basis[number])[:, None, None] * each.variances
+        squares += np.minimum(each.heights, SIGNIFICANT**2)
+        wins = (power := local_mean(np.square(each.sure), 1)) > tallest
+        own[wins], tallest[wins], owners[wins] = each.sure[wins], power[wins], number
+    # What one band alone shows is taken out again, or it would bleed into the others.
+    for image, weights in zip(images, basis.T, strict=True):
+        image -= weights[owners] * own
+    return Projection(images, variances, _is_odd(squares, len(members) - len(images)))
