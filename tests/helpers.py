@@ -8,6 +8,7 @@ from io import BytesIO
 from pathlib import Path
 
 import numpy as np
+import tifffile
 from PIL import Image
 
 import sparsecli
@@ -21,6 +22,12 @@ COMMAND = [sys.executable, "-m", "sparsecli"]
 def read(path):
     with Image.open(path) as image:
         return np.array(image)
+
+
+def stack_case(name):
+    """Its path, its values and its truth."""
+    path, truth = (CASES / f"stacks/{name}{end}.tif" for end in ("", "-truth"))
+    return path, *(tifffile.imread(each).astype(np.float32) for each in (path, truth))
 
 
 def write(path, array, **settings):

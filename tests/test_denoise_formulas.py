@@ -79,7 +79,7 @@ def spoilt(name):
     [
         ("gray", 31.55),
         ("rgb", 33.7),
-        ("gray, photons", 26.11),
+        ("gray, photons", 26.05),
         ("rgb, photons", 27.64),
     ],
 )

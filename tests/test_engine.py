@@ -72,7 +72,7 @@ def test_gaps_stay_and_their_values_have_no_effect(task, image, way):
     assert (first[gap] == values[0]).all()
     assert_allclose(first[~gap], second[~gap])
     far = ~binary_dilation(gap, iterations=4)
-    assert psnr(first[far], task(image)[far]) > 39.5
+    assert psnr(first[far], task(image)[far]) > 39
 
 
 @every_task

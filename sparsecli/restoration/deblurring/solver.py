@@ -8,12 +8,13 @@ from numpy.typing import NDArray
 
 from sparsecli.imaging.filling import fill_gaps
 from sparsecli.imaging.filters import local_mean
-from sparsecli.imaging.operators import Blur, Mask
+from sparsecli.imaging.operators import Blur
 from sparsecli.imaging.psf import Psf
 from sparsecli.noise.blurred import Variance
 from sparsecli.records.kinds import Matrix
 from sparsecli.restoration.deblurring import richardson_lucy, splitting
 from sparsecli.restoration.deblurring.field import Field
+from sparsecli.restoration.deblurring.flux import conserve_flux, lost_light
 from sparsecli.restoration.deblurring.light import Curve
 from sparsecli.restoration.deblurring.measuring import Limits
 from sparsecli.restoration.deblurring.prior import ScenePrior
@@ -27,8 +28,8 @@ from sparsecli.runtime.parallel import ordered_map
 
 # Where more than this share is clipped, what lies under it takes so many more rounds to settle.
 _MUCH_CLIPPED, _ROUNDS_IF_MUCH_CLIPPED = 0.05, 3
-# Light is kept under a Gaussian this wide, except where it is as faint as this share of the noise.
-_KEPT_WIDTH, _DARK = 6, 1e-3
+# A value within this share of the noise from a limit is at it.
+_AT_LIMIT = 1e-3
 # Noise below this multiple of the usual would take the solver more steps.
 _LEAST_LEVEL, _LEVEL_WIDTH = 0.35, 2.0
 
@@ -52,8 +53,8 @@ class Solver:
         image, black = shaped(block.planes), shaped(block.scale(0))
         strays = find_strays(image, black, self.field.overall.kernel)
         known = shaped(block.known) & ~strays
-        clipped = known & (image >= shaped(block.scale(self.limits.ceilings)) - _DARK)
-        crushed = known & (image <= shaped(block.scale(self.limits.shadows)) + _DARK)
+        clipped = known & (image >= shaped(block.scale(self.limits.ceilings)) - _AT_LIMIT)
+        crushed = known & (image <= shaped(block.scale(self.limits.shadows)) + _AT_LIMIT)
         sharp = np.zeros_like(image)
         for psf, window, weights in self.field.parts(block.tile):
             part, *flags = (x[..., *window] for x in (image, known, clipped, crushed))
@@ -100,7 +101,8 @@ class Solver:
             scene = sparse_scene(image, levels, known, blur, zero.item())
         if scene is None:
             scene = self._split(observed, levels, blur, floor, unit)
-        return _conserve_flux(scene, floor, observed, blur) if np.isfinite(floor).all() else scene
+            scene = scene + lost_light(scene, observed, levels, blur)
+        return conserve_flux(scene, floor, observed, blur) if np.isfinite(floor).all() else scene
 
     def _split(
         self, observed: Observed, levels: Matrix, blur: Blur, floor: Matrix, unit: float
@@ -134,14 +136,3 @@ def try_out(
 def _filled(image: Matrix, known: NDArray[np.bool_]) -> Matrix:
     planes = image.reshape(-1, *image.shape[-2:]).copy()
     return fill_gaps(planes, ~known.reshape(planes.shape)).reshape(image.shape)
-
-
-def _conserve_flux(scene: Matrix, floor: Matrix, observed: Observed, blur: Blur) -> Matrix:
-    """Return the scene less the light that holding it above the floor added, by a smooth gain."""
-    counted = Mask(observed.known & ~observed.clipped)
-    made = blur.forward(scene)
-    light, lack = (
-        blur.adjoint(blur.gaussian(counted.forward(each), _KEPT_WIDTH))
-        for each in (made - floor, observed.image - made)
-    )
-    return scene + (scene - floor) * np.maximum(lack / (light.clip(0) + _DARK), -1)

@@ -18,12 +18,12 @@ _BANDS, _MOST_ROWS, _COLUMNS_AT_ONCE = 8, 1024, 256
 _LEAST_SIDE = 16
 # A step further than this from its column's usual one, in median distances, is the scene's.
 _NEAR, _ROUNDS = 5.0, 4
-# White stripes have half the power in each coarser octave. Beyond the finest few, whatever has more
-# than this share is the scene's shading.
-_OCTAVES, _FINE_OCTAVES, _FALL = 6, 3, 0.6
+# Each coarser octave of stripes has at most this multiple of the power of the one before. White
+# stripes have about half. Anything more is the scene's shading.
+_RISES = (4.0, 1.5, 0.6, 0.6, 0.6, 0.6)
 # So many σ from the usual, a column is an odd one and a step is an edge. So many from none,
 # stripes are there.
-_ODD, _SURE = 4.5, 3
+_ODD, _SURE = 4.5, 5
 _SIGMA_PER_MEDIAN = 1.4826
 
 
@@ -101,14 +101,13 @@ def _stripes(steps: NDArray) -> NDArray:
     slopes = np.diff(profiles[0] - stripes)
     profiles[0] = np.r_[0, np.where(np.abs(slopes) > _ODD * spread, 0, slopes).cumsum()]
     most = np.inf
-    for number in range(min(_OCTAVES, int(np.log2(len(odd))) - 1)):
+    for number, rise in enumerate(_RISES[: int(np.log2(len(odd))) - 1]):
         coarser = _smooth(profiles, number)
         octave, *errors = profiles - coarser
         chance = _smooth(_smooth(np.square(errors).sum(axis=0), number), number + 1)
         power = _power(octave, chance)
         stripes += octave * min(power, most) / (power + chance + 1e-20)
-        most = _FALL * min(power, most) if number + 1 >= _FINE_OCTAVES else np.inf
-        profiles = coarser
+        profiles, most = coarser, rise * min(power, most)
     return stripes
 
 
