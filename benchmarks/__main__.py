@@ -14,6 +14,7 @@ PARTS = (
     "denoising",
     "real_noise",
     "volumes",
+    "measurements",
     "deblurring",
     "inpainting",
     "texture",

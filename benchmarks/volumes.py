@@ -48,17 +48,17 @@ def _movies() -> Iterator[Row]:
         "Boat, moving 3 pixels a frame, σ 25": [
             set12[9][128:384, x : x + 256] for x in range(0, 36, 3)
         ],
+        "Boat, still for 32 frames, σ 25": [set12[9][128:384, :256]] * 32,
     }.items():
         yield [name, *_both_ways([np.stack(with_noise(truth, SIGMA))], [np.stack(truth)])]
 
 
-def _flashes() -> Iterator[Row]:
-    scene, (rows, columns) = images("set12")[1][64:192, 64:192], np.indices((128, 128)) % 32 - 16
-    for name, radius in (("5 pixels across", 2.5), ("of 5 pixels", 1)):
-        movie, spots = np.float32([scene] * 20), np.hypot(rows, columns) <= radius
-        movie[10, spots] += 5 * SIGMA
-        found = sparsecli.denoise(with_noise([movie], SIGMA)[0], axes="TYX") - scene
-        yield [name, *(f"{found[x, spots].mean() / (5 * SIGMA):.0%}" for x in (10, 11))]
+def _small_planes() -> Iterator[Row]:
+    scene = images("set12")[1]
+    for side, count in ((256, 6), (32, 384)):
+        [movie] = with_noise([np.stack([scene[-side:, -side:]] * count)], SIGMA)
+        ways = (partial(sparsecli.denoise, movie, axes="TYX", method=x) for x in ("combined", None))
+        yield [f"{count} of {side}×{side}", *(duration(x.seconds) for x in race(*ways))]
 
 
 def _memory() -> Iterator[Row]:
@@ -74,5 +74,5 @@ def main() -> None:
     with scratch():
         table("The brain, σ 25", "Method | PSNR | Time | Speed", _brain())
         table("Movies, with no options", "Stack | Plane by plane | `volume`", _movies())
-        table("Spots of 5 σ in one frame of twenty", "Spot | Its frame | The next", _flashes())
+        table("As many pixels", "Planes | Plane by plane | `volume`", _small_planes())
         table("16-bit planes of 512×512", "Planes | Time | Peak memory", _memory())
