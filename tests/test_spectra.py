@@ -9,6 +9,7 @@ import tifffile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.ndimage import gaussian_filter
 
 import sparsecli
 from helpers import SAMPLES, noisy, psnr, read, stack_case
@@ -75,6 +76,15 @@ def test_few_photons_keep_their_means(cube):
     found = together(counts)
     assert_allclose(found.mean(axis=(1, 2)), counts.mean(axis=(1, 2)), rtol=0.01)
     assert psnr(found, rates) > psnr(together(counts, method="combined"), rates) + 2
+
+
+def test_sparse_stains_gain_though_few_share_a_shape():
+    rng, (rows, columns) = np.random.default_rng(0), np.indices((96, 96))
+    kinds = rng.integers(0, 3, (6, 6))[rows // 16, columns // 16]
+    cells = np.hypot(rows % 16 - 8, columns % 16 - 8) < 5
+    rates = gaussian_filter([1.0 * cells * (kinds == x % 3) for x in range(15)], (0, 1, 1)) + 0.05
+    counts = rng.poisson(rates).astype(np.float32)
+    assert psnr(together(counts), rates) > psnr(together(counts, method="combined"), rates) + 2
 
 
 def test_dead_bands_and_gaps_stay_and_threads_change_nothing(cube):

@@ -119,13 +119,11 @@ class Denoising:
             listener().warn("next to no noise was found or removed; if there is some, give `sigma`")
         return parts
 
-    @property
-    def _is_told(self) -> bool:
-        return self.sigma is not None or self.gain is not None
-
     def _detector(self, volume: Volume) -> Detector | None:
+        if self.sigma is None and self.gain is None:
+            return None
         sigma = in_units("sigma", self.sigma or 0, volume.white)
-        return Detector(self.gain or 0, self.offset, sigma) if self._is_told else None
+        return Detector(self.gain or 0, self.offset, sigma)
 
     def _plan(self, volume: Volume, part: Measured) -> Plan:
         noise, bounds = self._to_remove(part.noise), value_range(part.planes)
@@ -136,7 +134,7 @@ class Denoising:
             self._apply, method if isinstance(self.dictionary, Model) else Stabilised(method)
         )
         if part.band:
-            solve = partial(self._solve_band, part.band, prior, noise, bounds)
+            solve = partial(self._solve_band, part.band, prior, noise)
         elif part.noise_in is None:
             solve = partial(
                 self._solve_picture, WithinBars(prior), noise, bounds, self._jpeg(volume)
@@ -195,11 +193,8 @@ class Denoising:
             clean -= share * jpeg.excess(clean - planes, block.unit, block.tile.corner)
         return self._finish(planes, clean, noise)[:, None]
 
-    def _solve_band(
-        self, band: spectra.Band, prior: Prior, noise: Noise, bounds: NDArray, block: Block
-    ) -> Matrix:
-        levels = LocalNoise.in_block(block, noise, block.tile.pixels, bounds).levels
-        clean = band.denoise(block, prior, levels if self._is_told else None, self.strength)
+    def _solve_band(self, band: spectra.Band, prior: Prior, noise: Noise, block: Block) -> Matrix:
+        clean = band.denoise(block, prior, self.strength)
         return self._finish(block.planes[:, 0], clean, noise)[:, None]
 
     def _solve_stack(

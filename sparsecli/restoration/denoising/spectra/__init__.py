@@ -15,9 +15,8 @@ from sparsecli.imaging.filters import local_mean, low_pass
 from sparsecli.noise.description import Noise
 from sparsecli.noise.detector import Detector
 from sparsecli.records.kinds import Matrix
-from sparsecli.restoration.denoising.spectra.projection import PASSED, block_variances, project
+from sparsecli.restoration.denoising.spectra.projection import PASSED, noise_variances, project
 from sparsecli.restoration.denoising.spectra.subspace import Subspace, find_subspace
-from sparsecli.restoration.denoising.stacks.agreement import at_pixels
 from sparsecli.restoration.engine import Block
 from sparsecli.restoration.priors import UNBOUNDED, LocalNoise, Prior
 from sparsecli.restoration.residuals import significant, without_grain
@@ -43,17 +42,19 @@ class Band:
     mix: Matrix
     images: Matrix
     is_odd: Matrix
+    # Whether the noise was stated to be the same everywhere.
+    is_even: bool
 
-    def denoise(self, block: Block, prior: Prior, told: Matrix | None, strength: float) -> Matrix:
-        """Return the block's one plane less its noise, whose σ at each pixel may be `told`."""
+    def denoise(self, block: Block, prior: Prior, strength: float) -> Matrix:
+        """Return the block's one plane less its noise."""
         guess = np.einsum("k,kyx->yx", self.mix, block.tile.read(self.images))
         guess = guess * np.float32(self.sigma / block.unit) + block.scale(self.mean)[:, 0]
         known = block.known[:, 0]
         rest = (block.planes[:, 0] - guess) * known
-        if told is None:
-            levels = at_pixels(np.sqrt(block_variances(rest[0], known[0])), rest.shape)
+        if self.is_even:
+            levels = np.full(rest.shape[1:], self.sigma / block.unit, np.float32)
         else:
-            levels = told / np.float32(strength)
+            levels = np.sqrt(noise_variances(rest[0], guess[0], known[0]))
         found, smooth = significant(rest, np.zeros_like(rest), levels[None]), local_mean(rest, 1)
         powers = low_pass(np.square(smooth / levels), _SCENE_WIDTH) / PASSED
         if powers.max() > _SCENE[0]:
@@ -88,15 +89,16 @@ def join(
     if (subspace := _subspace(bands, detector)) is None:
         return [None] * len(bands)
     images, variances, is_odd = project(bands, bands[0].shape, subspace)
+    is_even = detector is not None and not detector.gain
 
     def clean(number: int) -> None:
         noise = Noise.white(1.0).with_sigmas(np.sqrt(variances[number]))
         noise = noise if noise.unevenness > _EVEN else Noise.white(noise.sigma)
-        images[number] = denoise(images[number], noise.scaled(1 / noise.sigma if detector else 1))
+        images[number] = denoise(images[number], Noise.white(1.0) if is_even else noise)
 
     run_all(clean, range(len(images)))
     return [
-        Band(mean, sigma, mix, images, is_odd) if mix.any() else None
+        Band(mean, sigma, mix, images, is_odd, is_even) if mix.any() else None
         for mean, sigma, _, mix in zip(*subspace, strict=True)
     ]
 

@@ -19,7 +19,8 @@ from sparsecli.runtime.parallel import ordered_map
 # What a Gaussian of one pixel leaves of white noise's variance, and what it takes away.
 PASSED = 1 / (4 * np.pi)
 _STOPPED = 1 - 1 / np.pi + PASSED
-_LEAST_VARIANCE = 1e-4
+# No place has less than this share of the plane's variance.
+_LEAST_SHARE = 0.05
 # A spectrum is odd from so many σ. The gain widens the mask to the foot of such a thing.
 _ODD, _MASK_GAIN = 5, 6
 # Nine tenths of a normal variable lie below this.
@@ -45,12 +46,27 @@ class _Missed(NamedTuple):
     sure: Matrix
 
 
-def block_variances(rest: Matrix, known: NDArray[np.bool_]) -> Matrix:
-    """Return the variance of the noise in each block of a plane that holds little else."""
-    both = np.stack([np.square(rest - local_mean(rest, 1)) * known / _STOPPED, known], dtype="f")
-    both = np.pad(both, [(0, 0), *((0, -side % BLOCK_SIDE) for side in rest.shape)])
-    sums, shares = local_mean(blocks_of(both, BLOCK_SIDE).mean(axis=(-2, -1)), 1)
-    return np.maximum(sums / (shares + 1e-6), _LEAST_VARIANCE)
+def _blocks(plane: Matrix) -> Matrix:
+    ends = [(0, -side % BLOCK_SIDE) for side in plane.shape]
+    return blocks_of(np.pad(plane, ends, "symmetric"), BLOCK_SIDE)
+
+
+def noise_variances(rest: Matrix, guess: Matrix, known: NDArray[np.bool_]) -> Matrix:
+    """Return the variance of the noise at each pixel of what a guess at a plane leaves.
+
+    It follows the guess as photon noise would, with a factor that may change over the plane.
+    """
+    squares = np.square(rest - local_mean(rest, 1)) * known / np.float32(_STOPPED)
+    weights = known / np.float32(max(known.sum(), 1))
+    light = local_mean(guess, 1)
+    light -= np.vdot(weights, light)
+    gain = max(np.vdot(weights * light, squares), 0) / (np.vdot(weights * light, light) + 1e-20)
+    usual = np.vdot(weights, squares)
+    # Where photons are few, a single one is no surprise. The share is Anscombe's.
+    least = max(3 / 8 * gain**2, _LEAST_SHARE * usual, 1e-12)
+    line = np.maximum(usual + gain * light, least)
+    shown, expected = (local_mean(_blocks(x).mean(axis=(2, 3)), 1) for x in (squares, line * known))
+    return np.maximum(line * at_pixels(shown / (expected + 1e-20), rest.shape), least)
 
 
 def _whitened(band: NDArray, mean: float, sigma: float) -> tuple[Matrix, NDArray[np.bool_]]:
@@ -61,12 +77,13 @@ def _whitened(band: NDArray, mean: float, sigma: float) -> tuple[Matrix, NDArray
 
 def _missed(plane: Matrix, known: NDArray[np.bool_], mix: Matrix, images: Matrix) -> _Missed:
     # The projection has taken in this much of the band's own part.
-    rest, share = plane - np.tensordot(mix, images, 1), 1 - mix @ mix
-    variances = block_variances(rest, known)
-    levels = at_pixels(np.sqrt(variances), rest.shape)
+    guess, share = np.tensordot(mix, images, 1), 1 - mix @ mix
+    levels = np.sqrt(variances := noise_variances(rest := plane - guess, guess, known))
     [sure] = significant(rest[None], np.zeros_like(rest)[None], levels[None])
     heights = np.square(local_mean(rest * known, 1) / levels) / np.float32(PASSED)
-    return _Missed(variances / share, heights, np.where(known, sure, rest) / share)
+    # A level that is too low does more harm than one that is too high.
+    most = _blocks(variances).max(axis=(-2, -1))
+    return _Missed(most / share, heights, np.where(known, sure, rest) / share)
 
 
 def _is_odd(squares: Matrix, count: int) -> Matrix:
