@@ -25,9 +25,20 @@ def blur(planes: Matrix, width: float) -> Matrix:
     return planes / taps.sum() ** 2
 
 
+@lru_cache(maxsize=32)
+def _line_shares(length: int, width: float) -> Matrix:
+    shares = blur(np.ones((2 * REACH + 1, length), np.float32), width)
+    return shares[REACH].copy()
+
+
+def inside_share(size: tuple[int, ...], width: float) -> Matrix:
+    """Return how much of a narrow Gaussian around each pixel lies within a plane."""
+    return np.outer(*(_line_shares(length, width) for length in size[-2:]))
+
+
 def local_mean(planes: Matrix, width: float) -> Matrix:
     """Return a narrow Gaussian blur in which nothing beyond the edges counts."""
-    return blur(planes, width) / blur(np.ones(planes.shape[-2:], np.float32), width)
+    return blur(planes, width) / inside_share(planes.shape, width)
 
 
 @lru_cache(maxsize=8)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli.imaging.filters import blur, local_mean
+from sparsecli.imaging.filters import blur, inside_share, local_mean
 from sparsecli.records.kinds import Matrix
 
 # In σ of the filter. White noise goes so far about once in half a million pixels.
@@ -86,9 +86,9 @@ def significant(
         return found
     smooth, unit = local_mean(removed, 1), 1 / (np.float32(_FILTERED) * levels)
     down, up = _thresholds(removed / levels, smooth * unit, threshold)
-    heights = (smooth + _lone_points(kept)) * unit
+    heights = (smooth + _lone_points(kept) if kept.any() else smooth) * unit
     # At an edge, the filter has fewer pixels to average.
-    heights *= np.sqrt(blur(np.ones(removed.shape[1:], np.float32), 1))
+    heights *= np.sqrt(inside_share(removed.shape, 1))
     excess = np.maximum(heights / down, heights / up) - 1
     if excess.max() > 0:
         mask = np.minimum(_MASK_GAIN * blur((excess / _RAMP).clip(0, 1), _MASK_WIDTH), 1)

@@ -57,7 +57,7 @@ class Band:
             levels = np.sqrt(noise_variances(rest[0], guess[0], known[0]))
         found, smooth = significant(rest, np.zeros_like(rest), levels[None]), local_mean(rest, 1)
         powers = low_pass(np.square(smooth / levels), _SCENE_WIDTH) / PASSED
-        if powers.max() > _SCENE[0]:
+        if powers.max() > _SCENE[1]:  # Less may be chance, and is not worth the model's time.
             noise = LocalNoise(Noise.white(1.0), levels * np.float32(strength), UNBOUNDED)
             found += np.interp(powers, _SCENE, (0, 1)) * (prior(rest, noise) - found)
         # An odd thing may be too faint for any one band to show.

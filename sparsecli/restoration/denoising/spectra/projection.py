@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from sparsecli.imaging.dct import BLOCK_SIDE, blocks_of
 from sparsecli.imaging.filling import fill_gaps
-from sparsecli.imaging.filters import blur, local_mean
+from sparsecli.imaging.filters import inside_share, local_mean
 from sparsecli.imaging.pixels import usable
 from sparsecli.records.kinds import Matrix
 from sparsecli.restoration.denoising.spectra.subspace import Subspace
@@ -92,7 +92,7 @@ def _is_odd(squares: Matrix, count: int) -> Matrix:
     Its cube root is nearly normal (Wilson and Hilferty, 1931).
     """
     # At an edge, the filter has fewer pixels to average.
-    roots = np.cbrt(squares * blur(np.ones_like(squares), 1))
+    roots = np.cbrt(squares * inside_share(squares.shape, 1))
     middle, high = np.quantile(roots, [0.5, 0.9]).tolist()
     spread = max(middle * (2 / (9 * count)) ** 0.5, (high - middle) / _NINE_TENTHS, 1e-20)
     return np.minimum(_MASK_GAIN * local_mean(((roots - middle) / spread - _ODD).clip(0, 1), 1), 1)

@@ -27,7 +27,7 @@ from sparsecli.restoration.residuals import significant
 from sparsecli.restoration.volume import Volume
 from sparsecli.runtime.parallel import ordered_map, run_all
 
-_VOXELS_OF_A_SLAB, _MOST_STEPS, _SIDE, _MARGIN, _DEPTH_MARGIN = 7_000_000, 64, 512, 32, 2
+_VOXELS_OF_A_SLAB, _MOST_STEPS, _SIDE, _MARGIN, _DEPTH_MARGIN = 6_400_000, 64, 512, 32, 2
 # Planes share a sheet if their roughness is within this factor of the usual.
 _ALIKE = 1.5
 # An event is brief if the planes so far before and after lack it. A movie has many pixels in which
