@@ -26,8 +26,8 @@ _PER_SKEW, _OUTLIER = 2, 8
 _ALONE = (1.5, 2.5)
 _RADIUS = 4
 _RING = [(0, 4), (3, 3), (4, 0), (3, -3), (0, -4), (-3, -3), (-4, 0), (-3, 3)]
-# Within these shares above the threshold, a thing comes to count in full, and to stay as measured.
-_RAMP, _SURE = 0.1, 0.25
+# Within this share above the threshold, a thing comes to count in full.
+_RAMP, _CORE_WIDTH = 0.1, 0.7
 _MASK_WIDTH, _MASK_GAIN = 1.5, 15
 
 
@@ -91,10 +91,13 @@ def significant(
     heights *= np.sqrt(inside_share(removed.shape, 1))
     excess = np.maximum(heights / down, heights / up) - 1
     if excess.max() > 0:
-        mask = np.minimum(_MASK_GAIN * blur((excess / _RAMP).clip(0, 1), _MASK_WIDTH), 1)
+        core = (excess / _RAMP).clip(0, 1)
+        mask = np.minimum(_MASK_GAIN * blur(core, _MASK_WIDTH), 1)
         found = mask * without_grain(removed)
-        # Where it stands far above the noise, it may be sharper than any filter.
-        found += (excess / _SURE).clip(0, 1) * (removed - found)
+        # It may be sharper than any filter, and then leaves more than noise at its core.
+        left = removed - found
+        powers = local_mean(np.square(left / levels), _CORE_WIDTH)
+        found += core * (powers - 1).clip(0, 1) * left
     smaller = _halved(removed - found), _halved(kept + found), _halved(levels) / 2
     if (wider := significant(*smaller, threshold, scales - 1)).any():
         height, width = removed.shape[1:]

@@ -115,7 +115,8 @@ class Denoising:
         parts = list(measure(volume, detector, colours, self.bands))
         listener().found(method=self.method, **report([part.noise for part in parts]))
         is_varied = any(np.ptp(value_range(each)) for part in parts for each in part.planes)
-        if is_varied and self.strength and not (detector or any(x.noise.sigma for x in parts)):
+        has_work = detector or self.stripes or any(part.noise.sigma for part in parts)
+        if is_varied and self.strength and not has_work:
             listener().warn("next to no noise was found or removed; if there is some, give `sigma`")
         return parts
 

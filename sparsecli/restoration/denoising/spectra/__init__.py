@@ -99,7 +99,7 @@ def join(
     run_all(clean, range(len(images)))
     return [
         Band(mean, sigma, mix, images, is_odd, is_even) if mix.any() else None
-        for mean, sigma, _, mix in zip(*subspace, strict=True)
+        for mean, sigma, mix in zip(*subspace, strict=True)
     ]
 
 

@@ -100,7 +100,7 @@ def _is_odd(squares: Matrix, count: int) -> Matrix:
 
 def project(bands: Sequence[NDArray], size: tuple[int, ...], subspace: Subspace) -> Projection:
     """Read the bands twice: to sum them, and to see what the sums miss."""
-    means, sigmas, basis, _ = subspace
+    means, sigmas, basis = subspace
     members = np.flatnonzero(basis.any(axis=1)).tolist()
     images = np.zeros((basis.shape[1], *size), np.float32)
 

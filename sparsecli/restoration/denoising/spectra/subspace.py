@@ -19,21 +19,18 @@ _MARGIN = 1.05
 # A band that makes up more than this share of its own projection shows something of its own.
 # Those within this share of the worst are left out first, since the others may then pass.
 _MOST_LEVERAGE, _WORST = 0.45, 0.7
-# It may still be mostly what the others show, if they explain this share of its variance.
-_MOSTLY = 0.75
 
 
 class Subspace(NamedTuple):
-    """Bands are `means + sigmas · (mixes @ images + noise)`, where the noise has a σ of 1.
+    """Bands are `means + sigmas · (basis @ images + noise)`, where the noise has a σ of 1.
 
-    The orthonormal (bands, images) `basis` gives the images. It leaves out bands that have much of
-    their own, lest that bleed into the rest. `mixes` leaves out those that have little else.
+    The (bands, images) `basis` is orthonormal. Its row is zero for a band that has shapes of its
+    own, lest those bleed into the rest, or theirs into it.
     """
 
     means: NDArray
     sigmas: NDArray
     basis: NDArray
-    mixes: NDArray
 
 
 def _sample(bands: Sequence[NDArray], size: tuple[int, ...]) -> NDArray:
@@ -102,9 +99,6 @@ def find_subspace(
     places = known.sum() / (1 + _SHARED * squares.shape[2] / np.prod(size))
     if not (spectra := _shared_spectra(covariance, places)[:, :most]).size:
         return None
-    variances = np.diag(spectra.T @ covariance @ spectra)
-    weights = covariance @ spectra / variances
-    is_explained = np.square(weights) @ variances > _MOSTLY * (np.diag(covariance) - 1)
-    basis, mixes = np.zeros((2, len(bands), spectra.shape[1]), np.float32)
-    basis[live], mixes[live] = spectra, weights * (is_explained | spectra.any(axis=1))[:, None]
-    return Subspace(means, sigmas, basis, mixes)
+    basis = np.zeros((len(bands), spectra.shape[1]), np.float32)
+    basis[live] = spectra
+    return Subspace(means, sigmas, basis)
