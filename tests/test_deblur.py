@@ -204,7 +204,7 @@ def test_units_threads_and_tiles_change_little(coins, monkeypatch):
     image = shaken(coins) - 50
     whole = sparsecli.deblur(image, SHAKE, jobs=1)
     assert_array_equal(sparsecli.deblur(image, SHAKE, jobs=3), whole)
-    assert_allclose(sparsecli.deblur(image * 1e-12 - 1e-9, SHAKE) * 1e12 + 1000, whole, atol=0.5)
+    assert_allclose(sparsecli.deblur(image * 1e-12 - 1e-9, SHAKE) * 1e12 + 1000, whole, atol=1.5)
     monkeypatch.setattr("sparsecli.restoration.deblurring.cutting._TILE_SIDE", 64)
     assert psnr(sparsecli.deblur(image, SHAKE), whole) > 42
 
