@@ -98,6 +98,14 @@ def test_dead_bands_and_gaps_stay_and_threads_change_nothing(cube):
     assert np.nanstd((found - cube)[8:]) < 4.5
 
 
+@pytest.mark.parametrize("height", [600, 6e4, 1e30])
+def test_cosmic_rays_stay_in_their_bands_and_spoil_nothing(cube, height):
+    spoilt, is_hit = noisy(cube, 15), np.random.default_rng(1).random(cube.shape) < 3e-4
+    errors = together(spoilt + np.float32(height) * is_hit) - cube
+    assert errors[is_hit].mean() > 0.9 * height
+    assert errors[~is_hit].std() < 1.2 * np.std(together(spoilt) - cube)
+
+
 def test_channels_may_lie_along_any_axis(cube):
     spoilt = noisy(cube, 15)
     last = sparsecli.denoise(np.moveaxis(spoilt, 0, -1))

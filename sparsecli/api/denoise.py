@@ -7,21 +7,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli.api.jobs import Job, Stack, Work
+from sparsecli.api.jobs import Job, Stack, StackOf, Work
 from sparsecli.api.planes import Planes
 from sparsecli.errors import OptionError, require_at_least, require_positive
 from sparsecli.imaging.axes import PlaneAxes, columns, each_alone, is_deep, volumes
 from sparsecli.imaging.pixels import parse_amount
-from sparsecli.io.conversions import range_of
 from sparsecli.io.image import Image, Page, are_alike
-from sparsecli.io.lazy import Lazy, lazy_map
+from sparsecli.io.lazy import lazy_map
 from sparsecli.patches import dictionaries
 from sparsecli.records.kinds import Dictionary, Model
 from sparsecli.restoration.denoising.methods import METHODS
 from sparsecli.restoration.denoising.spectra import FEWEST_BANDS, bands_per_image
 from sparsecli.restoration.denoising.stripes import AXES
 from sparsecli.restoration.denoising.task import Denoising
-from sparsecli.restoration.volume import Volume
 from sparsecli.runtime.options import choose, given, refuse
 
 # Planes along Z or T tell as much as about so many copies of one would.
@@ -164,36 +162,29 @@ class _DefaultJob(Job):
     def of(cls, denoising: Denoising) -> "_DefaultJob":
         return cls(partial(_denoise, denoising), default_groups, denoising=denoising)
 
-    def arrange(self, image: Image, data_range: float | None) -> tuple[NDArray, Iterator[Work]]:
+    def arrange(self, image: Image, stack_of: StackOf) -> tuple[NDArray, Iterator[Work]]:
         cubes = columns(image.axes, "C")
         if cubes is None or cubes.shape[1] < FEWEST_BANDS or not _has_bands(image):
-            return super().arrange(image, data_range)
+            return super().arrange(image, stack_of)
         if is_deep(image.axes):
-            middle = _cube(image, cubes[len(cubes) // 2], data_range)
-            if bands_per_image(lazy_map(itemgetter(0), middle.planes)) <= min(
-                len(cubes), _WORTH_OF_DEPTH
-            ):
-                return super().arrange(image, data_range)
-        return each_alone(image.axes), self._by_band(image, cubes, data_range)
+            middle = stack_of(cubes[len(cubes) // 2, :, None]).volume()
+            gain = bands_per_image(lazy_map(itemgetter(0), middle.planes))
+            if gain <= min(len(cubes), _WORTH_OF_DEPTH):
+                return super().arrange(image, stack_of)
+        return each_alone(image.axes), self._by_band(cubes, stack_of)
 
-    def _by_band(self, image: Image, cubes: NDArray, data_range: float | None) -> Iterator[Work]:
+    def _by_band(self, cubes: NDArray, stack_of: StackOf) -> Iterator[Work]:
         waiting: dict[int, Denoising] = {}
         for number, place in enumerate(np.argsort(cubes, axis=None)):
             if number not in waiting:
                 numbers = cubes[place // cubes.shape[1]]
-                tasks = self.denoising.for_bands(_cube(image, numbers, data_range))
+                tasks = self.denoising.for_bands(stack_of(numbers[:, None]).volume())
                 waiting.update(zip(numbers.tolist(), tasks, strict=True))
             yield partial(Stack.filter, task=waiting.pop(number))
 
 
 def _has_bands(image: Image) -> bool:
     return are_alike(image.pages) and image.outlines[0].pixels.shape[2] == 1
-
-
-def _cube(image: Image, numbers: NDArray, data_range: float | None) -> Volume:
-    pages = Lazy(len(numbers), lambda at: image.pages[int(numbers[at])])
-    white = range_of(image.outlines[0], data_range)
-    return Stack(pages, numbers[:, None], white).volume()
 
 
 def default_groups(axes: PlaneAxes) -> NDArray:

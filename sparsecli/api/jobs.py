@@ -84,6 +84,8 @@ def _quantisation(page: Page) -> Quantisation | None:
 
 
 Work = Callable[[Stack], Iterator[Page]]
+# Returns the stack of the pages with these numbers. They are read on demand.
+StackOf = Callable[[NDArray], Stack]
 
 
 @dataclass(frozen=True)
@@ -101,7 +103,7 @@ class Job:
     def filtering(cls, task: Task, group: Callable[[PlaneAxes], NDArray] = each_alone) -> "Job":
         return cls(partial(Stack.filter, task=task), group)
 
-    def arrange(self, image: Image, data_range: float | None) -> tuple[NDArray, Iterator[Work]]:
+    def arrange(self, image: Image, stack_of: StackOf) -> tuple[NDArray, Iterator[Work]]:
         """Return the stacks, and the work for each page in turn. A stack gets its first page's."""
         return self.group(image.axes), repeat(self.work)
 
@@ -109,25 +111,27 @@ class Job:
         self, image: Image, data_range: float | None = None, floats: bool = False
     ) -> Iterator[Page]:
         """Yield each resulting page in turn. With `floats`, integers are not rounded again."""
-        (groups, works), heard = self.arrange(image, data_range), listener()
-        count, is_flat = len(image.pages), groups[0].size == 1
-        notes = [Notes(heard.progress if count == 1 else None) for _ in groups]
-        running: dict[int, Iterator[Page]] = {}
 
         def read(numbers: NDArray, at: int) -> Page:
             page = image.pages[int(numbers.flat[at])]
             return to_depth(page, "float") if floats else page
+
+        def stack_of(numbers: NDArray) -> Stack:
+            pages = Lazy(numbers.size, partial(read, numbers))
+            white = range_of(image.outlines[int(numbers.flat[0])], data_range)
+            return Stack(list(pages) if len(pages) == 1 else pages, numbers, white, image)
+
+        (groups, works), heard = self.arrange(image, stack_of), listener()
+        count, is_flat = len(image.pages), groups[0].size == 1
+        notes = [Notes(heard.progress if count == 1 else None) for _ in groups]
+        running: dict[int, Iterator[Page]] = {}
 
         def advance(place: tuple[tuple[int, int], Work]) -> tuple[Page, Notes]:
             (number, group), work = place
             numbers = groups[group]
             with listening(notes[group]):
                 if number == numbers.flat[0]:
-                    pages = Lazy(numbers.size, partial(read, numbers))
-                    white = range_of(image.outlines[number], data_range)
-                    running[group] = work(
-                        Stack(list(pages) if is_flat else pages, numbers, white, image)
-                    )
+                    running[group] = work(stack_of(numbers))
                 stack = running.pop(group) if number == numbers.flat[-1] else running[group]
                 return next(stack), notes[group]
 

@@ -29,6 +29,8 @@ _ROOM, _IMAGES = 2**26, (4, 64)
 _EVEN = 0.1
 # Between these multiples of the noise's coarse power, what a guess misses comes to be a scene.
 _SCENE, _SCENE_WIDTH = (1.7, 2.5), 6
+# What lies further than so many σ from the guess stays as it is, or filters would smear it.
+_FARTHEST = 15
 # A band keeps its mean under a Gaussian this wide.
 _KEPT_WIDTH = 12
 
@@ -55,6 +57,7 @@ class Band:
             levels = np.full(rest.shape[1:], self.sigma / block.unit, np.float32)
         else:
             levels = np.sqrt(noise_variances(rest[0], guess[0], known[0]))
+        rest = rest.clip(-_FARTHEST * levels, _FARTHEST * levels)
         found, smooth = significant(rest, np.zeros_like(rest), levels[None]), local_mean(rest, 1)
         powers = low_pass(np.square(smooth / levels), _SCENE_WIDTH) / PASSED
         if powers.max() > _SCENE[1]:  # Less may be chance, and is not worth the model's time.
@@ -64,7 +67,7 @@ class Band:
         found += block.tile.read(self.is_odd) * without_grain(rest - found)
         found = np.maximum(found, block.scale(block.low)[:, 0] - guess)
         found += low_pass((rest - found) * known, _KEPT_WIDTH)
-        return guess + found + max(1 - strength**2, 0) * (rest - found)
+        return block.planes[:, 0] - min(strength**2, 1) * (rest - found)
 
 
 def _subspace(bands: Sequence[NDArray], detector: Detector | None) -> Subspace | None:
@@ -99,7 +102,7 @@ def join(
     run_all(clean, range(len(images)))
     return [
         Band(mean, sigma, mix, images, is_odd, is_even) if mix.any() else None
-        for mean, sigma, mix in zip(*subspace, strict=True)
+        for mean, sigma, _, mix in zip(*subspace, strict=True)
     ]
 
 

@@ -21,6 +21,8 @@ PASSED = 1 / (4 * np.pi)
 _STOPPED = 1 - 1 / np.pi + PASSED
 # No place has less than this share of the plane's variance.
 _LEAST_SHARE = 0.05
+# A hot pixel counts as no more than this multiple of the square that nearly all stay within.
+_WILD = 5
 # A spectrum is odd from so many σ. The gain widens the mask to the foot of such a thing.
 _ODD, _MASK_GAIN = 5, 6
 # Nine tenths of a normal variable lie below this.
@@ -57,6 +59,7 @@ def noise_variances(rest: Matrix, guess: Matrix, known: NDArray[np.bool_]) -> Ma
     It follows the guess as photon noise would, with a factor that may change over the plane.
     """
     squares = np.square(rest - local_mean(rest, 1)) * known / np.float32(_STOPPED)
+    squares = np.minimum(squares, _WILD * np.quantile(squares[::2, ::2], 0.99))
     weights = known / np.float32(max(known.sum(), 1))
     light = local_mean(guess, 1)
     light -= np.vdot(weights, light)
@@ -69,9 +72,13 @@ def noise_variances(rest: Matrix, guess: Matrix, known: NDArray[np.bool_]) -> Ma
     return np.maximum(line * at_pixels(shown / (expected + 1e-20), rest.shape), least)
 
 
-def _whitened(band: NDArray, mean: float, sigma: float) -> tuple[Matrix, NDArray[np.bool_]]:
+def _whitened(
+    band: NDArray, mean: float, sigma: float, limit: float
+) -> tuple[Matrix, NDArray[np.bool_]]:
     known = usable(band)
-    plane = (np.where(known, band - np.float64(mean), 0) / sigma).astype(np.float32)
+    plane = (
+        (np.where(known, band - np.float64(mean), 0) / sigma).clip(-limit, limit).astype(np.float32)
+    )
     return fill_gaps(plane[None], ~known[None])[0], known
 
 
@@ -100,12 +107,12 @@ def _is_odd(squares: Matrix, count: int) -> Matrix:
 
 def project(bands: Sequence[NDArray], size: tuple[int, ...], subspace: Subspace) -> Projection:
     """Read the bands twice: to sum them, and to see what the sums miss."""
-    means, sigmas, basis = subspace
+    means, sigmas, limits, basis = subspace
     members = np.flatnonzero(basis.any(axis=1)).tolist()
     images = np.zeros((basis.shape[1], *size), np.float32)
 
     def read(number: int) -> tuple[Matrix, NDArray[np.bool_]]:
-        return _whitened(bands[number], means[number], sigmas[number])
+        return _whitened(bands[number], means[number], sigmas[number], limits[number])
 
     for number, (plane, _) in zip(members, ordered_map(read, members), strict=True):
         for image, weight in zip(images, basis[number], strict=True):

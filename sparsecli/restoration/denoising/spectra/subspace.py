@@ -12,6 +12,8 @@ from sparsecli.runtime.parallel import ordered_map
 _SAMPLED_VALUES, _MOST_PLACES = 2**22, 2**16
 # A regression needs several times as many places as it has bands.
 _PLACES_PER_BAND = 3
+# A value is wild at this multiple of what nearly all stay within.
+_WILD = 3
 # Squares that overlap share noise. This is the sum of the squared correlations with all others.
 _SHARED = 1.25
 # Noise alone gives singular values of up to √places + √bands. This allows for errors in its level.
@@ -30,6 +32,8 @@ class Subspace(NamedTuple):
 
     means: NDArray
     sigmas: NDArray
+    # In σ from the mean. What lies beyond is no part of the images.
+    limits: NDArray
     basis: NDArray
 
 
@@ -50,12 +54,17 @@ def _sample(bands: Sequence[NDArray], size: tuple[int, ...]) -> NDArray:
 
 
 def _unpredictable(details: NDArray) -> NDArray:
-    """Return the σ of what a regression on all other bands leaves of each band's details."""
-    bands, places = details.shape
-    sizes = np.linalg.norm(details, axis=1)
-    unit = details / sizes[:, None]
-    precision = np.linalg.inv(unit @ unit.T + 1e-10 * np.eye(bands))
-    return sizes / np.sqrt(np.diag(precision) * (places - bands + 1))
+    """Return what a regression on all other bands leaves of each band's details."""
+    sizes = np.linalg.norm(details, axis=1, keepdims=True) + np.finfo(float).tiny
+    unit = details / sizes
+    precision = np.linalg.inv(unit @ unit.T + 1e-10 * np.eye(len(unit)))
+    return sizes * (precision @ unit) / np.diag(precision)[:, None]
+
+
+def _are_usual(details: NDArray) -> NDArray[np.bool_]:
+    """Return the places at which no band has a hot pixel or a cosmic ray."""
+    left = np.abs(_unpredictable(details))
+    return (left <= _WILD * np.quantile(left, 0.98, axis=1, keepdims=True)).all(axis=0)
 
 
 def _shared_spectra(covariance: NDArray, places: float) -> NDArray:
@@ -88,17 +97,23 @@ def find_subspace(
     is_live = np.nan_to_num(details).any(axis=1) & (counts > counts.max() / 2)
     live = np.flatnonzero(is_live if told is None else is_live & (told > 0))
     known = np.isfinite(details[live]).all(axis=0)
+    if len(live) and known.any():
+        known[known] = _are_usual(details[np.ix_(live, known)])
     if not len(live) or known.sum() < _PLACES_PER_BAND * len(live):
         return None
-    means, sigmas = np.zeros(len(bands)), np.ones(len(bands))
-    sigmas[live] = _unpredictable(details[np.ix_(live, known)]) if told is None else told[live]
+    means, sigmas, limits = np.ones((3, len(bands)))
+    left = np.linalg.norm(_unpredictable(details[np.ix_(live, known)]), axis=1)
+    sigmas[live] = left / np.sqrt(known.sum() - len(live) + 1) if told is None else told[live]
+    if not sigmas.all():
+        return None
     # The mean of a square has less noise than a pixel, and nearly all of the scene.
     values = squares.mean(axis=1)[np.ix_(live, known)]
     means[live] = values.mean(axis=1)
+    limits[live] = np.ptp(values, axis=1) / sigmas[live]
     covariance = np.atleast_2d(np.cov(2 * values / sigmas[live, None]))
     places = known.sum() / (1 + _SHARED * squares.shape[2] / np.prod(size))
     if not (spectra := _shared_spectra(covariance, places)[:, :most]).size:
         return None
     basis = np.zeros((len(bands), spectra.shape[1]), np.float32)
     basis[live] = spectra
-    return Subspace(means, sigmas, basis)
+    return Subspace(means, sigmas, limits, basis)
