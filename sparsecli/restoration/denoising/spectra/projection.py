@@ -21,8 +21,8 @@ PASSED = 1 / (4 * np.pi)
 _STOPPED = 1 - 1 / np.pi + PASSED
 # No place has less than this share of the plane's variance.
 _LEAST_SHARE = 0.05
-# A hot pixel counts as no more than this multiple of the square that nearly all stay within.
-_WILD = 5
+# A hot pixel counts as no more than this multiple of what nearly all stay within.
+_WILD = 2
 # A spectrum is odd from so many σ. The gain widens the mask to the foot of such a thing.
 _ODD, _MASK_GAIN = 5, 6
 # Nine tenths of a normal variable lie below this.
@@ -58,8 +58,9 @@ def noise_variances(rest: Matrix, guess: Matrix, known: NDArray[np.bool_]) -> Ma
 
     It follows the guess as photon noise would, with a factor that may change over the plane.
     """
+    limit = _WILD * np.quantile(np.abs(rest[::2, ::2]), 0.99)
+    rest = rest.clip(-limit, limit)
     squares = np.square(rest - local_mean(rest, 1)) * known / np.float32(_STOPPED)
-    squares = np.minimum(squares, _WILD * np.quantile(squares[::2, ::2], 0.99))
     weights = known / np.float32(max(known.sum(), 1))
     light = local_mean(guess, 1)
     light -= np.vdot(weights, light)

@@ -96,7 +96,7 @@ def find_subspace(
     counts = np.isfinite(details).sum(axis=1)
     is_live = np.nan_to_num(details).any(axis=1) & (counts > counts.max() / 2)
     live = np.flatnonzero(is_live if told is None else is_live & (told > 0))
-    known = np.isfinite(details[live]).all(axis=0)
+    known = np.asarray(np.isfinite(details[live]).all(axis=0))
     if len(live) and known.any():
         known[known] = _are_usual(details[np.ix_(live, known)])
     if not len(live) or known.sum() < _PLACES_PER_BAND * len(live):
