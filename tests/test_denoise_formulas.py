@@ -78,9 +78,9 @@ def spoilt(name):
     ("name", "score"),
     [
         ("gray", 31.55),
-        ("rgb", 33.7),
-        ("gray, photons", 26.05),
-        ("rgb, photons", 27.64),
+        ("rgb", 33.78),
+        ("gray, photons", 26.37),
+        ("rgb, photons", 27.69),
     ],
 )
 def test_the_shipped_models_keep_their_scores(name, score):

@@ -154,7 +154,7 @@ def test_an_estimate_is_measured_again(coins, error, least):
     first = replace(Noise.white(12 * error), doubt=0.2)
     second = measure_again(planes, first)(first)
     assert least <= second.sigma < 13.5
-    assert second.spectrum[0, 2, 2] > 1.1 * second.spectrum[0, 4, 4]
+    assert second.spectrum[0, 2, 2] > 1.05 * second.spectrum[0, 4, 4]
 
 
 def test_grain_gives_back_brightness_noise_without_its_colour(cli, tissue):

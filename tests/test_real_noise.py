@@ -220,3 +220,12 @@ def test_real_cameras_and_microscopes(cli, public_data):
     for stem in ("Confocal_FISH", "WideField_BPAE_B"):
         frame, mean = (read(public_data / f"microscope/{stem}_{end}.png") for end in (1, "mean"))
         assert psnr(sparsecli.denoise(np.float32(frame)), mean) > best_blur(frame, mean)
+
+
+@pytest.mark.parametrize("number", [0, 6, 12])
+def test_a_phone_picture_in_black_and_white_is_denoised(public_data, number):
+    shot, truth = (
+        np.asarray(Image.open(sorted(public_data.glob(f"phone/*_{end}.png"))[number]).convert("L"))
+        for end in ("real", "mean")
+    )
+    assert psnr(sparsecli.denoise(shot), truth) > psnr(shot, truth) + 8

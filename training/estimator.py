@@ -40,7 +40,6 @@ SHARES = {
 SHARE_OF_CLEAN = 0.3
 # Noise that is this faint beside an image's quietest detail cannot be seen, nor removed.
 HIDDEN = 0.3
-# Of the colour examples.
 SHARE_OF_PAIRS = 0.08
 
 
@@ -120,9 +119,11 @@ class Examples:
 
     def draw(self, rng: np.random.Generator) -> Example:
         channels = int(rng.choice([1, 3]))
-        if channels == 3 and rng.random() < SHARE_OF_PAIRS:
+        if rng.random() < SHARE_OF_PAIRS:
             pair = self._pairs[rng.integers(len(self._pairs))]
             noisy, clean = np.split(WHITE * random_window(pair, SIDE, rng, recolour=False), 2)
+            if channels == 1:
+                noisy, clean = mix(LUMA[None], noisy), mix(LUMA[None], clean)
             return example_of(with_overlay(Shot(noisy, clean, "raw"), rng), rng)
         if rng.random() < SHARE_OF_CLEAN:
             shot = clean_shot(self._spotless[channels], SIDE, rng)
