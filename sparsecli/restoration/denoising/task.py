@@ -88,7 +88,7 @@ class Denoising:
     def for_bands(self, cube: Volume) -> list["Denoising"]:
         """Return the task for each of the grey planes that are the channels of one picture."""
         bands = self._join(lazy_map(itemgetter(0), self._even(cube).planes), cube)
-        return [replace(self, bands=[band]) for band in bands]
+        return [replace(self, bands=[band]) for band in bands] or [self] * len(cube)
 
     def _join(self, bands: Sequence[NDArray], cube: Volume) -> list[spectra.Band | None]:
         def denoise(image: Matrix, noise: Noise) -> Matrix:
@@ -96,9 +96,7 @@ class Denoising:
             plans = replace(self, grain=0.0).plans(volume, [part])
             return next(restore(volume, plans, Cutting()))[0]
 
-        if not self.strength:
-            return [None] * len(bands)
-        return spectra.join(bands, self._detector(cube), denoise)
+        return spectra.join(bands, self._detector(cube), denoise) if self.strength else []
 
     def plans(self, volume: Volume, parts: list[Measured]) -> list[Plan]:
         return [self._plan(volume, part) for part in parts if part.noise.sigma * self.strength]
@@ -115,7 +113,7 @@ class Denoising:
         parts = list(measure(volume, detector, colours, self.bands))
         listener().found(method=self.method, **report([part.noise for part in parts]))
         is_varied = any(np.ptp(value_range(each)) for part in parts for each in part.planes)
-        has_work = detector or self.stripes or any(part.noise.sigma for part in parts)
+        has_work = detector or self.stripes or self.bands or any(x.noise.sigma for x in parts)
         if is_varied and self.strength and not has_work:
             listener().warn("next to no noise was found or removed; if there is some, give `sigma`")
         return parts

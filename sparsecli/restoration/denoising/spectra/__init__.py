@@ -88,9 +88,12 @@ def bands_per_image(bands: Sequence[NDArray]) -> float:
 def join(
     bands: Sequence[NDArray], detector: Detector | None, denoise: Callable[[Matrix, Noise], Matrix]
 ) -> list[Band | None]:
-    """Return what the (height, width) bands tell of each. None is for one that stands alone."""
+    """Return what the (height, width) bands tell of each, or nothing if they share nothing.
+
+    None is for a band that stands alone.
+    """
     if (subspace := _subspace(bands, detector)) is None:
-        return [None] * len(bands)
+        return []
     images, variances, is_odd = project(bands, bands[0].shape, subspace)
     is_even = detector is not None and not detector.gain
 
