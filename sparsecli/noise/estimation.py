@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsecli.imaging import tiling
+from sparsecli.imaging.blocks import in_whole_blocks
 from sparsecli.imaging.dct import BLOCK_SIDE, blocks_of
 from sparsecli.imaging.filling import fill_gaps
 from sparsecli.imaging.filters import local_mean
@@ -49,9 +50,7 @@ def grid_size(planes: NDArray) -> tuple[int, ...]:
 def whole_blocks(planes: NDArray, blocks: tiling.Window) -> NDArray:
     """Return the pixels of some blocks, mirrored past the image's edge, and with gaps filled."""
     part = planes[:, *(slice(BLOCK_SIDE * each.start, BLOCK_SIDE * each.stop) for each in blocks)]
-    part = np.pad(
-        part, [(0, 0), *((0, -side % BLOCK_SIDE) for side in part.shape[1:])], "symmetric"
-    )
+    part = in_whole_blocks(part)
     return fill_gaps(part, ~usable(part))
 
 

@@ -15,8 +15,8 @@ from sparsecli.records.kinds import Matrix
 
 # In σ of the filter. White noise goes so far about once in half a million pixels.
 SIGNIFICANT = 4.4
-# What the filter, a Gaussian of one pixel, leaves of white noise.
-_FILTERED = 1 / (2 * np.pi**0.5)
+# What the filter, a Gaussian of one pixel, leaves of white noise's variance.
+PASSED = 1 / (4 * np.pi)
 _SCALES, _LEAST_SIDE = 3, 8
 # Nine tenths of a normal variable's sizes lie below this.
 _NINE_TENTHS = 1.645
@@ -84,7 +84,7 @@ def significant(
     found = np.zeros_like(removed)
     if not scales or min(removed.shape[1:]) < _LEAST_SIDE:
         return found
-    smooth, unit = local_mean(removed, 1), 1 / (np.float32(_FILTERED) * levels)
+    smooth, unit = local_mean(removed, 1), 1 / (np.float32(PASSED**0.5) * levels)
     down, up = _thresholds(removed / levels, smooth * unit, threshold)
     heights = (smooth + _lone_points(kept) if kept.any() else smooth) * unit
     # At an edge, the filter has fewer pixels to average.

@@ -15,11 +15,11 @@ from sparsecli.imaging.filters import local_mean, low_pass
 from sparsecli.noise.description import Noise
 from sparsecli.noise.detector import Detector
 from sparsecli.records.kinds import Matrix
-from sparsecli.restoration.denoising.spectra.projection import PASSED, noise_variances, project
+from sparsecli.restoration.denoising.spectra.projection import noise_variances, project
 from sparsecli.restoration.denoising.spectra.subspace import Subspace, find_subspace
 from sparsecli.restoration.engine import Block
 from sparsecli.restoration.priors import UNBOUNDED, LocalNoise, Prior
-from sparsecli.restoration.residuals import significant, without_grain
+from sparsecli.restoration.residuals import PASSED, significant, without_grain
 from sparsecli.runtime.parallel import run_all
 
 FEWEST_BANDS, _LEAST_SIDE = 5, 2 * BLOCK_SIDE

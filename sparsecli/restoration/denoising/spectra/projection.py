@@ -6,18 +6,17 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from sparsecli.imaging.blocks import at_pixels, in_whole_blocks
 from sparsecli.imaging.dct import BLOCK_SIDE, blocks_of
 from sparsecli.imaging.filling import fill_gaps
 from sparsecli.imaging.filters import inside_share, local_mean
 from sparsecli.imaging.pixels import usable
 from sparsecli.records.kinds import Matrix
 from sparsecli.restoration.denoising.spectra.subspace import Subspace
-from sparsecli.restoration.denoising.stacks.agreement import at_pixels
-from sparsecli.restoration.residuals import SIGNIFICANT, significant
+from sparsecli.restoration.residuals import PASSED, SIGNIFICANT, significant
 from sparsecli.runtime.parallel import ordered_map
 
-# What a Gaussian of one pixel leaves of white noise's variance, and what it takes away.
-PASSED = 1 / (4 * np.pi)
+# What a Gaussian of one pixel takes away of white noise's variance.
 _STOPPED = 1 - 1 / np.pi + PASSED
 # No place has less than this share of the plane's variance.
 _LEAST_SHARE = 0.05
@@ -49,8 +48,7 @@ class _Missed(NamedTuple):
 
 
 def _blocks(plane: Matrix) -> Matrix:
-    ends = [(0, -side % BLOCK_SIDE) for side in plane.shape]
-    return blocks_of(np.pad(plane, ends, "symmetric"), BLOCK_SIDE)
+    return blocks_of(in_whole_blocks(plane), BLOCK_SIDE)
 
 
 def noise_variances(rest: Matrix, guess: Matrix, known: NDArray[np.bool_]) -> Matrix:

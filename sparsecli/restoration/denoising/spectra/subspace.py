@@ -102,8 +102,11 @@ def find_subspace(
     if not len(live) or known.sum() < _PLACES_PER_BAND * len(live):
         return None
     means, sigmas, limits = np.ones((3, len(bands)))
-    left = np.linalg.norm(_unpredictable(details[np.ix_(live, known)]), axis=1)
-    sigmas[live] = left / np.sqrt(known.sum() - len(live) + 1) if told is None else told[live]
+    if told is None:
+        left = np.linalg.norm(_unpredictable(details[np.ix_(live, known)]), axis=1)
+        sigmas[live] = left / np.sqrt(known.sum() - len(live) + 1)
+    else:
+        sigmas[live] = told[live]
     if not sigmas.all():
         return None
     # The mean of a square has less noise than a pixel, and nearly all of the scene.

@@ -13,6 +13,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
+from sparsecli.imaging.blocks import at_pixels
 from sparsecli.imaging.color import from_opponent, to_opponent
 from sparsecli.imaging.dct import BLOCK_SIDE
 from sparsecli.imaging.filters import low_pass
@@ -20,7 +21,7 @@ from sparsecli.noise.description import Noise, Traits
 from sparsecli.noise.photons import PhotonLine
 from sparsecli.records.kinds import Matrix
 from sparsecli.restoration.denoising.stacks import cubes, motion, runs, sheets
-from sparsecli.restoration.denoising.stacks.agreement import at_pixels, block_means, risks
+from sparsecli.restoration.denoising.stacks.agreement import block_means, risks
 from sparsecli.restoration.engine import Cutting
 from sparsecli.restoration.priors import UNBOUNDED, LocalNoise, Prior
 from sparsecli.restoration.residuals import significant

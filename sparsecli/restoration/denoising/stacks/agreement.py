@@ -1,10 +1,9 @@
 """How far planes agree: in their noise, and in whether a transform gathers what they show."""
 
-from functools import lru_cache
-
 import numpy as np
 from numpy.typing import NDArray
 
+from sparsecli.imaging.blocks import in_whole_blocks
 from sparsecli.imaging.color import to_opponent
 from sparsecli.imaging.dct import BLOCK_SIDE, RINGS, block_cosines, blocks_of
 from sparsecli.imaging.filters import local_mean
@@ -35,25 +34,8 @@ def fresh_share(first: NDArray, second: NDArray, noise: Noise) -> float:
     return float(np.average(shown / expected, weights=weights))
 
 
-def _in_whole_blocks(planes: Matrix) -> Matrix:
-    ends = [(0, -side % BLOCK_SIDE) for side in planes.shape[-2:]]
-    return np.pad(planes, [*[(0, 0)] * (planes.ndim - 2), *ends], "symmetric")
-
-
 def block_means(planes: Matrix) -> Matrix:
-    return blocks_of(_in_whole_blocks(planes), BLOCK_SIDE)[..., ::3, ::3].mean(axis=(-2, -1))
-
-
-@lru_cache(maxsize=8)
-def _interpolation(length: int) -> Matrix:
-    count = -(-length // BLOCK_SIDE)
-    places = ((np.arange(length) + 0.5) / BLOCK_SIDE - 0.5).clip(0, count - 1)
-    return (1 - np.abs(places[:, None] - np.arange(count))).clip(0).astype(np.float32)
-
-
-def at_pixels(blocks: Matrix, size: tuple[int, ...]) -> Matrix:
-    """Return a value for each pixel of a plane of this size, from one for each of its blocks."""
-    return _interpolation(size[-2]) @ blocks @ _interpolation(size[-1]).T
+    return blocks_of(in_whole_blocks(planes), BLOCK_SIDE)[..., ::3, ::3].mean(axis=(-2, -1))
 
 
 def risks(planes: Matrix, variances: Matrix, spectrum: NDArray, are_changes: bool) -> Matrix:
@@ -70,7 +52,7 @@ def risks(planes: Matrix, variances: Matrix, spectrum: NDArray, are_changes: boo
     variances = np.broadcast_to(variances, (len(planes), *variances.shape[-2:]))
 
     def of_sheet(span: slice) -> Matrix:
-        cosines = block_cosines(_in_whole_blocks(planes[span]), BLOCK_SIDE)
+        cosines = block_cosines(in_whole_blocks(planes[span]), BLOCK_SIDE)
         powers = np.square(cosines, out=cosines).reshape(*cosines.shape[:-2], -1)
         powers /= powers + variances[span, None, :, :, None] * bands
         if not are_changes:

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from sparsecli.imaging.blocks import at_pixels
 from sparsecli.kernels.blocks import padded, zeros
 from sparsecli.kernels.cubes import BOX, MIDDLE, SIDE, SPAN, restore_cubes
 from sparsecli.kernels.ridge import ROW
 from sparsecli.records.kinds import Matrix
-from sparsecli.restoration.denoising.stacks.agreement import at_pixels
 from sparsecli.runtime.parallel import in_bands
 
 _GROUP_SIZE, _STRIDE = ROW, 4

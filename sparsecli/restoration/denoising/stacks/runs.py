@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from sparsecli.imaging.blocks import at_pixels
 from sparsecli.imaging.dct import cosine_basis
 from sparsecli.imaging.filters import low_pass
 from sparsecli.records.kinds import Matrix
 from sparsecli.restoration.denoising.stacks import sheets
-from sparsecli.restoration.denoising.stacks.agreement import at_pixels, block_means, risks
+from sparsecli.restoration.denoising.stacks.agreement import block_means, risks
 from sparsecli.runtime.parallel import run_all
 
 # The planes in a short run along one axis, and along each of two; and in a long one along two.

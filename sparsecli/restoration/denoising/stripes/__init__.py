@@ -78,10 +78,8 @@ class _Stripes(NamedTuple):
         light = _light(np.where(self.is_dead, _from_beside(even), even))
         even -= self.gains * np.nan_to_num(light - self.middles)
         # Of a clipped pixel, nobody knows how much of the stripe it shows.
-        is_clipped, bounds = (
-            _is_clipped(columns),
-            (np.minimum(columns, even), np.maximum(columns, even)),
-        )
+        is_clipped = _is_clipped(columns)
+        bounds = np.minimum(columns, even), np.maximum(columns, even)
         for _ in range(2):
             np.copyto(even, _from_beside(even).clip(*bounds), where=is_clipped)
         return np.where(self.is_dead, _from_beside(even), even).clip(0, 1)
