@@ -36,7 +36,7 @@ clean:
 
 $(VENV)/installed: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --editable .
+	$(BIN)/pip install --quiet --editable '.[formats]'
 	touch $@
 
 $(VENV)/with-%: $(VENV)/installed
@@ -49,7 +49,7 @@ IN ?= $(SAMPLES)/photos
 OUT ?= demo/batch
 # Make cannot take names with spaces or with its own punctuation, so those are left out too.
 LIST := find '$(IN)/' -mindepth 1 -maxdepth 1 ! -type d ! -name '.*' | sed 's|.*/||'
-TAKEN := '^[^][:space:]"'"'"'$$:;%*?[\\\#=|]+\.(a?png|tiff?|btf|jpe?g|jpe|jfif|mpo|webp|gif|bmp|p[nbgp]m|npy)$$'
+TAKEN := '^[^][:space:]"'"'"'$$:;%*?[\\\#=|]+\.(a?png|tiff?|btf|jpe?g|jpe|jfif|mpo|webp|gif|bmp|p[nbgp]m|npy|avif|jxl|fits?|fts|fz|nii|(nii|fits)\.gz|mrcs?|dcm)$$'
 
 batch: $(addprefix $(OUT)/,$(shell $(LIST) | grep -iE $(TAKEN)))
 	@$(LIST) | grep -viE $(TAKEN) | tr -c '[:print:]\n' '?' | sed 's/^/batch: left out /' >&2

@@ -21,6 +21,7 @@ PARTS = (
     "upscaling",
     "recognition",
     "scale",
+    "streams",
 )
 
 if unknown := set(sys.argv[1:]) - set(PARTS):

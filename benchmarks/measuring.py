@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import chdir, contextmanager
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -74,12 +75,12 @@ def seconds_for_each(commands: Iterable[list[str]]) -> float:
     return time.perf_counter() - start
 
 
-def time_and_peak(line: str) -> tuple[float, float]:
+def time_and_peak(line: str, once: bool = False) -> tuple[float, float]:
     """Seconds, and the most megabytes in memory."""
-    [timed] = race(
-        lambda: subprocess.check_output([sys.executable, "-c", _PEAK_OF, *program(line)])
-    )
-    return timed.seconds, int(timed.result) * (1 if sys.platform == "darwin" else 1024) / 1e6
+    call = partial(subprocess.check_output, [sys.executable, "-c", _PEAK_OF, *program(line)])
+    start = time.perf_counter()
+    result, seconds = (call(), time.perf_counter() - start) if once else race(call)[0][::-1]
+    return seconds, int(result) * (1 if sys.platform == "darwin" else 1024) / 1e6
 
 
 @contextmanager

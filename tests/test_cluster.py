@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 from helpers import COMMAND, as_bytes, files_in, noisy, process, write
+from libraries import write_zarr
 
 distributed = pytest.importorskip("distributed")
 LOCAL = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
@@ -66,6 +67,29 @@ def test_outputs_equal_a_local_run_though_a_worker_is_killed(cli, cluster, gray)
     assert files_in("remote") == files_in("local") and child.returncode == 1
     for line in ("extract gray.png photo.png --count 99", "denoise photo.png --sigma 9"):
         assert process(*line.split(), "--scheduler", cluster.address).stdout == cli(line)
+
+
+def test_one_volume_is_shared_out_in_blocks_and_outlives_a_worker(cli, cluster, gray):
+    volume = as_bytes(noisy(np.stack([gray[:40, :40]] * 400), 20))
+    write_zarr("in.zarr", volume, "zyx")
+    cluster.add_workers(2)
+    remote = [*COMMAND, *"denoise in.zarr -o remote.zarr --scheduler".split(), cluster.address]
+    with distributed.Client(cluster.address) as client, subprocess.Popen(remote) as child:
+        while not all(
+            any("block" in str(x) for x in keys) for keys in client.processing().values()
+        ):
+            assert child.poll() is None
+            time.sleep(0.01)
+        cluster.processes[1].kill()
+        assert not Path("remote.zarr").exists() and child.wait(120) == 0
+    cli("denoise in.zarr -o local.zarr")
+    assert files_in("remote.zarr") == files_in("local.zarr")
+    for line in (
+        "deblur gray.png --gaussian 1",
+        "upscale photo.png",
+        "inpaint gray.png --mask-color #c8c8c8",
+    ):
+        assert cli(f"{line} -q --scheduler {cluster.address}") == cli(f"{line} -q")
 
 
 class Relay:

@@ -28,8 +28,8 @@ import sparsecli
 from helpers import CASES, as_file, json_lines, png_chunks, read, with_chunks, with_segments, write
 from sparsecli.io.formats.npy import write_array
 from sparsecli.io.images import read_image
-from sparsecli.io.metadata.record import Kind, Metadata
-from sparsecli.io.storage import NpyStorage, Regrouping, Storage, Timing
+from sparsecli.io.metadata.record import Header, Kind, Metadata
+from sparsecli.io.storage import NpyStorage, Regrouping, Scaling, Storage, Timing
 from sparsecli.io.wrapping import pack_wrapping, wrap_pixels
 
 COPY = "denoise --sigma 0"
@@ -411,10 +411,13 @@ def test_codes_carry_every_field_of_the_records():
         regrouping=Regrouping("YXC", (1, 2, 3), "YXS"),
         tiff=page.storage.tiff,
         npy=NpyStorage(axes="YX"),
+        scaling=Scaling(0.5, 3, "int16"),
     )
+    metadata = replace(metadata, header=Header("fits", (b"cards",), (2, 3), None, "history"))
     page = replace(
         page, metadata=with_every_field_set(metadata), storage=with_every_field_set(storage)
     )
+    page = replace(page, storage=replace(page.storage, folder=None))  # Codes hold no paths.
     image = replace(image, pages=[page.with_lost("something")])
     assert records_of(wrap_pixels([page.pixels], pack_wrapping(image))) == records_of(image)
     assert {kind.field for kind in Kind} == {field.name for field in fields(Metadata)}

@@ -60,8 +60,10 @@ def test_a_misnamed_file_keeps_its_format_in_place(cli):
 def test_dicom_never_becomes_a_tiff_unasked(cli, name):
     Path("in").mkdir()
     shutil.copy("cases/dual.dcm", f"in/{name}")
-    for option in ("--in-place", "--out-dir out"):
-        cli.fails(f"{DENOISE} in {option}", name, "DICOM")
+    if "dcm" not in name:
+        cli.fails(f"{DENOISE} in/{name} --in-place --format tiff", name, "DICOM header")
+    cli(f"{DENOISE} in --out-dir out")
+    assert Path("out", name).read_bytes()[:132] == bytes(128) + b"DICM"
     cli(f"{DENOISE} in/{name} -o out.png", warns="DICOM header")
 
 

@@ -14,6 +14,9 @@ from sparsecli.imaging.psf import Numbers, Psf, measured_psf, parse_numbers, psf
 from sparsecli.io.metadata.voxels import voxel_size
 from sparsecli.runtime.options import given, refuse
 
+# Of a blur that is yet to be found or drawn.
+_WIDEST_UNKNOWN = 257
+
 
 @dataclass(frozen=True)
 class Blurs:
@@ -57,6 +60,12 @@ class Blurs:
     def has_depth(self) -> bool:
         return any(isinstance(each, Psf) and each.has_depth for each in self.stated)
 
+    @property
+    def reach(self) -> int:
+        """This is how many rows a blur may span to each side."""
+        sides = [x.sides[-2] if isinstance(x, Psf) else _WIDEST_UNKNOWN for x in self.stated]
+        return max(sides, default=_WIDEST_UNKNOWN) // 2
+
     def group(self, axes: PlaneAxes) -> NDArray:
         """Group the pages along Z, or for a PSF with depth else along T."""
         is_optics = any(isinstance(each, Optics) for each in self.stated)
@@ -83,11 +92,13 @@ class Blurs:
             place = np.unravel_index(stack.numbers.flat[0], [length for _, length in axes])
             stated = (stated[dict(zip((axis for axis, _ in axes), place, strict=True))["C"]],)
 
+        described, series = stack.image.first.metadata, stack.image.part.series
+
         def psf_of(blur: Psf | Optics) -> Psf:
             if isinstance(blur, Psf):
                 return blur
             sides = "ZYX"[-len(shape) :]
-            if len(voxel := self.voxel or voxel_size(first.metadata, sides) or ()) < len(sides):
+            if len(voxel := self.voxel or voxel_size(described, sides, series) or ()) < len(sides):
                 raise SparsecliError(
                     f"the voxels' size is unknown; give `voxel_size` {','.join(sides)} in µm"
                 )

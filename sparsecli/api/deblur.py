@@ -8,9 +8,10 @@ from sparsecli.api.blurs import Blurs
 from sparsecli.api.jobs import Job, Stack
 from sparsecli.api.planes import Planes
 from sparsecli.errors import require_at_least
+from sparsecli.imaging.bands import Banding
 from sparsecli.imaging.pixels import parse_amount
 from sparsecli.imaging.psf import Numbers
-from sparsecli.io.image import Page
+from sparsecli.io.image import Image, Page
 from sparsecli.io.metadata.transfer import stated_transfer
 from sparsecli.restoration.deblurring.finding import Search
 from sparsecli.restoration.deblurring.light import TRANSFERS
@@ -153,7 +154,11 @@ def task_for(blurs: Blurs, deblurring: Deblurring, stack: Stack) -> Deblurring:
 
 
 def deblur_job(blurs: Blurs, deblurring: Deblurring) -> Job:
-    return Job(partial(_deblur, blurs, deblurring), blurs.group)
+    return Job(partial(_deblur, blurs, deblurring), blurs.group, partial(_banding, blurs))
+
+
+def _banding(blurs: Blurs, image: Image) -> Banding:
+    return Banding(Banding.margin + 2 * blurs.reach)
 
 
 def _deblur(blurs: Blurs, deblurring: Deblurring, stack: Stack) -> Iterator[Page]:

@@ -1,23 +1,28 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import partial
 
+import numpy as np
 from numpy.typing import NDArray
 
 from sparsecli.api.blurs import Blurs
 from sparsecli.api.jobs import Job, Stack
 from sparsecli.api.planes import Planes
 from sparsecli.errors import OptionError, require_at_least
+from sparsecli.imaging.bands import Banding
+from sparsecli.imaging.filters import REACH
 from sparsecli.imaging.operators import Mask
 from sparsecli.imaging.pixels import in_units, parse_amount
 from sparsecli.imaging.psf import Numbers
 from sparsecli.io.gaps import put_back
-from sparsecli.io.image import Page
+from sparsecli.io.image import Image, Page
 from sparsecli.restoration import degrading
 from sparsecli.runtime.options import given
 
 # Keeps the seeds of planes apart from those of other images.
 _SEEDS_PER_PLANE = 2**32
+_BICUBIC_REACH = 2
 
 
 def degrade(
@@ -107,24 +112,46 @@ class Degradation:
         return cls(blurs, noise or 0, missing or 0, downscale or 1)
 
     def job(self, seed: int) -> Job:
-        return Job(partial(self._spoil, seed), self.blurs.group)
+        """Return the job for one image."""
+        draws = _Draws(self, seed)
+        return Job(self._resample, self.blurs.group, self._banding, draws.spoil)
 
     def holes(self, size: tuple[int, ...], seed: int) -> NDArray:
         """Return the missing pixels. They are alike in every page, as one mask serves a stack."""
-        return degrading.missing_pixels(size, self.missing, seed)
+        return degrading.missing_pixels(size, self.missing, np.random.default_rng(seed))
 
-    def _spoil(self, seed: int, stack: Stack) -> Iterator[Page]:
-        sigma = in_units("noise", self.noise, stack.white)
+    def _banding(self, image: Image) -> Banding:
+        height, width = (side // self.downscale for side in image.first.pixels.shape[:2])
+        margin = self.blurs.reach if self.blurs.stated else 0
+        if self.downscale > 1:
+            margin += _BICUBIC_REACH * self.downscale + REACH
+        return Banding(margin, (height, width), Fraction(1, self.downscale), exact=True)
+
+    def _resample(self, stack: Stack) -> Iterator[Page]:
         psfs = self.blurs.psfs_for(stack)
-        pages = stack.filter(partial(degrading.blur, psfs)) if psfs else stack.pages
-        for page, number in zip(pages, stack.numbers.ravel().tolist(), strict=True):
+        for page in stack.filter(partial(degrading.blur, psfs)) if psfs else stack.pages:
             if self.downscale > 1:
                 shrink = partial(degrading.shrink, self.downscale)
                 [page] = Stack.of(page).resize(shrink, 1 / self.downscale)
-            if sigma:
-                add_noise = partial(degrading.add_noise, sigma, seed + number * _SEEDS_PER_PLANE)
-                [page] = Stack.of(page).filter(add_noise)
-            if self.missing:
-                known = Mask(~self.holes(page.pixels.shape, seed)[..., None])
-                page = put_back(page, known.forward(page.pixels))
             yield page
+
+
+class _Draws:
+    """The random steps. A plane's draws run on from each of its bands to the next."""
+
+    def __init__(self, degradation: Degradation, seed: int) -> None:
+        self._degradation, self._seed = degradation, seed
+        self._generators: dict[int, list[np.random.Generator]] = {}
+
+    def spoil(self, stack: Stack) -> Page:
+        [page], number = stack.pages, stack.start + stack.numbers.item()
+        seeds = self._seed + number * _SEEDS_PER_PLANE, self._seed
+        generators = list(map(np.random.default_rng, seeds))
+        if stack.image and stack.image.part.band:
+            generators = self._generators.setdefault(number, generators)
+        if sigma := in_units("noise", self._degradation.noise, stack.white):
+            [page] = stack.filter(partial(degrading.add_noise, sigma, generators[0]))
+        if share := self._degradation.missing:
+            holes = degrading.missing_pixels(page.pixels.shape, share, generators[1])
+            page = put_back(page, Mask(~holes[..., None]).forward(page.pixels))
+        return page

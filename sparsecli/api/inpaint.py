@@ -15,7 +15,7 @@ from sparsecli.imaging.axes import plane_axes, split
 from sparsecli.imaging.pixels import as_image, in_units, require_white, size_of, to_type
 from sparsecli.io.conversions import as_shown, straight_alpha, white_level
 from sparsecli.io.gaps import hidden_in, put_back, with_nan
-from sparsecli.io.image import Page
+from sparsecli.io.image import Image, Page
 from sparsecli.io.nodata import mark_nodata, nodata_mask
 from sparsecli.patches import dictionaries
 from sparsecli.records.kinds import Dictionary, Model
@@ -174,7 +174,7 @@ class Inpainting:
 
     def job(self, drawn: Sequence[masks.Mask] | None) -> Job:
         """Return the job, given what the mask selects in each page."""
-        return Job(partial(self._repair, drawn))
+        return Job(partial(self._repair, drawn), banding=_whole_planes)
 
     def _select(self, page: Page, drawn: masks.Mask | None, white: float | None) -> masks.Mask:
         holes = np.zeros(page.pixels.shape[:2], bool)
@@ -249,7 +249,7 @@ class Inpainting:
     def _repair(self, drawn: Sequence[masks.Mask] | None, stack: Stack) -> Iterator[Page]:
         page = straight_alpha(stack.pages[0]) if self.mask_alpha else stack.pages[0]
         dictionaries.require_channels(self.dictionary, page.pixels.shape[2])
-        mask = None if drawn is None else drawn[stack.numbers.item()]
+        mask = None if drawn is None else drawn[stack.start + stack.numbers.item()]
         pixels, holes, damaged = self._damage(page, mask, stack.white)
         is_empty = bool(damaged.all())
         listener().found(
@@ -274,6 +274,10 @@ class Inpainting:
             np.copyto(repaired, page.pixels, where=(gaps := gaps & ~np.isfinite(filled)))
         page = replace(page, pixels=repaired, alpha=alpha, repaired=damaged)
         yield page if gaps is None else mark_nodata(page, gaps)
+
+
+def _whole_planes(image: Image) -> None:
+    """A hole may be of any size, so no band is sure to hold it."""
 
 
 def _opaque(page: Page, white: float | None) -> float:

@@ -1,9 +1,9 @@
 """A job takes an image's pages through a task, for the command line and for Python alike."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import repeat
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from sparsecli.api.planes import Planes
 from sparsecli.errors import require_positive
 from sparsecli.imaging.axes import PlaneAxes, columns, each_alone
+from sparsecli.imaging.bands import Banding
 from sparsecli.imaging.dct import BLOCK_SIDE
 from sparsecli.io import gaps
 from sparsecli.io.conversions import range_of, to_depth
@@ -21,7 +22,9 @@ from sparsecli.io.metadata.changes import resample
 from sparsecli.noise.jpeg import Quantisation
 from sparsecli.restoration.volume import Task, Volume
 from sparsecli.runtime.feedback import Notes, listener, listening
-from sparsecli.runtime.parallel import ordered_map, threads
+from sparsecli.runtime.parallel import job_count, ordered_map, threads
+
+_BYTES_IN_FLIGHT = 2**26
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,13 +43,18 @@ class Stack:
     def of(cls, page: Page, white: float | None = None) -> "Stack":
         return cls([page], np.zeros((1, 1), int), white)
 
+    @property
+    def start(self) -> int:
+        """This is how many pages of the file come before the series that `numbers` count in."""
+        return self.image.part.start if self.image else 0
+
     def beside(self) -> list[Iterator[tuple[int, Page]]]:
         """Return the pages before a lone one along Z or else T, and those after, nearest first."""
         if (image := self.image) is None or (runs := columns(image.axes)) is None:
             return []
         [[run, at]] = np.argwhere(runs == self.numbers.item())
         sides = runs[run, :at][::-1], runs[run, at + 1 :]
-        return [((number, image.pages[number]) for number in side.tolist()) for side in sides]
+        return [((self.start + at, image.pages[at]) for at in side.tolist()) for side in sides]
 
     def volume(self) -> Volume:
         first = self.pages[0]
@@ -88,6 +96,10 @@ Work = Callable[[Stack], Iterator[Page]]
 StackOf = Callable[[NDArray], Stack]
 
 
+def _usual_banding(image: Image) -> Banding:
+    return Banding()
+
+
 @dataclass(frozen=True)
 class Job:
     """`work` yields the result for each page of a stack, and `group` says which pages form one.
@@ -98,6 +110,10 @@ class Job:
     work: Work
     # Returns the pages' numbers as (stacks, steps, pages at each step).
     group: Callable[[PlaneAxes], NDArray] = each_alone
+    # Returns what it needs of bands, or None if it needs whole planes.
+    banding: Callable[[Image], Banding | None] = _usual_banding
+    # A last step for each resulting page. It gets a plane's bands in turn, without their margins.
+    finish: Callable[[Stack], Page] | None = None
 
     @classmethod
     def filtering(cls, task: Task, group: Callable[[PlaneAxes], NDArray] = each_alone) -> "Job":
@@ -111,14 +127,20 @@ class Job:
         self, image: Image, data_range: float | None = None, floats: bool = False
     ) -> Iterator[Page]:
         """Yield each resulting page in turn. With `floats`, integers are not rounded again."""
+        run = partial(self._run_series, data_range=data_range, floats=floats)
+        return _run_each(run, image) if len(image.series) > 1 else run(image)
 
+    def _run_series(self, image: Image, data_range: float | None, floats: bool) -> Iterator[Page]:
         def read(numbers: NDArray, at: int) -> Page:
             page = image.pages[int(numbers.flat[at])]
             return to_depth(page, "float") if floats else page
 
+        def white_of(number: int) -> float | None:
+            return range_of(image.outlines[number], data_range)
+
         def stack_of(numbers: NDArray) -> Stack:
             pages = Lazy(numbers.size, partial(read, numbers))
-            white = range_of(image.outlines[int(numbers.flat[0])], data_range)
+            white = white_of(int(numbers.flat[0]))
             return Stack(list(pages) if len(pages) == 1 else pages, numbers, white, image)
 
         (groups, works), heard = self.arrange(image, stack_of), listener()
@@ -133,21 +155,29 @@ class Job:
                 if number == numbers.flat[0]:
                     running[group] = work(stack_of(numbers))
                 stack = running.pop(group) if number == numbers.flat[-1] else running[group]
-                return next(stack), notes[group]
+                page = next(stack)
+                if band := image.part.band:
+                    page = page.rows(band.kept)
+                if self.finish:
+                    page = self.finish(Stack([page], np.array([[number]]), white_of(number), image))
+                return page, notes[group]
 
         # Lone pages run side by side. The stacks of several channels take turns.
         owners = (np.argsort(groups, axis=None) // groups[0].size).tolist()
         places = zip(enumerate(owners), works, strict=False)
-        results = ordered_map(advance, places) if is_flat else map(advance, places)
+        ahead = min(max(_BYTES_IN_FLIGHT // image.outlines[0].pixels.nbytes, 2), 3 * job_count())
+        results = ordered_map(advance, places, ahead) if is_flat else map(advance, places)
         for done, (page, told) in enumerate(results, 1):
-            while told.warnings:
-                heard.warn(told.warnings.pop(0))
-            heard.learned(told.dictionary)
+            told.pass_on(heard)
             heard.progress(done, count)
             if done == count:
                 facts = [each.facts for each in notes]
                 heard.found(
-                    **(facts[0] if count == 1 else _pool(facts, "pages" if is_flat else "channels"))
+                    **(
+                        facts[0]
+                        if count == 1
+                        else pool_facts(facts, "pages" if is_flat else "channels")
+                    )
                 )
             yield page
 
@@ -159,7 +189,30 @@ class Job:
             return planes.join(list(self.run(planes.image, data_range)))
 
 
-def _pool(facts: list[dict[str, Any]], name: str) -> dict[str, Any]:
+def _run_each(run: Callable[[Image], Iterator[Page]], image: Image) -> Iterator[Page]:
+    """Yield the results for each series. No other has a say in them."""
+    heard, notes = listener(), [Notes() for _ in image.series]
+
+    def results(part: Image) -> Iterator[Page]:
+        pages = run(part)
+        for _ in part.outlines:
+            with listening(notes[part.part.series]):
+                page = next(pages)
+            yield page
+
+    runs: Iterator[Iterable[Page]] = map(results, image.parts())
+    if len(image.series) == len(image.pages):  # Lone pages run side by side.
+        runs = ordered_map(list, runs)
+    for done, page in enumerate(chain.from_iterable(runs), 1):
+        heard.progress(done, len(image.pages))
+        if done == len(image.pages):
+            for told in notes:
+                told.pass_on(heard)
+            heard.found(**pool_facts([told.facts for told in notes], "series"))
+        yield page
+
+
+def pool_facts(facts: list[dict[str, Any]], name: str) -> dict[str, Any]:
     """Return the facts of a whole image, with those of its parts under `name`.
 
     Counts add up, and levels give their median.

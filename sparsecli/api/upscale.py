@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from sparsecli.api.jobs import Job, Stack
 from sparsecli.api.planes import Planes
 from sparsecli.errors import SparsecliError
+from sparsecli.imaging.bands import Banding
 from sparsecli.io.gaps import with_nan
-from sparsecli.io.image import Page
+from sparsecli.io.image import Image, Page
 from sparsecli.io.metadata import ome
 from sparsecli.io.metadata.move import Move
 from sparsecli.models.coupled import SCALES
@@ -105,14 +106,24 @@ def upscale_job(
         )
     if own is not None and scale in SCALES and scale not in (scales := scales_of(own)):
         raise SparsecliError(f"the dictionary is for `scale={scales[0]}`, not {scale:g}")
-    return Job(partial(_upscale, Upscaling(method, own, scale, size, fit, wrap)))
+    upscaling = Upscaling(method, own, scale, size, fit, wrap)
+    return Job(partial(_upscale, upscaling), banding=partial(_banding, upscaling))
+
+
+def _banding(upscaling: Upscaling, image: Image) -> Banding | None:
+    size = upscaling.size_for(image.first.pixels.shape[:2])
+    check_size(pixels=math.prod(size))
+    return None if upscaling.wrap else Banding(size=size)
 
 
 def _upscale(upscaling: Upscaling, stack: Stack) -> Iterator[Page]:
     [page], image = stack.pages, stack.image
     assert image is not None
-    size, first = page.pixels.shape[:2], image.outlines[0]
-    if upscaling.size and ome.describes(first.metadata.description):  # Its series move alike.
+    size, first = page.pixels.shape[:2], image.first
+    if band := image.part.band:
+        width = upscaling.size_for(first.pixels.shape[:2])[1]
+        upscaling = replace(upscaling, size=(width, int(size[0] * band.ratio)), fit=False)
+    elif upscaling.size and ome.describes(first.metadata.description):  # Its series move alike.
         before = first.pixels.shape[:2]
         move = Move.between(before, upscaling.size_for(before))
         upscaling = replace(

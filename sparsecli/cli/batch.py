@@ -3,28 +3,40 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
-from functools import lru_cache, partial
-from itertools import chain
-from typing import Any, TypeVar
+from contextlib import closing, suppress
+from dataclasses import replace
+from functools import partial
+from itertools import chain, islice
+from typing import Any, NamedTuple, TypeVar
 
 from sparsecli.cli.console import Console
-from sparsecli.cli.inputs import IMAGES, Input, Partners, SuffixSets, blame_file, list_inputs
-from sparsecli.cli.outputs import Product, Target, check_plan, text_product
+from sparsecli.cli.folders import Partners
+from sparsecli.cli.inputs import IMAGES, STREAM, Input, SuffixSets, blame_file, is_folder
+from sparsecli.cli.listing import list_inputs
+from sparsecli.cli.outputs import IMAGE, Product, Target, text_product
+from sparsecli.cli.plan import Plan
 from sparsecli.cli.report import Report
 from sparsecli.cli.settings import Settings, SideOutputs
 from sparsecli.cli.tasks import MAIN, Files, InputFile, Outcome, Request, Task, attempt
-from sparsecli.errors import ClusterError, MismatchError, OptionError
+from sparsecli.errors import ClusterError, MismatchError, OptionError, SparsecliError
 from sparsecli.io.disk import Draft
+from sparsecli.io.names import VOLUME_FORMATS
 from sparsecli.runtime.parallel import job_count, ordered_map
 
 T = TypeVar("T")
 # Makes one output of what a task gave for each input.
 Finish = Callable[[Iterator[Any], Target], bytes | str]
-TargetsOf = Callable[[Input], dict[str, Target]]
 _BYTES_IN_FLIGHT = 2**25
 # A flush takes milliseconds, which counts only beside work that is as quick.
 _WRITERS, _QUICK_SECONDS = 16, 0.1
+
+
+class Order(NamedTuple):
+    """An input with its place in the batch, and its targets by role."""
+
+    number: int
+    source: Input
+    targets: dict[str, Target]
 
 
 class Batch:
@@ -34,6 +46,7 @@ class Batch:
         self.partners: Partners | None = None
         self._shared: list[Input] = []
         self._report = Report(None)
+        self._members: Any = None
 
     def load(self, name: str, parse: Callable[[bytes], T]) -> T:
         """Return what `parse` makes of a file that serves every input, such as a dictionary."""
@@ -45,66 +58,113 @@ class Batch:
         self._shared.append(source)
         self.settings.check_standard_input(self._shared)
         with blame_file(source):
-            return parse(InputFile(source, self._content(source)))
-
-    def _content(self, source: Input) -> bytes | None:
-        """Return the input's bytes, or None if the task can read them from the disk itself."""
-        return None if source.is_regular_file() and not self.settings.scheduler else source.read()
+            stays = source.is_many_files() or not self.settings.scheduler
+            return parse(InputFile.of(source, stays))
 
     def inputs(
         self, wanted: SuffixSets = (IMAGES,), sides: SideOutputs | None = None
-    ) -> list[Input]:
-        """Return the files to work on. No folder of outputs or partners is searched for them."""
-        settings = self.settings
+    ) -> Iterable[Input]:
+        """Return the files to work on: a list, unless a tar stream brings them one by one.
+
+        No folder of outputs or partners is searched for them.
+        """
+        settings, partners = self.settings, self.partners
         settings.check_standard_input(self._shared)
-        skipped = [settings.out_dir, self.partners.folder if self.partners else None]
+        skipped = [settings.out_dir, partners.folder if partners else None]
         skipped += [name for name, _ in (sides or {}).values()]
         folders = list(filter(None, skipped))
-        return list_inputs(settings.names, settings.recursive, folders, wanted, self.console.warn)
+        found = list_inputs(settings.names, settings.recursive, folders, wanted, self.console.warn)
+        if settings.in_place and not isinstance(found, list):
+            raise OptionError("the files of a tar stream have no place for --in-place")
+        if partners is None:
+            return found
+        apart = (
+            x for each in found for x in (each.slices if partners.are_by_slice(each) else [each])
+        )
+        return list(apart) if isinstance(found, list) else apart
+
+    def _are_many(self, inputs: Iterable[Input], product: Product | None) -> bool:
+        """Return whether the outputs form a folder. On standard output a folder stays one."""
+        settings = self.settings
+        if not isinstance(inputs, list) or sum(not each.problem for each in inputs) > 1:
+            return True
+        if not settings.to_standard_output or product is None:
+            return False
+        if inputs[0].is_many_files() and len(inputs) == 1:
+            return product is IMAGE and settings.format not in set(VOLUME_FORMATS) - {"zarr"}
+        return len(inputs) > 1 or settings.format == "zarr" or any(map(is_folder, settings.names))
 
     def each(
         self,
         task: Task,
         product: Product | None,
-        inputs: list[Input],
+        inputs: Iterable[Input],
         sides: SideOutputs | None = None,
         on_done: Callable[[Input, dict[str, Any]], object] | None = None,
     ) -> None:
         """Write the `Files` that `task` makes of each input. `on_done` gets the facts found."""
+        settings = self.settings
+        if not isinstance(inputs, list) and product and settings.output not in (None, STREAM):
+            inputs = list(islice(inputs, 3))  # One may be the stream's failure.
+        many = self._are_many(inputs, product)
+        if many and product and settings.to_standard_output:
+            from sparsecli.cli.members import Members
 
-        @lru_cache(maxsize=256)  # Each is asked for when its work starts, and again when it ends.
+            Target.at(STREAM, product, None)  # It refuses a terminal.
+            self._members = Members()
+
         def targets_of(source: Input) -> dict[str, Target]:
             if product is None or source.problem:
                 return {}
-            return self.settings.targets_of(source, product, sides or {}, len(inputs) > 1)
+            return settings.targets_of(source, product, sides or {}, many)
 
-        self._begin(inputs, ((each, one) for each in inputs for one in targets_of(each).values()))
-        unfinished = []
-        for index, source in enumerate(inputs):
-            targets = targets_of(source) if self.settings.skip_existing else {}
-            if targets and all(map(self.settings.keeps, targets.values())):
-                self._report.add(source, targets[MAIN])
-            else:
-                unfinished.append((index, source))
-        outcomes = self._run(task, unfinished, targets_of)
-        for source, outcome, targets in self._write_all(outcomes, targets_of):
+        listed = inputs if isinstance(inputs, list) else []
+        plan = self._begin(listed, ((x, one) for x in listed for one in targets_of(x).values()))
+
+        def orders() -> Iterator[Order]:
+            for number, source in enumerate(inputs):
+                order = Order(number, source, targets_of(source))
+                if not listed:
+                    order = self._admit(order, plan)
+                if order.targets and all(map(settings.keeps, order.targets.values())):
+                    self._report.add(source, order.targets[MAIN])
+                else:
+                    yield order
+
+        outcomes = self._run(task, orders(), listed, in_blocks=product is IMAGE)
+        for (_, source, targets), outcome in self._write_all(outcomes):
             if self._announce(source, outcome) and on_done:
                 on_done(source, outcome.facts)
             self._report.add(source, targets.get(MAIN), outcome)
+        if self._members:
+            self._members.finish(self.failures)
+
+    def _admit(self, order: Order, plan: Plan) -> Order:
+        """Return the order of a stream's member, which fails alone if its targets are taken."""
+        self.total += 1
+        try:
+            plan.add((order.source, target) for target in order.targets.values())
+        except OptionError as error:
+            return Order(
+                order.number, replace(order.source, problem=SparsecliError(error.message)), {}
+            )
+        return order
 
     def combine(
         self,
         task: Task,
         finish: Finish,
         product: Product,
-        inputs: list[Input],
+        inputs: Iterable[Input],
         whole: Input | None = None,
     ) -> None:
         """Write one output for all inputs, or in `--out-dir` one each if they are no `whole`."""
         if self.settings.out_dir and whole is None:
             return self.each(partial(_finish_alone, task, finish), product, inputs)
-        target = self.settings.target_of(whole or inputs[0], product)
-        self._begin(inputs, [("the result", target)])
+        listed = inputs if isinstance(inputs, list) else []
+        subject = listed[0] if len(listed) == 1 else Input(", ".join(self.settings.names[:3]))
+        target = self.settings.target_of(whole or (listed or [subject])[0], product)
+        plan = self._begin(listed, [("the result", target)])
         if self.settings.keeps(target):
             for source in inputs:
                 self._report.add(source, target)
@@ -112,13 +172,15 @@ class Batch:
         succeeded: list[tuple[Input, Outcome]] = []
 
         def values() -> Iterator[Any]:
-            for source, outcome in self._run(task, list(enumerate(inputs)), lambda _: {}):
+            orders = (Order(number, source, {}) for number, source in enumerate(inputs))
+            admitted = orders if listed else (self._admit(each, plan) for each in orders)
+            for (_, source, _), outcome in self._run(task, admitted, listed):
                 value, outcome.value = outcome.value, None
                 if not self._announce(source, outcome):
                     self._report.add(source, target, outcome)
                     continue
                 if self.settings.report:
-                    succeeded.append((source, outcome))
+                    succeeded.append((Input(source.name), outcome))
                 yield value
 
         def make_output() -> Files:
@@ -130,74 +192,103 @@ class Batch:
 
         result = attempt(make_output, self.console.progress)
         self._write(result, {MAIN: target})
-        subject = inputs[0] if len(inputs) == 1 else Input(", ".join(self.settings.names[:3]))
         if not self._announce(subject, result):
-            self.failures = self.total
+            self.failures = self.total or 1
         for source, outcome in succeeded:
             outcome.error, outcome.facts = result.error, outcome.facts | result.facts
-            outcome.seconds = result.seconds if len(inputs) == 1 else outcome.seconds
+            outcome.seconds = result.seconds if self.total == 1 else outcome.seconds
             self._report.add(source, target, outcome)
 
-    def _begin(self, inputs: list[Input], plan: Iterable[tuple[object, Target]]) -> None:
+    def _begin(self, inputs: list[Input], entries: Iterable[tuple[object, Target]]) -> Plan:
         """Check that no output would overwrite what it should not, and start the report."""
         settings, self.total = self.settings, len(inputs)
         reads = [*inputs, *self._shared, *(self.partners.files if self.partners else ())]
+        reads += [Input(STREAM)] * (STREAM in settings.names)
         log = Target.at(settings.report, text_product(".jsonl"), None) if settings.report else None
         if log:
-            check_plan([("the report", log)], reads, in_place=False, replace=True)
-            plan = chain(plan, [("the report", log)])
-        check_plan(plan, reads, settings.in_place, settings.force or settings.skip_existing)
+            Plan(reads, in_place=False, replace=True).add([("the report", log)])
+            entries = chain(entries, [("the report", log)])
+        if self._members:
+            entries = chain([("the tar stream", Target(STREAM, piped=True))], entries)
+        plan = Plan(reads, settings.in_place, settings.force or settings.skip_existing)
+        plan.add(entries)
         self._report = Report(log)
+        return plan
 
-    def _make_request(self, targets_of: TargetsOf, index: int, source: Input) -> Request:
-        for target in targets_of(source).values():
-            if not self.settings.keeps(target):
+    def _make_request(self, order: Order, stays: bool) -> Request:
+        """Return the order's request, which has all of its bytes unless it `stays` here."""
+        settings, (number, source, targets) = self.settings, order
+        for target in targets.values():
+            if not settings.keeps(target):
                 target.require_writable()
-        content, partner = self._content(source), None
-        if self.partners:
-            match = self.partners.find(source)
-            partner = InputFile(match, self._content(match))
-        nodata, axes = self.settings.nodata, self.settings.axes
-        return Request(source, content, index, targets_of(source), partner, nodata, axes)
+        file = InputFile.of(source, stays)
+        partner = InputFile.of(self.partners.find(source), stays) if self.partners else None
+        options = settings.nodata, settings.axes, settings.recipe
+        return Request(file.source, file.content, number, targets, partner, *options)
+
+    def _stays(self, order: Order, in_blocks: bool) -> bool:
+        """Return whether a cluster is not to get the whole file, but at most its blocks."""
+        files = [order.source, *self._shared]
+        with suppress(SparsecliError):  # A missing partner is named when its turn comes.
+            files += [self.partners.find(order.source)] if self.partners else []
+        if any(each.is_many_files() for each in files):
+            return True
+        return in_blocks and (self.total == 1 or order.source.size() > _BYTES_IN_FLIGHT / 2)
 
     def _run(
-        self, task: Task, inputs: list[tuple[int, Input]], targets_of: TargetsOf
-    ) -> Iterator[tuple[Input, Outcome]]:
+        self, task: Task, orders: Iterator[Order], listed: list[Input], in_blocks: bool = False
+    ) -> Iterator[tuple[Order, Outcome]]:
         """Yield the task's outcomes in the order of the inputs, with a bounded number in flight."""
-        requests = (partial(self._make_request, targets_of, *each) for each in inputs)
-        progress = self.console.progress if len(inputs) == 1 else None
+        if (first := next(orders, None)) is None:
+            return
+        started = deque[Order]()
+
+        def start(order: Order) -> tuple[Callable[[], Request], bool]:
+            started.append(order)
+            stays = not self.settings.scheduler or self._stays(order, in_blocks)
+            return partial(self._make_request, order, stays), stays
+
+        requests = map(start, chain([first], orders))
+        progress = self.console.progress if len(listed) == 1 else None
         outcomes: Any
-        if self.settings.scheduler and inputs:
+        if self.settings.scheduler:
             from sparsecli.cli.cluster import run_on_cluster
 
-            outcomes = run_on_cluster(task, requests, self.settings)
+            outcomes = run_on_cluster(task, requests, self.settings, progress)
         else:
             # Large files keep the threads busy with their tiles, and need the memory.
-            largest = max((source.size() for _, source in inputs), default=0)
-            ahead = max(2, min(3 * job_count(), _BYTES_IN_FLIGHT // (largest + 1)))
+            sizes = (
+                _BYTES_IN_FLIGHT if x.is_many_files() else x.size()
+                for x in listed or [first.source]
+            )
+            ahead = max(2, min(3 * job_count(), _BYTES_IN_FLIGHT // (max(sizes) + 1)))
             outcomes = ordered_map(
-                lambda request: attempt(lambda: task(request()), progress), requests, ahead
+                lambda request: attempt(lambda: task(request[0]()), progress), requests, ahead
             )
         with closing(outcomes):
-            for done, (_, source) in enumerate(inputs, 1):
-                yield source, next(outcomes)
-                self.console.progress(done, len(inputs))
+            for outcome in outcomes:
+                yield (order := started.popleft()), outcome
+                if listed:
+                    self.console.progress(order.number + 1, len(listed))
+        self.console.clear()
 
     def _write_all(
-        self, outcomes: Iterator[tuple[Input, Outcome]], targets_of: TargetsOf
-    ) -> Iterator[tuple[Input, Outcome, dict[str, Target]]]:
+        self, outcomes: Iterator[tuple[Order, Outcome]]
+    ) -> Iterator[tuple[Order, Outcome]]:
         """Yield each outcome in order, once it is written. Quick ones are written side by side."""
 
-        def write(source: Input, outcome: Outcome) -> tuple[Input, Outcome, dict[str, Target]]:
-            targets = targets_of(source)
-            self._write(outcome, targets)
-            return source, outcome, targets
+        def write(order: Order, outcome: Outcome) -> tuple[Order, Outcome]:
+            self._write(outcome, order.targets)
+            return order, outcome
 
+        if self._members:
+            yield from (write(*each) for each in outcomes)
+            return
         pending = deque[Future]()
         with ThreadPoolExecutor(_WRITERS) as writers:
-            for source, outcome in outcomes:
+            for order, outcome in outcomes:
                 quick = outcome.error is None and outcome.seconds < _QUICK_SECONDS
-                pending.append(writers.submit(write, source, outcome))
+                pending.append(writers.submit(write, order, outcome))
                 while pending and (not quick or len(pending) > _WRITERS or pending[0].done()):
                     yield pending.popleft().result()
             yield from (each.result() for each in pending)
@@ -205,10 +296,14 @@ class Batch:
     def _write(self, outcome: Outcome, targets: dict[str, Target]) -> None:
         files, outcome.value = outcome.value or {}, None
         try:
-            for role, target in targets.items():
-                if role in files and not self.settings.keeps(target):
-                    target.write(files[role])
-        except OSError as error:
+            for role, whole in ((x, target) for x, target in targets.items() if x in files):
+                contents = files[role] if whole.slices else [files[role]]
+                for target, data in zip(whole.files(), contents, strict=True):
+                    if target.member:
+                        self._members.add(target, data)
+                    elif not self.settings.keeps(target):
+                        target.write(data)
+        except Exception as error:
             outcome.error = error
         finally:
             for draft in (each for each in files.values() if isinstance(each, Draft)):

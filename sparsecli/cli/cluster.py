@@ -1,23 +1,27 @@
-"""Running a batch's tasks on the workers of a Dask cluster, which get and return bytes."""
+"""Running whole files, or the blocks of large ones, on the workers of a Dask cluster."""
 
 import pickle
 import pkgutil
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from functools import cache, lru_cache, partial
 from importlib.util import find_spec
 from typing import Any
 
 from sparsecli import __version__
 from sparsecli.cli.settings import Settings
 from sparsecli.cli.tasks import Outcome, Request, Task, attempt
-from sparsecli.errors import ClusterError, SparsecliError
+from sparsecli.errors import ClusterError, SparsecliError, verbatim
+from sparsecli.runtime.feedback import Progress, listener
 from sparsecli.runtime.limits import limited_to
-from sparsecli.runtime.parallel import threads
+from sparsecli.runtime.parallel import job_count, threads
+from sparsecli.runtime.remote import exporting
 
 _SECONDS_TO_CONNECT, _SECONDS_WITHOUT_WORKERS, _SECONDS_BETWEEN_CHECKS = 5, 30, 1
-_TASKS_PER_THREAD = 2
+_TASKS_PER_THREAD, _MOST_THREADS = 2, 256
 
 
 def _run_on_worker(version: str, work: bytes, request: bytes) -> Outcome:
@@ -28,6 +32,17 @@ def _run_on_worker(version: str, work: bytes, request: bytes) -> Outcome:
         return attempt(lambda: task(pickle.loads(request)))
 
 
+_unpickle_once = lru_cache(maxsize=4)(pickle.loads)
+
+
+def _run_block(version: str, work: bytes, arguments: bytes) -> Outcome:
+    if version != __version__:
+        raise _version_error("a worker", __version__)
+    function, jobs = _unpickle_once(work)
+    with threads(jobs):
+        return attempt(lambda: function(*pickle.loads(arguments)))
+
+
 def _version_error(worker: str, theirs: object) -> ClusterError:
     has = f"sparsecli {theirs}" if isinstance(theirs, str) else "no sparsecli"
     return ClusterError(f"{worker} has {has}; install the same version on every machine")
@@ -36,7 +51,7 @@ def _version_error(worker: str, theirs: object) -> ClusterError:
 class _Cluster:
     def __init__(self, client: Any, address: str) -> None:
         self._client, self._address = client, address
-        self._fetcher = ThreadPoolExecutor(1)
+        self._fetcher = ThreadPoolExecutor(_MOST_THREADS)
 
     def capacity(self) -> int:
         """Return the number of the workers' threads, waiting a while if there are none."""
@@ -73,11 +88,64 @@ class _Cluster:
             cause = "workers died on this file; give them more memory, or run it locally"
             return Outcome(error=SparsecliError(cause))
 
+    def send(self, function: Callable, *arguments: object) -> Any:
+        return self._client.submit(function, *arguments, pure=False)
+
+    def export(self, jobs: int, function: Callable) -> Callable:
+        """Return a function that has a worker call this one, which is sent only once."""
+        import cloudpickle
+
+        # As a task's result, not scattered, so that the scheduler can make it again.
+        shared = self.send(bytes, cloudpickle.dumps((function, jobs)))
+
+        def call(*arguments: object) -> Any:
+            with self.watching():
+                outcome = self.outcome(
+                    self.send(_run_block, __version__, shared, pickle.dumps(arguments))
+                )
+            for warning in outcome.warnings:
+                listener().warn(verbatim(warning))
+            if outcome.error:
+                raise outcome.error
+            return outcome.value
+
+        return call
+
+    def run_here(
+        self,
+        task: Task,
+        request: Callable[[], Request],
+        jobs: int | None,
+        progress: Progress | None,
+    ) -> Outcome:
+        """Read, measure and write here, with a thread to wait for each block in flight."""
+        count = min(max(_TASKS_PER_THREAD * self.capacity(), job_count()), _MOST_THREADS)
+        # Each of a worker's threads has a block of its own.
+        with threads(count), exporting(partial(self.export, jobs or 1)):
+            return attempt(lambda: task(request()), progress)
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        try:
+            yield
+        except ClusterError:
+            raise
+        except Exception as error:
+            raise ClusterError(
+                f"lost the cluster at {self._address} ({error}); finish with --skip-existing"
+            ) from error
+
 
 def run_on_cluster(
-    task: Task, requests: Iterable[Callable[[], Request]], settings: Settings
+    task: Task,
+    requests: Iterable[tuple[Callable[[], Request], bool]],
+    settings: Settings,
+    progress: Progress | None,
 ) -> Generator[Outcome]:
-    """Yield the outcomes in order. Dask repeats the tasks of a worker that is lost."""
+    """Yield the outcomes in order. Each request says whether only its blocks are to be sent.
+
+    Dask repeats the tasks of a worker that is lost.
+    """
     if not find_spec("distributed"):
         raise ClusterError(
             "--scheduler needs Dask; install the cluster extra: "
@@ -95,27 +163,20 @@ def run_on_cluster(
             f"cannot reach a Dask scheduler at {address}; check the address, and that it runs"
         ) from error
     cluster, pending = _Cluster(client, address), deque[Any]()
-    try:
-        with client:
-            ahead = _TASKS_PER_THREAD * cluster.capacity()
-            cluster.check_versions()
-            # As a task's result, not scattered, so that the scheduler can make it again.
-            work = pickle.dumps((task, settings.limits, settings.jobs))
-            shared = client.submit(bytes, work, pure=False)
-            for request in requests:
-                sent = attempt(request)
-                if sent.error is None:
-                    packed = pickle.dumps(sent.value)
-                    sent = client.submit(_run_on_worker, __version__, shared, packed, pure=False)
-                pending.append(sent)
-                if len(pending) >= ahead:
-                    yield cluster.outcome(pending.popleft())
-                    ahead = _TASKS_PER_THREAD * cluster.capacity()
-            while pending:
+    with cluster.watching(), client:
+        ahead = _TASKS_PER_THREAD * cluster.capacity()
+        cluster.check_versions()
+        share = cache(
+            lambda: cluster.send(bytes, pickle.dumps((task, settings.limits, settings.jobs)))
+        )
+        for request, stays in requests:
+            if stays:
+                sent = cluster.run_here(task, request, settings.jobs, progress)
+            elif (sent := attempt(request)).error is None:
+                sent = cluster.send(_run_on_worker, __version__, share(), pickle.dumps(sent.value))
+            pending.append(sent)
+            while len(pending) >= (1 if stays else ahead):
                 yield cluster.outcome(pending.popleft())
-    except ClusterError:
-        raise
-    except Exception as error:
-        raise ClusterError(
-            f"lost the cluster at {address} ({error}); finish with --skip-existing"
-        ) from error
+                ahead = _TASKS_PER_THREAD * cluster.capacity()
+        while pending:
+            yield cluster.outcome(pending.popleft())

@@ -1,7 +1,7 @@
 """Between a task's files and the arrays and dataclasses that the core works on."""
 
 from collections.abc import Callable, Sequence
-from pathlib import Path
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,8 +16,8 @@ from sparsecli.imaging.axes import split
 from sparsecli.io.archives import read_data, write_archive
 from sparsecli.io.conversions import as_shown
 from sparsecli.io.formats.npy import count_axes, write_array
-from sparsecli.io.image import Image, Page
-from sparsecli.io.images import open_image, read_image
+from sparsecli.io.image import Image, Page, map_pages
+from sparsecli.io.images import keeping, open_image, open_slices, read_image
 from sparsecli.io.lazy import Lazy
 from sparsecli.io.names import format_in
 from sparsecli.io.nodata import nodata_mask, with_nodata
@@ -35,14 +35,24 @@ T = TypeVar("T")
 
 def load_image(file: InputFile, axes: str | None, streamed: bool = True) -> Image:
     """Return the image in a file. If it may be `streamed`, a stack stays on the disk."""
-    if streamed and file.is_on_disk:
-        return open_image(Path(file.source.name), axes)
-    return read_image(file.data, file.source.name, axes)
+    source = file.source
+    if not file.is_on_disk:
+        return read_image(file.data, source.name, axes)
+    if source.slices:
+        return keeping(source, open_slices([x.path for x in source.slices], axes, streamed))
+    return keeping(source, open_image(source.path, axes, streamed, source.name))
 
 
 def input_image(request: Request, streamed: bool = False) -> Image:
     """Return the request's image, with the axes and the no-data value that the user states."""
-    return with_nodata(load_image(request, request.axes, streamed), request.nodata)
+    image = with_nodata(load_image(request, request.axes, streamed), request.nodata)
+    if image.format not in ("fits", "dicom"):
+        return image
+
+    def add_history(page: Page) -> Page:
+        return replace(page, metadata=page.metadata.with_header(history=request.recipe))
+
+    return replace(image, pages=map_pages(add_history, image.pages))
 
 
 def as_raster(page: Page, mask: Mask | None = None) -> Raster:

@@ -1,26 +1,28 @@
-"""Turning the names on a command line into files to read."""
+"""An input: a file, a member of a tar stream, a Zarr folder, or the slices of a DICOM volume."""
 
 import os
 import sys
-from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from pathlib import Path, PurePath
+from dataclasses import dataclass, field
+from pathlib import Path
 
 from sparsecli.errors import OptionError, SparsecliError, verbatim
-from sparsecli.io.disk import read_file, read_head, read_stream
+from sparsecli.io.disk import Scratch, read_file, read_head, read_stream
 from sparsecli.io.names import (
     ARCHIVE,
+    SHARED_SUFFIXES,
     SUFFIX_FORMATS,
     UNREADABLE_SUFFIXES,
-    starts_an_image,
+    format_in,
+    is_zarr,
+    split_suffix,
     suffix_of,
 )
 
 STREAM = "-"
 Identity = tuple[int, int]
-IMAGES, ARCHIVES = SUFFIX_FORMATS.keys() | UNREADABLE_SUFFIXES, {ARCHIVE}
+IMAGES, ARCHIVES = SUFFIX_FORMATS.keys() - SHARED_SUFFIXES | UNREADABLE_SUFFIXES, {ARCHIVE}
 # Sets of suffixes. A folder gives its files of the first set that it has any of.
 SuffixSets = tuple[Container[str], ...]
 
@@ -34,34 +36,75 @@ def file_identity(name: str | Path) -> Identity | None:
     return facts.st_dev, facts.st_ino
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Input:
-    """A file to read. `relative` is its place in its folder, and so under `--out-dir`."""
+    """`relative` is its place in its folder, and so under `--out-dir`."""
 
     name: str
     relative: str = ""
     problem: Exception | None = None
+    slices: tuple["Input", ...] = ()
+    # What has been read of a pipe: the start of standard input, or all of a small member.
+    content: bytes | None = field(default=None, repr=False)
+    # A large member waits in this folder.
+    scratch: Scratch | None = None
 
     def __str__(self) -> str:
-        return "standard input" if self.name == STREAM else self.name
+        return "standard input" if self.is_standard else self.name
+
+    @property
+    def is_standard(self) -> bool:
+        return self.name == STREAM
+
+    @property
+    def path(self) -> Path:
+        return self.scratch.path / "member" if self.scratch else Path(self.name)
 
     @property
     def stem(self) -> str:
         """This is the relative name without its suffix."""
-        return self.relative.removesuffix(PurePath(self.relative).suffix)
+        return split_suffix(self.relative)[0]
+
+    def identities(self) -> list[Identity | None]:
+        """Return those of the user's files that it is read from."""
+        is_member = self.scratch or (self.content is not None and not self.is_standard)
+        own = [] if is_member or self.slices else [file_identity(self.name)]
+        return own + [identity for each in self.slices for identity in each.identities()]
 
     def size(self) -> int:
-        path = Path(self.name)
-        return path.stat().st_size if file_identity(path) else 0
+        """Return that of a single file, or 0."""
+        return self.path.stat().st_size if self.is_regular_file() else len(self.content or b"")
+
+    def _is_on_disk(self) -> bool:
+        return not (self.problem or self.is_standard) and self.content is None
 
     def is_regular_file(self) -> bool:
         """Return whether it can be read in parts and more than once, as a pipe cannot."""
-        return not self.problem and self.name != STREAM and Path(self.name).is_file()
+        return self._is_on_disk() and not self.slices and os.path.isfile(self.path)  # noqa: PTH113
+
+    def is_many_files(self) -> bool:
+        return bool(self.slices) or (self._is_on_disk() and os.path.isdir(self.path))  # noqa: PTH112
+
+    def signature(self) -> str | None:
+        """Return the format that its first bytes show, if they can be seen."""
+        with suppress(OSError):
+            return format_in(
+                read_head(self.path) if self.is_regular_file() else self.content or b""
+            )
+        return None
+
+    def likely_format(self) -> str | None:
+        """Return the format that its suffix names, or else that of its content."""
+        return SUFFIX_FORMATS.get(suffix_of(self.relative)) or self.signature()
 
     def read(self) -> bytes:
         if self.problem:
             raise self.problem
-        return read_stream(sys.stdin.buffer) if self.name == STREAM else read_file(Path(self.name))
+        if self.is_standard:
+            return read_stream(sys.stdin.buffer, self.content or b"")
+        if self.is_many_files():
+            raise SparsecliError("it is an image, and a single file of another kind is wanted")
+        return read_file(self.path) if self.content is None else self.content
 
 
 @contextmanager
@@ -76,104 +119,8 @@ def blame_file(source: object) -> Iterator[None]:
 
 
 def is_folder(name: str) -> bool:
-    return name != STREAM and file_identity(name) is not None and Path(name).is_dir()
-
-
-def visible_entries(folder: Path) -> list[Path]:
-    """Return what is in a folder and not hidden, in the order of the names."""
-    return sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
-
-
-def _walk(
-    folder: Path, under: str, recursive: bool, skipped: set[Identity | None]
-) -> Iterator[Input]:
-    try:
-        entries = visible_entries(folder)
-    except OSError as error:
-        yield Input(str(folder), under or folder.name, error)
-        return
-    for entry in entries:
-        if not is_folder(str(entry)):
-            yield Input(str(entry), under + entry.name)
-        elif recursive and (identity := file_identity(entry)) not in skipped:
-            # Skipping the folders above ends any loop of links.
-            yield from _walk(entry, f"{under}{entry.name}/", True, skipped | {identity})
-
-
-def _is_unnamed_image(source: Input) -> bool:
-    """Return whether only its content shows that it is an image."""
-    with suppress(OSError):
-        if suffix_of(source.name) not in IMAGES and source.is_regular_file():
-            return starts_an_image(read_head(Path(source.name)))
-    return False
-
-
-def list_folder(
-    name: str | Path,
-    recursive: bool,
-    skipped: Iterable[str] = (),
-    wanted: SuffixSets = (IMAGES,),
-    warn: Callable[[str], None] | None = None,
-) -> list[Input]:
-    """Return the folder's files of the first `wanted` set that it has, but none in `skipped`.
-
-    An image may have no suffix, or a number as DICOM does. One with another, such as a backup, is
-    named to `warn`.
-    """
-    identities = {file_identity(Path(each)) for each in (name, *skipped)}
-    everything = list(_walk(Path(name), "", recursive, identities))
-    for suffixes in wanted:
-        unnamed = list(filter(_is_unnamed_image, everything)) if ".png" in suffixes else []
-        bare = {each for each in unnamed if not suffix_of(each.name).strip(".0123456789")}
-        if warn and (others := [each for each in unnamed if each not in bare]):
-            more = f" and {len(others) - 1} more images" if len(others) > 1 else ""
-            warn(f"left out {others[0]}{more}, for want of an image suffix")
-        found = [x for x in everything if x.problem or x in bare or suffix_of(x.name) in suffixes]
-        if found:
-            return found
-    return []
-
-
-def list_inputs(
-    names: Iterable[str],
-    recursive: bool,
-    skipped: list[str],
-    wanted: SuffixSets,
-    warn: Callable[[str], None],
-) -> list[Input]:
-    """Return an input for each file that is named, and for each that is in a named folder."""
-    inputs = []
-    for name in names:
-        if is_folder(name):
-            hint = "" if recursive else "; --recursive looks in subfolders"
-            nothing = SparsecliError(f"the folder holds nothing to read{hint}")
-            found = list_folder(name, recursive, skipped, wanted, warn)
-            inputs += found or [Input(name, "", nothing)]
-        else:
-            inputs.append(Input(name, "stdin" if name == STREAM else PurePath(name).name))
-    return inputs
-
-
-class Partners:
-    """The files of a second folder, such as masks, matched to inputs by stem."""
-
-    def __init__(self, folder: str, role: str, recursive: bool) -> None:
-        self.folder, self._role = folder, role
-        self.files = list_folder(folder, recursive)
-        self._by_stem = defaultdict(list)
-        for each in self.files:
-            self._by_stem[each.stem].append(each)
-
-    def find(self, source: Input) -> Input:
-        """Return the one file with the input's stem, in the same subfolder or else at the top."""
-        found = self._by_stem.get(source.stem) or self._by_stem.get(PurePath(source.stem).name, [])
-        found = [each for each in found if each.relative == source.relative] or found
-        if not found:
-            raise SparsecliError(
-                verbatim(f"{self.folder} has no {self._role} named {source.stem}; add one")
-            )
-        if len(found) > 1:
-            raise SparsecliError(
-                verbatim(f"{found[0]} and {found[1]} could both be its {self._role}")
-            )
-        return found[0]
+    """Return whether it is a folder of inputs, which a Zarr image is not."""
+    path = Path(name)
+    return (
+        name != STREAM and file_identity(name) is not None and path.is_dir() and not is_zarr(path)
+    )

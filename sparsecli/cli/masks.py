@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from sparsecli.cli.batch import Batch
 from sparsecli.cli.contents import load_image, parse_array
-from sparsecli.cli.inputs import Partners, blame_file, is_folder
+from sparsecli.cli.folders import Partners
+from sparsecli.cli.inputs import blame_file, is_folder
 from sparsecli.cli.tasks import InputFile, Request
 from sparsecli.errors import SparsecliError, verbatim
 from sparsecli.imaging.masks import Mask, dilate, selection

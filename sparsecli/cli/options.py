@@ -21,6 +21,7 @@ from sparsecli.runtime.parallel import threads
 Decorator = Callable[[Any], Any]
 # What float32 and a 64-bit integer hold.
 _LARGEST = {float: 3.4e38, int: 2**64}
+_AFFECTING = ("depth", "data_range", "nodata", "axes", "seed")
 
 
 class _Name(click.Path):
@@ -222,7 +223,7 @@ def _shared_options(images: bool, stacks: bool) -> list[click.Option]:
             metavar="N",
             help="Threads. Default: OMP_NUM_THREADS, else all cores.",
         ),
-        _Shared("--scheduler", metavar="ADDRESS", help="Hand the files to a Dask cluster."),
+        _Shared("--scheduler", metavar="ADDRESS", help="Hand the work to a Dask cluster."),
         _limit_option("--max-pixels", "pixels of a page", Limits.max_pixels),
         _limit_option("--max-pages", "pages of a file", Limits.max_pages),
         _limit_option("--max-bytes", "bytes in memory", Limits.max_bytes),
@@ -239,6 +240,17 @@ class _Command(click.Command):
             if rows := [row for each in chosen if (row := each.get_help_record(ctx))]:
                 with formatter.section(title):
                     formatter.write_dl(rows)
+
+
+def _recipe(ctx: click.Context) -> str:
+    """Return the command with the options that affect its result, as ASCII, naming no file."""
+    words = ["sparsecli", str(ctx.command.name)]
+    for option in ctx.command.params:
+        value = ctx.params.get(str(option.name))
+        is_own = not isinstance(option, _Shared) or option.name in _AFFECTING
+        if is_own and option.type is not FILE and value is not None and value is not False:
+            words += [option.opts[-1]] if value is True else [option.opts[-1], str(value)]
+    return ascii(" ".join(words).removesuffix(" --seed 0"))[1:-1]
 
 
 def command(
@@ -261,6 +273,7 @@ def command(
             options |= {
                 "limits": Limits(**pop_fields(Limits)),
                 "names": options["names"] or (STREAM,),
+                "recipe": _recipe(click.get_current_context()),
             }
             batch = Batch(Settings(**pop_fields(Settings)), console)
             console.announce_compiling()

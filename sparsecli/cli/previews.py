@@ -14,6 +14,7 @@ from sparsecli.cli.outputs import FORMAT_OF_SUFFIX, IMAGE, PICTURE, Target
 from sparsecli.cli.settings import SideOutputs
 from sparsecli.cli.tasks import MAIN, Files, Request, Task
 from sparsecli.errors import OptionError
+from sparsecli.io.disk import Contents
 from sparsecli.io.image import Image, Page
 from sparsecli.io.images import write_image
 from sparsecli.io.names import suffix_of
@@ -39,7 +40,7 @@ class _Preview:
     subject: Subject
     region: tuple[int, ...] | None
 
-    def _draw(self, request: Request, target: Target) -> bytes:
+    def _draw(self, request: Request, target: Target) -> Contents:
         image = without_overviews(input_image(request, streamed=True))
         sheet = draw_preview(*self.subject(image), self.region)
         return write_image([Page(sheet)], target.format or "png")
@@ -77,8 +78,9 @@ def run_with_preview(
     inputs = batch.inputs(sides=sides)
     if any(outputs):
         return batch.each(drawing.beside, IMAGE, inputs, sides)
-    if len(inputs) > 1 and suffix_of(preview) in FORMAT_OF_SUFFIX and not is_folder(preview):
+    is_one = isinstance(inputs, list) and len(inputs) == 1
+    if not is_one and suffix_of(preview) in FORMAT_OF_SUFFIX and not is_folder(preview):
         raise OptionError("there are several inputs, so --preview takes a folder")
-    place = "output" if len(inputs) == 1 and not is_folder(preview) else "out_dir"
+    place = "output" if is_one and not is_folder(preview) else "out_dir"
     batch.settings = replace(settings, **{place: preview})  # type: ignore[arg-type]
     batch.each(drawing.alone, PICTURE, inputs)

@@ -35,6 +35,7 @@ class Settings:
     jobs: int | None
     scheduler: str | None
     limits: Limits
+    recipe: str  # the command and its own options, for a header's history
 
     def __post_init__(self) -> None:
         require_positive(data_range=self.data_range)
@@ -42,6 +43,8 @@ class Settings:
             require_axes(self.axes)
         if self.output and self.out_dir:
             raise OptionError("give -o for one output or --out-dir for many, not both")
+        if self.out_dir == STREAM:
+            raise OptionError("--out-dir takes a folder; leave it out for a tar stream")
         if self.force and self.skip_existing:
             raise OptionError("give --force or --skip-existing, not both")
 
@@ -52,27 +55,39 @@ class Settings:
         if readers and (sys.stdin is None or sys.stdin.isatty()):
             raise OptionError("there is no input; name a file or a folder, or pipe one in")
 
+    @property
+    def to_standard_output(self) -> bool:
+        return self.output == STREAM or not (self.output or self.out_dir or self.in_place)
+
+    def _in_place_target(self, source: Input, product: Product) -> Target:
+        if source.slices and product is IMAGE:
+            slices = tuple(self.target_of(each, product) for each in source.slices)
+            return replace(slices[0], slices=slices)
+        # An image keeps its format, whatever its name. If that cannot be, it fails alone.
+        is_image = product is IMAGE and not source.is_standard and not self.format
+        target = Target.at(source.name, product, self.format, derived=is_image)
+        return replace(target, format=None) if is_image else target
+
     def target_of(self, source: Input, product: Product) -> Target:
-        """Return where an input's main output goes."""
+        """Return where an input's main output goes, if it is no member of a tar stream."""
         if self.out_dir:
             target = Target.under(self.out_dir, source, product, self.format)
         elif self.in_place and not self.output and not product.text:
-            # An image keeps its format, whatever its name. If that cannot be, it fails alone.
-            is_image = product is IMAGE and source.name != STREAM and not self.format
-            target = Target.at(source.name, product, self.format, derived=is_image)
-            target = replace(target, format=None) if is_image else target
+            target = self._in_place_target(source, product)
         else:
             target = Target.at(self.output or STREAM, product, self.format)
         if self.in_place and target.exists():
-            same = file_identity(target.name) == file_identity(source.name)
-            return replace(target, replaces_input=same)
+            return replace(target, replaces_input=file_identity(target.name) in source.identities())
         return target
 
     def targets_of(
         self, source: Input, product: Product, sides: SideOutputs, many: bool
     ) -> dict[str, Target]:
-        """Return an input's targets by role. The main one is last, and so implies the rest."""
-        if many and not self.out_dir and (self.output or not self.in_place):
+        """Return an input's targets by role. The main one is last, and so implies the rest.
+
+        With `many`, standard output is a tar stream.
+        """
+        if many and self.output not in (None, STREAM):
             raise OptionError("there are several inputs, and so several outputs; use --out-dir")
         targets = {}
         for option, (name, side) in sides.items():
@@ -82,6 +97,8 @@ class Settings:
                 targets[option] = Target.under(name, source, side, self.format)
             elif name:
                 targets[option] = Target.at(name, side, None)
+        if many and self.to_standard_output:
+            return targets | {MAIN: Target.under(STREAM, source, product, self.format)}
         return targets | {MAIN: self.target_of(source, product)}
 
     def keeps(self, target: Target) -> bool:

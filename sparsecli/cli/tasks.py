@@ -2,15 +2,14 @@
 
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from sparsecli.cli.inputs import Input
 from sparsecli.cli.outputs import Target
 from sparsecli.errors import with_flags
-from sparsecli.io.disk import Draft, read_head
+from sparsecli.io.disk import Contents, Draft, read_head
 from sparsecli.io.names import format_in
 from sparsecli.runtime.feedback import Notes, Progress, listener, listening
 
@@ -24,6 +23,13 @@ class InputFile:
     source: Input
     content: bytes | None
 
+    @staticmethod
+    def of(source: Input, stays: bool) -> "InputFile":
+        """Return it with its bytes, unless the task `stays` here and can read the disk itself."""
+        if stays and (source.is_regular_file() or source.is_many_files()) and not source.problem:
+            return InputFile(source, None)
+        return InputFile(replace(source, scratch=None), source.read())
+
     @property
     def is_on_disk(self) -> bool:
         return self.content is None
@@ -35,7 +41,9 @@ class InputFile:
     @cached_property
     def head(self) -> bytes:
         """This is enough of the file's start to tell what it holds."""
-        return read_head(Path(self.source.name)) if self.content is None else self.content
+        if self.content is not None:
+            return self.content
+        return b"" if self.source.is_many_files() else read_head(self.source.path)
 
     @property
     def format(self) -> str | None:
@@ -51,11 +59,13 @@ class Request(InputFile):
     partner: InputFile | None = None
     nodata: float | None = None
     axes: str | None = None
+    recipe: str = ""
 
 
 Task = Callable[[Request], Any]
-# What a task gives for each of the request's targets.
-Files = dict[str, bytes | str | Draft]
+# What a task gives for a target: a list if that has slices.
+Data = Contents | str | Draft | list[Contents]
+Files = dict[str, Data]
 
 
 @dataclass

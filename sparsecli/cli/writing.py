@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from sparsecli.cli.outputs import Target
 from sparsecli.cli.tasks import notes
-from sparsecli.io.disk import Draft
-from sparsecli.io.image import Image, Page
+from sparsecli.io.disk import Contents, Draft
+from sparsecli.io.image import Image, Page, in_bands
 from sparsecli.io.images import StackWriter, has_page_writer, write_image
 
 
@@ -16,7 +16,8 @@ def can_stream_to(target: Target | None) -> bool:
     """
     if target is None:
         return True
-    return not target.piped and (target.format is None or has_page_writer(target.format))
+    can_draft = target.member or not target.piped
+    return can_draft and (target.format is None or has_page_writer(target.format))
 
 
 class Output:
@@ -27,20 +28,20 @@ class Output:
         self._pages: list[Page] = []
         self._writer = None
         if source.streamed and has_page_writer(format):
-            draft = target.draft()
+            draft = target.draft(format)
             notes().drafts.append(draft)
-            self._writer = StackWriter(draft, format, len(source.pages), same_name)
+            self._writer = StackWriter(draft, format, source.outlines, same_name)
 
     def add(self, page: Page) -> None:
         if self._writer:
-            self._writer.add(page)
+            self._writer.add(page, [page])
         else:
             self._pages.append(page)
 
-    def finish(self, pages: Iterable[Page] = ()) -> bytes | Draft:
+    def finish(self, pages: Iterable[Page] = ()) -> Contents | Draft:
         """Add any last pages, and return the file for `Target.write`."""
-        for page in pages:
-            self.add(page)
-        if self._writer:
-            return self._writer.finish()
-        return write_image(self._pages, self._format, self._same_name)
+        if self._writer is None:
+            return write_image([*self._pages, *pages], self._format, self._same_name)
+        for page, bands in in_bands(pages):
+            self._writer.add(page, bands)
+        return self._writer.finish()

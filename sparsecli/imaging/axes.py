@@ -109,6 +109,10 @@ def plane_axes(axes: str, shape: tuple[int, ...]) -> PlaneAxes:
     return tuple(each for each in zip(axes, shape, strict=True) if each[0] not in "YXS")
 
 
+def count_planes(axes: PlaneAxes) -> int:
+    return math.prod(length for _, length in axes)
+
+
 def is_deep(axes: PlaneAxes) -> bool:
     """Return whether the planes form volumes or movies."""
     return any(axis in _DEPTHS and length >= _FEWEST_PLANES for axis, length in axes)
@@ -116,7 +120,7 @@ def is_deep(axes: PlaneAxes) -> bool:
 
 def each_alone(axes: PlaneAxes) -> NDArray:
     """Return the number of each plane, as (planes, 1, 1)."""
-    return np.arange(math.prod(length for _, length in axes)).reshape(-1, 1, 1)
+    return np.arange(count_planes(axes)).reshape(-1, 1, 1)
 
 
 def volumes(axes: PlaneAxes) -> NDArray:

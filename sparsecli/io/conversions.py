@@ -15,6 +15,7 @@ from sparsecli.io.metadata import imagej
 from sparsecli.io.metadata.changes import calibrate, rescale_metadata
 from sparsecli.io.metadata.record import Kind
 from sparsecli.io.nodata import mark_nodata, nodata_mask
+from sparsecli.io.scaling import to_stored, without_scaling
 from sparsecli.runtime.parallel import spans
 
 _BAND_ROWS, _THUMBNAIL_SIDE = 256, 160
@@ -29,7 +30,9 @@ def white_level(page: Page) -> float:
 
 
 def range_of(page: Page, data_range: float | None) -> float | None:
-    """Return the value of white: the stated one, or else that of an integer page."""
+    """Return the value of white: the stated one, or else that of the file's integers."""
+    if (scaling := page.storage.scaling) and np.dtype(scaling.dtype).kind != "f":
+        return data_range or abs(scaling.slope) * (scaling.white or type_range(scaling.dtype))
     return data_range or (None if page.pixels.dtype.kind == "f" else white_level(page))
 
 
@@ -56,7 +59,10 @@ def to_depth(page: Page, depth: str | None, data_range: float | None = None) -> 
     if depth is None:
         return page
     if depth == "float":
-        return page if page.pixels.dtype.kind == "f" else _to_floats(page)
+        return without_scaling(page) if page.pixels.dtype.kind == "f" else _to_floats(page)
+    if data_range and page.storage.scaling and page.storage.scaling.blank is not None:
+        page = replace(page, metadata=replace(page.metadata, nodata=np.nan))
+    page = without_scaling(page) if data_range else to_stored(page)
     source, dtype = page.pixels.dtype, np.dtype(_INTEGER_TYPES[depth])
     if dtype == source and white_level(page) == type_range(dtype) and data_range is None:
         return page

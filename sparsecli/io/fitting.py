@@ -12,6 +12,8 @@ from sparsecli.io.formats.base import get_format
 from sparsecli.io.image import Image, Page
 from sparsecli.io.metadata.changes import remove_copies, remove_stale_metadata
 from sparsecli.io.metadata.record import MPO_FRAMES, Kind
+from sparsecli.io.names import output_format
+from sparsecli.io.scaling import to_stored
 from sparsecli.io.stacks import undo_regrouping
 from sparsecli.runtime.feedback import listener
 
@@ -24,10 +26,17 @@ def without_extras(pages: Sequence[Page], format: str) -> Sequence[Page]:
     Further views also go after a repair, since they show from the side what was painted out.
     """
     first, last = pages[0], pages[-1]
-    if first.storage.timing and first.storage.timing.is_poster and format in ("gif", "webp"):
+    if (
+        first.storage.timing
+        and first.storage.timing.is_poster
+        and format != "png"
+        and get_format(format).animation
+    ):
         return [pages[1].with_lost("poster of the animation"), *pages[2:]]
     if last.storage.jpeg.is_further_view and (format != "jpeg" or first.repaired is not None):
         return [first.with_lost(MPO_FRAMES)]
+    if last.storage.is_extra and format != "tiff":
+        return [first.with_lost("further images, which TIFF would hold")]
     full = [page for page in pages if not page.storage.tiff.reduced]
     if len(full) == 1 < len(pages) and format != "tiff":
         return [full[0].with_lost("reduced copies")]
@@ -51,8 +60,10 @@ def _obstacle(pages: Sequence[Page], format: str) -> str | None:
         if page.alpha is not None and not target.alpha:
             return "alpha; write PNG or TIFF"
         if target.types and page.pixels.dtype.name not in target.types:
-            depths = " or ".join(each.removeprefix("uint") for each in target.types)
+            depths = " or ".join(x.removeprefix("uint") for x in target.types if x[0] == "u")
             return f"{page.pixels.dtype} pixels; write TIFF, or give `depth` {depths}"
+        if obstacle := target.obstacle(page):
+            return obstacle
     return None
 
 
@@ -64,22 +75,27 @@ def check_fits(pages: Sequence[Page], format: str) -> None:
 
 def lossless_format(image: Image) -> str:
     """Return the image's own format if that loses nothing, else PNG if that does, else TIFF."""
-    if any(page.storage.inks or page.storage.tiff.reduced for page in image.pages):
+    pages = image.outlines
+    if any(page.storage.inks or page.storage.tiff.reduced for page in pages):
         return "tiff"
-    choices = ["png"] if image.lossy else [image.format, "png"]
-    return next((format for format in choices if not _obstacle(image.pages, format)), "tiff")
+    choices = ["png"] if image.lossy else [output_format(image.format), "png"]
+    return next((format for format in choices if not _obstacle(pages, format)), "tiff")
 
 
 def _fit_pixels(page: Page, format: str) -> Page:
     """Return the page within its range, and with alpha and colours as the format has them."""
     if page.storage.white is not None:
         page = replace(page, pixels=np.minimum(page.pixels, page.storage.white))
-    if format != "tiff":
+    if format not in ("tiff", "jxl"):
         page = straight_alpha(page)
     if get_format(format).types:  # A format for pictures, whose viewers know only black and white.
         page = to_positive(page)
-    if format == "png" and page.storage.white is not None:
+    is_stretched = format == "png" or (format == "tiff" and page.storage.is_light)
+    if is_stretched and page.storage.white is not None:
         page = to_depth(page, "16")
+    # Few programs would read an instrument's numbers as packed bits.
+    if format == "tiff" and page.metadata.header and not page.storage.tiff.inverted:
+        page = replace(page, storage=replace(page.storage, white=None))
     if page.storage.inks not in get_format(format).inks:
         page = to_rgb(page)
     return page
@@ -110,6 +126,8 @@ class Fitter:
 
     def fit(self, page: Page, dtypes: set[str]) -> Page:
         """Return the page as it is to be written. `dtypes` are those of all the file's pages."""
+        if page.metadata.header and page.metadata.header.format == self._format:
+            page = to_stored(page)
         page = _fit_pixels(get_format(self._format).prepare(page), self._format)
         page = _fit_profile(self._fit_metadata(page), self._format)
         draw_thumbnail = None if self._format == "tiff" else partial(thumbnail, page)
@@ -118,14 +136,16 @@ class Fitter:
         return page
 
     def _fit_metadata(self, page: Page) -> Page:
-        supported = get_format(self._format).metadata
-        if page.metadata.kinds().issubset(supported):
+        supported, metadata = get_format(self._format).metadata, page.metadata
+        if metadata.header and metadata.header.format == self._format:
+            supported += (Kind.HEADER,)
+        if metadata.kinds().issubset(supported):
             return page
-        others = page.metadata.without(*supported)
+        others = metadata.without(*supported)
         if page.storage.nodata_given:
             others = others.without(Kind.NODATA)
         self._unsupported.update(others.names())
-        return replace(page, metadata=page.metadata.only(*supported))
+        return replace(page, metadata=metadata.only(*supported))
 
     def warn(self) -> None:
         parts = []

@@ -1,58 +1,125 @@
 """Reading and writing images of any format, whole or page by page."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from sparsecli.errors import SparsecliError, explaining, verbatim
 from sparsecli.io import names
-from sparsecli.io.disk import Draft, read_file, read_head
+from sparsecli.io.disk import Contents, Draft, FolderDraft, Scratch, read_file, read_head
 from sparsecli.io.fitting import Fitter, check_fits, without_extras
-from sparsecli.io.formats.base import PageWriter, camera_raw_error, damage_message, get_format
+from sparsecli.io.formats.base import (
+    CameraRawError,
+    PageWriter,
+    damage_message,
+    get_format,
+    release_with,
+)
 from sparsecli.io.image import Image, Page
+from sparsecli.io.metadata.move import Move
 from sparsecli.io.stacks import undo_regrouping
+from sparsecli.runtime.limits import check_size
+
+# Older files of these formats have no signature.
+_UNSIGNED = ("dicom", "mrc", "raw")
 
 
 def _identify(head: bytes, name: str | Path) -> str:
     """Return the image format of a file that starts with `head`, or refuse the file."""
     format, suffix = names.format_in(head), names.suffix_of(name)
+    named = names.SUFFIX_FORMATS.get(suffix)
     if not head:
         raise SparsecliError("the input is empty")
-    if suffix in names.RAW_SUFFIXES and format in (None, "tiff"):
-        raise camera_raw_error()
+    if (format is None and named in _UNSIGNED) or (format, named) == ("tiff", "raw"):
+        return str(named)
+    if format is None and names.is_tar(head):
+        raise SparsecliError("a tar archive is read only as the inputs, from standard input")
     if format is None:
         what = suffix[1:].upper() if suffix in names.UNREADABLE_SUFFIXES else "this kind of file"
-        what = "DICOM" if names.is_dicom(head) else what
         raise SparsecliError(f"cannot read {what}; convert it to TIFF, PNG or JPEG")
     return format
 
 
-def read_image(data: bytes, name: str | Path = "", axes: str | None = None) -> Image:
-    """Return the image in a file's bytes. The file's `name` only helps to explain a refusal."""
-    format = _identify(data, name)
+def in_memory(image: Image) -> Image:
+    """Return the image with all of its pages read."""
+    if not image.streamed:
+        return image
+    check_size(size=sum(page.pixels.nbytes for page in image.outlines))
+    return replace(image, pages=list(image.pages))
+
+
+def _read(format: str, data: bytes, axes: str | None) -> Image:
     if format == "npz":
         from sparsecli.io.archives import read_archive
 
         raise SparsecliError(f"an image is wanted, not {read_archive(data).kind}")
-    with explaining(damage_message(format)):
-        return get_format(format).read(data, axes)
-
-
-def open_image(path: Path, axes: str | None = None) -> Image:
-    """Return the image in a file. It is streamed if its format and its layout allow that."""
-    format = _identify(read_head(path), path)
-    if format in names.FORMATS and (open_file := get_format(format).open):
+    if (read := get_format(format).read) is None:
+        scratch = Scratch()
+        (scratch.path / "input").write_bytes(data)
+        return in_memory(_open(format, scratch.path / "input", axes))
+    try:
         with explaining(damage_message(format)):
-            return open_file(path, axes)
-    return read_image(read_file(path), path, axes)
+            return read(data, axes)
+    except CameraRawError:
+        return _read("raw", data, axes)
+
+
+def _open(format: str, path: Path, axes: str | None) -> Image:
+    if format == "npz" or (open_file := get_format(format).open) is None:
+        return _read(format, read_file(path), axes)
+    if path.is_file() and read_head(path).startswith(names.GZIP):
+        from sparsecli.io.gzipped import gunzip
+
+        scratch = Scratch()
+        gunzip(path, path := scratch.path / "plain")
+    else:
+        scratch = None
+    try:
+        with explaining(damage_message(format)):
+            return keeping(scratch, open_file(path, axes))
+    except CameraRawError:
+        return _open("raw", path, axes)
+
+
+def keeping(owner: object, image: Image) -> Image:
+    """Return the image, which now keeps the `owner` of its files alive while it is streamed."""
+    if image.streamed and owner is not None:
+        release_with(image, lambda: owner)
+    return image
+
+
+def read_image(data: bytes, name: str | Path = "", axes: str | None = None) -> Image:
+    """Return the image in a file's bytes. Its `name` counts only if it has no signature."""
+    return _read(_identify(data, name), data, axes)
+
+
+def open_image(path: Path, axes: str | None = None, streamed: bool = True, name: str = "") -> Image:
+    """Return the image in a file or a Zarr folder. It is `streamed` only if its layout allows."""
+    format = "zarr" if path.is_dir() else _identify(read_head(path), name or path)
+    if streamed:
+        return _open(format, path, axes)
+    if format == "npz" or get_format(format).read:
+        return _read(format, read_file(path), axes)
+    return in_memory(_open(format, path, axes))
+
+
+def open_slices(paths: Sequence[Path], axes: str | None, streamed: bool) -> Image:
+    """Return the volume whose pages are these DICOM files."""
+    from sparsecli.io.formats.dicom import reading
+
+    with explaining(damage_message("dicom")):
+        image = reading.open_slices(paths, axes)
+    return image if streamed else in_memory(image)
 
 
 def _explain_encoding(format: str) -> AbstractContextManager[None]:
     return explaining(f"cannot write this image as {format.upper()}")
 
 
-def write_image(pages: Sequence[Page], format: str, same_name: bool = False) -> bytes:
-    """Return the bytes of a file, and warn once of all that it leaves out.
+def write_image(pages: Sequence[Page], format: str, same_name: bool = False) -> Contents:
+    """Return the contents of a file, and warn once of all that it leaves out.
 
     `same_name` is whether the file will be called what its input was.
     """
@@ -61,8 +128,10 @@ def write_image(pages: Sequence[Page], format: str, same_name: bool = False) -> 
     dtypes = {page.pixels.dtype.name for page in pages}
     fitter = Fitter(format, same_name)
     pages = [fitter.fit(page, dtypes) for page in pages]
+    write = get_format(format).write
+    assert write is not None
     with _explain_encoding(format):
-        data = get_format(format).write(pages, fitter.lost)
+        data = write(pages, fitter.lost)
     fitter.warn()
     return data
 
@@ -73,10 +142,10 @@ def has_page_writer(format: str) -> bool:
 
 
 class StackWriter:
-    """Writes `count` pages that are alike to a draft as they come, as `write_image` would."""
+    """Writes a page for each of `sources` to a draft as they come, as `write_image` would."""
 
-    def __init__(self, draft: Draft, format: str, count: int, same_name: bool) -> None:
-        self._draft, self._format, self._count = draft, format, count
+    def __init__(self, draft: Draft, format: str, sources: Sequence[Page], same_name: bool) -> None:
+        self._draft, self._format, self._sources = draft, format, sources
         self._fitter = Fitter(format, same_name)
         self._writer: PageWriter | None = None
 
@@ -90,14 +159,27 @@ class StackWriter:
                 message = f"cannot write {path}; check the free space ({cause})"
                 raise SparsecliError(message) from error
 
-    def add(self, page: Page) -> None:
-        page = self._fitter.fit(page, {page.pixels.dtype.name})
+    def _start(self, first: Page) -> PageWriter:
+        """Return a writer that expects each page to change its size as the first has."""
+        writer_type, draft = get_format(self._format).writer, self._draft
+        assert writer_type is not None
+        move = Move.between(self._sources[0].pixels.shape[:2], first.pixels.shape[:2])
+        sizes = [page.pixels.shape[:2] for page in self._sources]
+        resized = {
+            x: first.outline((move.length(x[0], "y"), move.length(x[1], "x"))) for x in {*sizes}
+        }
+        place = draft.place if isinstance(draft, FolderDraft) else draft.stream
+        return writer_type(place, [resized[size] for size in sizes])
+
+    def add(self, page: Page, bands: Iterable[Page]) -> None:
+        """Write a page, which may be an outline, from its bands."""
+        check_fits([page], self._format)
+        fitted = (self._fitter.fit(band, {band.pixels.dtype.name}) for band in bands)
+        top = next(fitted)
+        page = top if len(top.pixels) == len(page.pixels) else top.outline(page.pixels.shape)
         with self._explain_failure():
-            if self._writer is None:
-                writer_type = get_format(self._format).writer
-                assert writer_type is not None
-                self._writer = writer_type(self._draft.stream, [page] * self._count)
-            self._writer.add(page)
+            self._writer = self._writer or self._start(page)
+            self._writer.add(page, chain([top], fitted))
 
     def finish(self) -> Draft:
         """Return the complete draft, and warn once of all that it leaves out."""

@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli.io.image import Image, Page
-from sparsecli.io.lazy import lazy_map
+from sparsecli.io.image import Image, Page, map_pages
 
 # The largest float32 is often written with only six digits.
 _SIX_DIGITS = 1e-5
@@ -36,7 +35,7 @@ def with_nodata(image: Image, value: float | None) -> Image:
             storage=replace(page.storage, nodata_given=page.metadata.nodata is None),
         )
 
-    return image if value is None else replace(image, pages=lazy_map(set_nodata, image.pages))
+    return image if value is None else replace(image, pages=map_pages(set_nodata, image.pages))
 
 
 def nodata_mask(page: Page) -> NDArray[np.bool_] | None:

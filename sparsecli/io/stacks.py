@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from sparsecli.errors import SparsecliError, verbatim
 from sparsecli.imaging.axes import PlaneAxes, are_axes, misfit, plane_axes
 from sparsecli.io.arrays import array_of, pages_of
-from sparsecli.io.image import Image, Page, are_alike, split_alpha
-from sparsecli.io.metadata.dimensions import read_axes, read_shape_note
+from sparsecli.io.image import Image, Page, are_alike, outlines_of, split_alpha
+from sparsecli.io.metadata.dimensions import read_axes, read_series, read_shape_note
 from sparsecli.io.metadata.record import Kind
 from sparsecli.io.storage import Regrouping
 from sparsecli.runtime.limits import check_size
@@ -25,14 +25,11 @@ def own_axes(pages: Sequence[Page]) -> PlaneAxes:
 
 def make_image(pages: Sequence[Page], format: str, axes: str | None, lossy: bool = False) -> Image:
     """Return the image of a file's pages, with a page for each plane of `axes` if it is given."""
-    if not are_alike(pages):
-        if axes is not None:
-            raise SparsecliError(f"`axes={axes!r}` do not fit pages that differ in size or type")
-        return Image(pages, format, lossy, own_axes(pages))
-    first = pages[0]
-    image = Image(pages, format, lossy, read_axes(first, len(pages)))
-    if axes is not None:
-        return _apply_axes(image, first, axes)
+    first = outlines_of(pages)[0]
+    own = read_axes(first, len(pages)) if are_alike(pages) else (("C", len(pages)),)
+    image = Image(pages, format, lossy, own, read_series(first, len(pages)))
+    if axes is not None or not are_alike(pages):
+        return with_axes(image, axes, first)
     # tifffile stores three or four planes as colours, though its description may know better.
     noted, _ = read_shape_note(first)
     if first.pixels.shape[2] > 1 and are_axes(noted) and {noted[-3:][0], noted[-1]} & set("TZ"):
@@ -43,6 +40,15 @@ def make_image(pages: Sequence[Page], format: str, axes: str | None, lossy: bool
                 f"the file's own axes, {verbatim(noted)}, are unusable; give `axes`"
             ) from error
     return image
+
+
+def with_axes(image: Image, axes: str | None, first: Page) -> Image:
+    """Return the image with the axes that a user states, if any. `first` is its first outline."""
+    if axes is None:
+        return image
+    if not are_alike(image.pages):
+        raise SparsecliError(f"`axes={axes!r}` do not fit pages that differ in size or type")
+    return _apply_axes(replace(image, series=()), first, axes)
 
 
 def _page_layout(page: Page, axes: str) -> tuple[str, tuple[int, ...]]:

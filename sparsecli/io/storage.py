@@ -1,6 +1,7 @@
 """How a page was stored, so that its output can be stored alike. No warning names any of it."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from sparsecli.io.metadata.tags import Tags
 
@@ -78,8 +79,23 @@ class Regrouping:
 
 
 @dataclass(frozen=True)
+class Scaling:
+    """The pixels are floats, which the file holds as `(value − intercept) / slope` in `dtype`."""
+
+    slope: float
+    intercept: float
+    dtype: str
+    blank: int | None = None  # the stored number that stands for NaN
+    white: int | None = None  # as in `Storage`, of the stored numbers
+
+
+@dataclass(frozen=True)
 class Storage:
     white: int | None = None  # for data of fewer bits than its type has
+    is_light: bool = False  # and no measurement, so those bits may be stretched
+    is_extra: bool = False  # a picture beside the file's main one
+    scaling: Scaling | None = None
+    folder: Path | None = None  # a Zarr image's, from which its labels are copied
     inks: str | None = None  # "cmyk" or "lab"
     premultiplied: bool = False
     alpha_is_mask: bool = False  # it came from a TIFF's mask page

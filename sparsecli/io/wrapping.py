@@ -14,9 +14,9 @@ from PIL.ExifTags import Base
 
 from sparsecli.errors import explaining
 from sparsecli.io.image import Image, Page
-from sparsecli.io.metadata.record import Kind, Metadata, Resolution
+from sparsecli.io.metadata.record import Header, Kind, Metadata, Resolution
 from sparsecli.io.metadata.tags import Tag, Tags
-from sparsecli.io.names import FORMATS
+from sparsecli.io.names import READABLE
 from sparsecli.io.nodata import mark_nodata, nodata_mask
 from sparsecli.io.stacks import own_axes
 from sparsecli.io.storage import (
@@ -24,6 +24,7 @@ from sparsecli.io.storage import (
     NpyStorage,
     PngStorage,
     Regrouping,
+    Scaling,
     Storage,
     TiffStorage,
     Timing,
@@ -36,7 +37,10 @@ _BYTES = "bytes in hex"
 _DAMAGED = "the codes' description of their image is damaged"
 # Each field of a record, with its key.
 _SAMPLES_KEYS = {name: name for name in ("inks", "premultiplied", "alpha_is_mask")}
-_STORAGE_KEYS = _SAMPLES_KEYS | {name: name for name in ("white", "further_alphas", "nodata_given")}
+_STORAGE_KEYS = _SAMPLES_KEYS | {
+    name: name for name in ("white", "further_alphas", "nodata_given", "is_light", "is_extra")
+}
+_SCALING_KEYS = {name: name for name in ("slope", "intercept", "dtype", "blank", "white")}
 _TIMING_KEYS = {"duration": "duration", "plays": "plays", "is_poster": "poster"}
 _REGROUPING_KEYS = {"axes": "axes", "shape": "shape", "page_axes": "own", "has_alpha": "alpha"}
 _JPEG_KEYS = {
@@ -91,6 +95,8 @@ def _pack_page(page: Page) -> Json:
     hints |= _entries(storage.tiff, _TIFF_KEYS) | _entries(storage.npy, _NPY_KEYS)
     if storage.npy.axes:
         hints["array"] = _entries(storage.npy, _NPY_ARRAY_KEYS)
+    if storage.scaling:
+        hints["scaling"] = _entries(storage.scaling, _SCALING_KEYS)
     if storage.timing:
         hints |= _entries(storage.timing, _TIMING_KEYS)
     if storage.regrouping:
@@ -124,7 +130,7 @@ def _read_json(wrapping: Mapping[str, NDArray]) -> Json:
         return {"format": "png", "lossy": False}
     with explaining(_DAMAGED):
         file = json.loads(wrapping["file"].tobytes(), object_hook=decode)
-        require(file["format"] in FORMATS and "lossy" in file, "image format")
+        require(file["format"] in READABLE and "lossy" in file, "image format")
     return file
 
 
@@ -151,6 +157,8 @@ def _unpack_metadata(entries: Json, byte_order: str) -> Metadata:
     fields["tiff_tags"] = _unpack_tags(entries.get(Kind.TIFF_TAGS, []), byte_order)
     if Kind.RESOLUTION in entries:
         fields["resolution"] = Resolution(*entries[Kind.RESOLUTION])
+    if Kind.HEADER in entries:
+        fields["header"] = Header(*fields["header"])
     return Metadata(**fields)
 
 
@@ -169,6 +177,7 @@ def _unpack_storage(hints: Json, byte_order: str) -> Storage:
     return Storage(
         **_fields(hints, _STORAGE_KEYS),
         timing=Timing(**_fields(hints, _TIMING_KEYS)) if "duration" in hints else None,
+        scaling=Scaling(**_fields(hints["scaling"], _SCALING_KEYS)) if "scaling" in hints else None,
         regrouping=regrouping,
         jpeg=JpegStorage(**_fields(hints, _JPEG_KEYS)),
         png=PngStorage(**_fields(hints, _PNG_KEYS)),

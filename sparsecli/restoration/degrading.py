@@ -1,5 +1,6 @@
 """The tasks that spoil images in known ways."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -18,7 +19,7 @@ from sparsecli.restoration.engine import UNLIMITED, Block, Plan, restore
 from sparsecli.restoration.volume import Volume
 from sparsecli.runtime.parallel import spans
 
-_BAND_ROWS = 256
+_BAND_VALUES = 2**16
 
 
 def blur(psfs: Sequence[Psf], volume: Volume) -> Iterator[NDArray]:
@@ -58,20 +59,22 @@ def shrink(factor: int, volume: Volume) -> Iterator[NDArray]:
     return (np.stack(list(map(smaller, plane))) for plane in volume.planes)
 
 
-def add_noise(sigma: float, seed: int, volume: Volume) -> Iterator[NDArray]:
-    """The noise is `sigma · default_rng(seed).standard_normal((height, width, channels))`."""
-    [image], rng = (
-        (np.moveaxis(plane, 0, -1) for plane in volume.planes),
-        np.random.default_rng(seed),
-    )
+def _bands(shape: tuple[int, ...]) -> list[slice]:
+    return spans(shape[0], max(_BAND_VALUES // math.prod(shape[1:]), 1))
+
+
+def add_noise(sigma: float, rng: np.random.Generator, volume: Volume) -> Iterator[NDArray]:
+    """The noise is `sigma · rng.standard_normal((height, width, channels))`."""
+    [planes] = volume.planes
+    image = np.moveaxis(planes, 0, -1)
     noisy = np.empty(image.shape, volume.dtype)
-    for band in spans(len(image), _BAND_ROWS):
-        noisy[band] = to_type(
-            image[band] + sigma * rng.standard_normal(image[band].shape), noisy.dtype
-        )
+    for band in _bands(image.shape):
+        noise = sigma * rng.standard_normal(image[band].shape)
+        noisy[band] = to_type(image[band] + noise, noisy.dtype)
     yield np.moveaxis(noisy, -1, 0)
 
 
-def missing_pixels(size: tuple[int, ...], share: float, seed: int) -> NDArray[np.bool_]:
-    rng, bands = np.random.default_rng(seed), spans(size[0], _BAND_ROWS)
-    return np.vstack([rng.random((band.stop - band.start, size[1])) < share for band in bands])
+def missing_pixels(
+    size: tuple[int, ...], share: float, rng: np.random.Generator
+) -> NDArray[np.bool_]:
+    return np.vstack([rng.random((x.stop - x.start, size[1])) < share for x in _bands(size[:2])])

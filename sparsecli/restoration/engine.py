@@ -4,10 +4,12 @@ It cuts a volume into slabs and tiles, brings each block to float32 in working u
 filled, hands it to the task's solver, and puts back the units, the gaps and the type.
 """
 
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
+from itertools import chain, islice, pairwise, starmap
+from operator import call
 from typing import Any
 
 import numpy as np
@@ -20,6 +22,7 @@ from sparsecli.records.kinds import Matrix
 from sparsecli.restoration.volume import Volume
 from sparsecli.runtime.feedback import listener
 from sparsecli.runtime.parallel import ordered_map
+from sparsecli.runtime.remote import exporter
 
 # However wide the margins are, they are at most this share of what they surround.
 _MARGIN_SHARE = 0.25
@@ -150,19 +153,17 @@ def normalise(
 
 
 def _restore_block(
-    slab: NDArray,
-    numbers: range,
-    cutting: Cutting,
-    holes: NDArray[np.bool_] | None,
+    plan: Plan,
+    real: type,
     size: tuple[int, ...],
     dtype: np.dtype,
-    work: tuple[Plan, tiling.Tile],
-) -> tuple[tiling.Window, NDArray]:
-    """Return where a block's result goes, and that result in the volume's units and type."""
-    plan, tile = work
-    values = np.ascontiguousarray(tile.read(slab[plan.channels], cutting.mirror))
-    missing = None if holes is None else tile.read(holes, cutting.mirror)
-    block = normalise(values, tile, numbers, plan.unit, missing, cutting.real)
+    values: NDArray,
+    missing: NDArray[np.bool_] | None,
+    tile: tiling.Tile,
+    numbers: range,
+) -> NDArray:
+    """Return a block's result in the volume's units and type."""
+    block = normalise(values, tile, numbers, plan.unit, missing, real)
     result, window = plan.solve(block), tile.enlarged(size)
     exact: Any = np.float32 if dtype.kind != "f" and dtype.itemsize < 4 else np.float64
     unit, origin = exact(block.unit), block.origin.astype(exact)
@@ -178,7 +179,7 @@ def _restore_block(
         np.copyto(restored, tile.nearest(values, size), where=~tile.nearest(block.known, size))
     if plan.dithers and dtype.kind in "ui":
         restored = dither(restored, (numbers.start, window[0].start, window[1].start))
-    return window, to_type(restored, dtype)
+    return to_type(restored, dtype)
 
 
 def restore(
@@ -193,25 +194,44 @@ def restore(
     Gaps have no effect on the rest, and stay as they are. If there are (height, width) `holes`,
     they alone change.
     """
-    size, tiles = size or volume.size, cutting.tiles_of(volume.size)
-    works = [(plan, tile) for tile in tiles for plan in plans]
-    for own, seen in cutting.slabs_of(volume):
+    size, tiles, export = size or volume.size, cutting.tiles_of(volume.size), exporter()
+    solvers: list[Callable] = [
+        partial(_restore_block, plan, cutting.real, size, volume.dtype) for plan in plans
+    ]
+    pairs = list(zip(plans, map(export, solvers) if export else solvers, strict=True))
+    works = [(plan.channels, solver, tile) for tile in tiles for plan, solver in pairs]
+    outs = deque[NDArray]()
+
+    def cut(own: range, seen: range) -> Iterator[Callable[[], NDArray]]:
+        """Yield the work on each block of a slab, and add the array for its results to `outs`."""
         slab = _stack([volume.planes[number] for number in seen])
-        inner = slice(own.start - seen.start, own.stop - seen.start)
         if size == volume.size:
-            out = to_type(slab[:, inner], volume.dtype, copy=True)
+            outs.append(to_type(slab[:, _within(own, seen)], volume.dtype, copy=True))
         else:
-            out = np.moveaxis(np.empty((len(own), *size, volume.channels), volume.dtype), -1, 0)
-        work = partial(_restore_block, slab, seen, cutting, holes, size, volume.dtype)
-        results = map(work, works) if cutting.one_at_a_time else ordered_map(work, works)
-        for done, ((plan, _), (window, result)) in enumerate(zip(works, results, strict=True), 1):
-            if holes is None:
-                out[plan.channels, :, *window] = result[:, inner]
-            else:
-                np.copyto(out[plan.channels, :, *window], result[:, inner], where=holes[window])
+            empty = np.empty((len(own), *size, volume.channels), volume.dtype)
+            outs.append(np.moveaxis(empty, -1, 0))
+        for channels, solver, tile in works:
+            values = np.ascontiguousarray(tile.read(slab[channels], cutting.mirror))
+            missing = None if holes is None else tile.read(holes, cutting.mirror)
+            yield partial(solver, values, missing, tile, seen)
+
+    slabs, run = list(cutting.slabs_of(volume)), map if cutting.one_at_a_time else ordered_map
+    # Other machines go on with the next slabs. Here, one at a time is all that memory holds.
+    remote = (
+        ordered_map(call, chain.from_iterable(starmap(cut, slabs))) if export and works else None
+    )
+    for own, seen in slabs:
+        results = islice(remote, len(works)) if remote else run(call, cut(own, seen))
+        for done, (result, (channels, _, tile)) in enumerate(zip(results, works, strict=True), 1):
+            window = tile.enlarged(size)
+            where = True if holes is None else holes[window]
+            np.copyto(outs[0][channels, :, *window], result[:, _within(own, seen)], where=where)
             listener().progress(done, len(works))
-        del slab, work
-        yield from out.swapaxes(0, 1)
+        yield from outs.popleft().swapaxes(0, 1)
+
+
+def _within(own: range, seen: range) -> slice:
+    return slice(own.start - seen.start, own.stop - seen.start)
 
 
 def restore_tiles(

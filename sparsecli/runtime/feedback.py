@@ -51,6 +51,12 @@ class Notes(Listener):
         if self.on_progress:
             self.on_progress(done, total, objective)
 
+    def pass_on(self, other: Listener) -> None:
+        """Hand over the warnings so far, and any dictionary."""
+        while self.warnings:
+            other.warn(self.warnings.pop(0))
+        other.learned(self.dictionary)
+
 
 _DEFAULT = Listener()
 _listener: ContextVar[Listener] = ContextVar("listener", default=_DEFAULT)

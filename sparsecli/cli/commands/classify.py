@@ -14,7 +14,8 @@ from sparsecli.cli import options
 from sparsecli.cli.batch import Batch
 from sparsecli.cli.console import escape_controls
 from sparsecli.cli.contents import input_image
-from sparsecli.cli.inputs import Input, is_folder, list_folder, visible_entries
+from sparsecli.cli.folders import list_folder, visible_entries
+from sparsecli.cli.inputs import STREAM, Input, is_folder
 from sparsecli.cli.outputs import NPZ_FILE, Target, text_product
 from sparsecli.cli.report import json_line
 from sparsecli.cli.tasks import Request, notes
@@ -76,7 +77,9 @@ Example:
 def _list_examples(batch: Batch, least_classes: int) -> tuple[Input, list[Input]]:
     """Return the folder and its images. The class is the first part of each one's relative name."""
     name, *others = batch.settings.names
-    if others or name == "-":
+    if name == STREAM and not others and not isinstance(piped := batch.inputs(), list):
+        return Input(name, "stdin"), _piped_examples(batch, list(piped))
+    if others or name == STREAM:
         raise OptionError("name one folder, which has a subfolder for each class")
     classes = [entry for entry in visible_entries(Path(name)) if is_folder(str(entry))]
     if len(classes) < least_classes:
@@ -94,6 +97,19 @@ def _list_examples(batch: Batch, least_classes: int) -> tuple[Input, list[Input]
     if loose := list_folder(name, recursive=False):
         batch.console.warn(f"{name}: left out {len(loose)} images that are in no class's subfolder")
     return Input(name, f"{Path(name).resolve().name}.folder"), inputs
+
+
+def _piped_examples(batch: Batch, inputs: list[Input]) -> list[Input]:
+    """Return a tar stream's images as a folder gives them. It may hold the folder itself."""
+    images = [x for each in inputs if not each.problem for x in each.slices or [each]]
+    while len(set(map(_class_of, images))) == 1 and any(x.relative.count("/") > 1 for x in images):
+        images = [replace(each, relative=each.relative.partition("/")[2]) for each in images]
+    if loose := sum("/" not in each.relative for each in images):
+        batch.console.warn(f"left out {loose} images that are in no class's subfolder")
+    images = sorted((x for x in images if "/" in x.relative), key=lambda x: x.relative.split("/"))
+    if not images and not any(each.problem for each in inputs):
+        raise SparsecliError("the tar stream has no subfolder of images for any class")
+    return images + [each for each in inputs if each.problem]
 
 
 def _class_of(source: Input) -> str:

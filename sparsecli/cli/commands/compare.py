@@ -11,7 +11,8 @@ from sparsecli.cli import options
 from sparsecli.cli.batch import Batch
 from sparsecli.cli.console import escape_controls
 from sparsecli.cli.contents import input_image, load_image
-from sparsecli.cli.inputs import STREAM, Input, Partners, blame_file, is_folder
+from sparsecli.cli.folders import Partners
+from sparsecli.cli.inputs import STREAM, Input, blame_file, is_folder
 from sparsecli.cli.outputs import PICTURE, Target, text_product
 from sparsecli.cli.report import json_line
 from sparsecli.cli.settings import Settings
@@ -21,7 +22,7 @@ from sparsecli.errors import MismatchError
 from sparsecli.imaging import pictures
 from sparsecli.imaging.quality import pool_scores
 from sparsecli.imaging.sheets import draw_images
-from sparsecli.io.conversions import as_shown, depth_changer, white_level
+from sparsecli.io.conversions import as_shown, depth_changer, range_of, white_level
 from sparsecli.io.image import Image, Page
 from sparsecli.io.lazy import lazy_map
 from sparsecli.io.metadata import imagej
@@ -54,8 +55,8 @@ def compare(batch: Batch, reference: str, as_json: bool) -> None:
         rows.append({"input": source.name, **scores})
 
     batch.each(partial(_compare, settings, original), picture, inputs, on_done=keep)
-    many = len(inputs) > 1 or is_folder(settings.names[0])
-    if batch.partners and many and (unused := len(batch.partners.files) - len(inputs)) > 0:
+    many = batch.total > 1 or is_folder(settings.names[0]) or not isinstance(inputs, list)
+    if batch.partners and many and (unused := len(batch.partners.files) - batch.total) > 0:
         batch.console.warn(f"{reference}: {unused} of its images have nothing to compare with")
     if rows:
         text = (_json if as_json else _table)(rows, many)
@@ -79,6 +80,8 @@ def _compare(settings: Settings, original: Image | None, request: Request) -> Fi
         raise MismatchError(
             f"the image has {len(image.pages)} pages, but the reference {len(original.pages)}"
         )
+    if scaled := [x for x in (original.outlines[0], image.outlines[0]) if x.storage.scaling]:
+        settings = replace(settings, data_range=range_of(scaled[0], settings.data_range))
     whole = [x for x in (original.outlines[0], image.outlines[0]) if x.pixels.dtype.kind != "f"]
     if len(whole) == 1:
         settings = replace(settings, data_range=settings.data_range or white_level(whole[0]))

@@ -17,6 +17,7 @@ from sparsecli.cli.tasks import MAIN, Files, Request, notes
 from sparsecli.imaging.pixels import to_type
 from sparsecli.imaging.psf import Psf
 from sparsecli.io.conversions import as_shown, range_of
+from sparsecli.io.disk import Contents
 from sparsecli.io.formats.base import get_format
 from sparsecli.io.image import Image, Page
 from sparsecli.io.images import write_image
@@ -80,7 +81,7 @@ def _deblur(settings: Settings, job: Job, request: Request) -> Files:
     return files
 
 
-def _draw_kernel(psf: Psf, target: Target) -> bytes:
+def _draw_kernel(psf: Psf, target: Target) -> Contents:
     """Return floats that sum to 1 where the format has them, else a picture with a white peak."""
     kernel, format = psf.kernel.astype(np.float32), target.format or "tiff"
     if types := get_format(format).types:

@@ -1,6 +1,5 @@
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 
 import sparsecli
 from sparsecli.api.common import float_type
@@ -14,7 +13,7 @@ from sparsecli.cli.settings import Settings
 from sparsecli.cli.tasks import MAIN, Files, Request
 from sparsecli.imaging.axes import split
 from sparsecli.io.archives import read_data
-from sparsecli.io.names import ARCHIVE, FORMATS
+from sparsecli.io.names import ARCHIVE, FORMATS, READABLE
 from sparsecli.io.wrapping import source_format, wrap_pixels
 from sparsecli.patches.cutting import has_depth
 from sparsecli.patches.dictionaries import as_dictionary
@@ -23,10 +22,11 @@ from sparsecli.patches.dictionaries import as_dictionary
 def _suffix_for(settings: Settings, source: Input) -> str | None:
     """Return the suffix of the image that was coded, unless `--format` says otherwise."""
     with suppress(Exception):  # It is named as a failure when its turn comes.
-        if not settings.format and Path(source.name).is_file():
+        if not settings.format and source.size() and not source.is_standard:
             codes = read_data(source.read())
             if codes.options.get("from_images"):
-                return FORMATS[source_format(codes.extras)].suffixes[0]
+                entry = READABLE[source_format(codes.extras)]
+                return entry.written_as or entry.suffixes[0]
     return None if settings.format else ARCHIVE
 
 

@@ -1,4 +1,4 @@
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,6 +11,7 @@ from sparsecli.cli import options
 from sparsecli.cli.batch import Batch
 from sparsecli.cli.contents import load_dictionary
 from sparsecli.cli.imaging import Conversion
+from sparsecli.cli.inputs import Input
 from sparsecli.cli.outputs import IMAGE, NPZ_FILE
 from sparsecli.cli.previews import preview_options, run_with_preview
 from sparsecli.cli.settings import Settings
@@ -29,6 +30,14 @@ from sparsecli.restoration.denoising.stripes import AXES
 from sparsecli.restoration.denoising.task import Denoising
 from sparsecli.restoration.volume import Volume
 from sparsecli.runtime.options import given
+
+
+def _residual_suffix(source: Input) -> str | None:
+    """DICOM cannot hold floats."""
+    return ".tif" if source.likely_format() == "dicom" else None
+
+
+_RESIDUAL = replace(IMAGE, suffix=_residual_suffix)
 
 
 @options.command(
@@ -65,7 +74,7 @@ def denoise(
         raise OptionError("--save-dictionary needs --method ksvd, the only one that learns")
     denoising = load_dictionary(batch, dictionary, partial(check_options, **chosen))
     job = denoise_job(denoising, chosen.get("method"))
-    sides = {"save_dictionary": (save_dictionary, NPZ_FILE), "residual": (residual, IMAGE)}
+    sides = {"save_dictionary": (save_dictionary, NPZ_FILE), "residual": (residual, _RESIDUAL)}
     subject = partial(_middle_page, settings, denoising)
     run_with_preview(batch, partial(_denoise, settings, job), sides, subject, preview, region)
 
@@ -91,7 +100,7 @@ def _denoise(settings: Settings, job: Job, request: Request) -> Files:
     return files
 
 
-def _with_residual(pages: Iterator[Page], conversion: Conversion, files: Files) -> Iterator[Page]:
+def _with_residual(pages: Iterable[Page], conversion: Conversion, files: Files) -> Iterator[Page]:
     """Pass the results on, and after the last of them add their residual to `files`."""
     target = conversion.request.targets["residual"]
     output = Output(target, name := target.format or "tiff", conversion.image)
@@ -107,8 +116,10 @@ def _residual(old: Page, new: Page, format: str, white: float | None) -> Page:
     """Return signed floats where the format has them, else the same steps from mid-grey."""
     types, exact = get_format(format).types, np.promote_types(old.pixels.dtype, np.float32)
     kept = old.metadata.only(Kind.DESCRIPTION, Kind.RESOLUTION)
+    if old.metadata.header and old.metadata.header.format == format:
+        kept = replace(kept, header=old.metadata.header)
     tiff = replace(old.storage.tiff, negative=False)
-    storage = replace(old.storage, white=None, inks=None, tiff=tiff)
+    storage = replace(old.storage, white=None, scaling=None, inks=None, tiff=tiff)
     with np.errstate(invalid="ignore"):
         taken = np.subtract(old.pixels, new.pixels, dtype=exact)
     if types is None:

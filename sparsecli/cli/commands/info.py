@@ -14,7 +14,9 @@ from sparsecli.cli.tasks import Request
 from sparsecli.imaging.pixels import usable
 from sparsecli.io.archives import read_archive
 from sparsecli.io.gaps import hidden_in
-from sparsecli.io.image import Image, Page
+from sparsecli.io.image import Image, Page, in_bands
+from sparsecli.io.metadata import ome
+from sparsecli.io.metadata.voxels import voxel_size
 from sparsecli.io.nodata import nodata_mask
 from sparsecli.records.summaries import Facts, summary
 
@@ -57,11 +59,21 @@ def _bounds(page: Page) -> list[float]:
 def _describe_image(image: Image) -> Facts:
     first = image.outlines[0]
     height, width, channels = first.pixels.shape
-    bounds = [each for page in image.pages for each in _bounds(page)]
+    bounds = [each for _, bands in in_bands(image.pages) for x in bands for each in _bounds(x)]
     facts = {"kind": "image", "format": image.format, "width": width, "height": height}
     facts |= {"channels": channels, "alpha": first.alpha is not None, "pages": len(image.pages)}
-    if len(image.pages) > 1:
-        facts["axes"] = " ".join(f"{axis}={length}" for axis, length in image.axes)
+    if image.series:
+        facts["series"] = len(image.series)
+    # Of series that differ, this describes the first, as the size does.
+    if len(image.pages) > 1 and (
+        axes := image.series[0] if len(set(image.series)) > 1 else image.axes
+    ):
+        facts["axes"] = " ".join(f"{axis}={length}" for axis, length in axes)
+    sides = "ZYX" if "Z" in facts.get("axes", "") else "YX"
+    if voxel := voxel_size(first.metadata, sides) or voxel_size(first.metadata, "YX"):
+        facts["voxel_size"] = voxel
+    if any(names := ome.channel_names(first.metadata.description)):
+        facts["channel_names"] = names
     facts |= {"dtype": first.pixels.dtype.name}
     low, high = min(bounds, default=None), max(bounds, default=None)
     facts |= {"min": low, "max": high, "metadata": sorted(map(str, first.metadata.kinds()))}

@@ -8,8 +8,9 @@ from sparsecli.api.inpaint import Inpainting
 from sparsecli.cli import options
 from sparsecli.cli.batch import Batch
 from sparsecli.cli.contents import load_dictionary
+from sparsecli.cli.folders import Partners
 from sparsecli.cli.imaging import Conversion
-from sparsecli.cli.inputs import Partners, blame_file, is_folder
+from sparsecli.cli.inputs import blame_file, is_folder
 from sparsecli.cli.masks import MaskFile
 from sparsecli.cli.outputs import IMAGE
 from sparsecli.cli.settings import Settings

@@ -22,7 +22,8 @@ from sparsecli.cli.contents import (
     read_patches,
     wants_cubes,
 )
-from sparsecli.cli.inputs import ARCHIVES, IMAGES, Input, Partners, blame_file
+from sparsecli.cli.folders import Partners
+from sparsecli.cli.inputs import ARCHIVES, IMAGES, Input, blame_file
 from sparsecli.cli.masks import CodingMask
 from sparsecli.cli.outputs import NPZ_FILE, Target
 from sparsecli.cli.tasks import InputFile, Request, notes
@@ -88,9 +89,9 @@ def learn(
         chosen["checkpoint"] = checkpoint
     if truth:
         batch.partners = Partners(truth, "twin", batch.settings.recursive)
-        inputs = batch.inputs()
-        _check_twins(inputs, batch.partners, batch.settings.axes)
-        batch.combine(partial(_pairs, chosen), partial(_learn_from_pairs, chosen), NPZ_FILE, inputs)
+        listed = list(batch.inputs())
+        _check_twins(listed, batch.partners, batch.settings.axes)
+        batch.combine(partial(_pairs, chosen), partial(_learn_from_pairs, chosen), NPZ_FILE, listed)
     else:
         inputs = batch.inputs((IMAGES, ARCHIVES))
         batch.combine(
@@ -137,9 +138,9 @@ def _check_twins(inputs: list[Input], twins: Partners, axes: str | None) -> None
     for source in inputs:
         with blame_file(source):
             twin = twins.find(source)
-            image = load_image(InputFile(source, source.read()), axes)
+            image = load_image(InputFile.of(source, stays=True), axes)
             with blame_file(twin):
-                truth = load_image(InputFile(twin, twin.read()), axes)
+                truth = load_image(InputFile.of(twin, stays=True), axes)
                 if len(image.pages) != len(truth.pages):
                     raise SparsecliError(
                         f"the image has {len(image.pages)} pages, but its truth {len(truth.pages)}"

@@ -1,7 +1,6 @@
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -28,19 +27,22 @@ from sparsecli.imaging import pictures
 from sparsecli.imaging.color import canonical, directions_to_rgb
 from sparsecli.io.archives import read_data
 from sparsecli.io.conversions import as_shown, to_depth
-from sparsecli.io.disk import Draft
+from sparsecli.io.disk import Contents, Draft, read_head
 from sparsecli.io.formats.base import get_format
+from sparsecli.io.formats.npy import count_axes
 from sparsecli.io.image import Image, Page
 from sparsecli.io.metadata.changes import remove_units
-from sparsecli.io.names import ARCHIVE, FORMATS, suffix_of
+from sparsecli.io.names import ARCHIVE, FORMATS, output_format, suffix_of
 from sparsecli.runtime.options import given
 
 
 def _suffix_for(settings: Settings, source: Input) -> str | None:
     """Return the suffix of an archive if the input holds patches, and None for an image."""
+    if source.likely_format() == "dicom":  # It cannot hold floats.
+        return ".tif"
     if suffix_of(source.name) == ".npy" and not settings.axes:
         with suppress(Exception):  # It is named as a failure when its turn comes.
-            return ARCHIVE if np.load(Path(source.name), mmap_mode="r").ndim == 2 else None
+            return ARCHIVE if count_axes(source.content or read_head(source.path)) == 2 else None
     return ARCHIVE if suffix_of(source.name) == ARCHIVE else None
 
 
@@ -90,8 +92,8 @@ def _preprocess(settings: Settings, chosen: dict[str, Any], request: Request) ->
 
 def _preprocess_image(
     image: Image, settings: Settings, chosen: dict[str, Any], target: Target
-) -> bytes | Draft:
-    name = target.format or ("tiff" if target.piped else image.format)
+) -> Contents | Draft:
+    name = target.format or ("tiff" if target.piped else output_format(image.format))
     depth = settings.depth or ("float" if get_format(name).types is None else "8")
     space = canonical(
         chosen.get("color_space") or getattr(chosen.get("like"), "color_space", "rgb")

@@ -2,53 +2,61 @@
 
 import math
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from io import BytesIO
 from pathlib import Path
-from typing import BinaryIO, Protocol
+from typing import Any, BinaryIO, Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from sparsecli.errors import SparsecliError
-from sparsecli.io.image import Image, Page
+from sparsecli.io.disk import Contents
+from sparsecli.io.image import Image, Page, Stored
 from sparsecli.io.metadata.record import Kind, Metadata
 from sparsecli.runtime.limits import check_size
 
+_EXTRA = "pip install 'sparsecli[formats]'"
+
 
 class PageWriter(Protocol):
-    """Writes pages to a stream as they come, and keeps none of their pixels."""
+    """Writes pages as they come, and keeps none of their pixels.
 
-    def add(self, page: Page) -> None: ...
+    `page` gives the shape and the metadata, and `bands` the pixels from top to bottom.
+    """
+
+    def add(self, page: Page, bands: Iterable[Page]) -> None: ...
 
     def finish(self, lost: list[str]) -> None: ...
 
 
-# Takes the stream, and as many pages of the same shape and type as will be added.
-WriterType = Callable[[BinaryIO, Sequence[Page]], PageWriter]
+# Takes a stream, or the path of a format that is a folder, and outlines of the pages to come.
+WriterType = Callable[[Any, Sequence[Page]], PageWriter]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Format:
     """A file format: how it is read and written, and what it can hold.
 
-    `read` and `open` also take the axes that the user states, if any. `write` adds to its second
-    argument the names of whatever it has to leave out.
+    It needs `read` or `open`, which also take the axes that the user states, if any. `write` adds
+    to its second argument the names of whatever it has to leave out.
     """
 
-    read: Callable[[bytes, str | None], Image]
-    write: Callable[[Sequence[Page], list[str]], bytes]
+    read: Callable[[bytes, str | None], Image] | None = None
+    write: Callable[[Sequence[Page], list[str]], Contents] | None = None
     # Like `read`, but the pages stay on the disk if the file's layout allows it.
     open: Callable[[Path, str | None], Image] | None = None
     # Gives the same bytes as `write`, page by page, for the pages of any streamed image.
     writer: WriterType | None = None
     # Changes a page before its metadata is made ready for writing.
     prepare: Callable[[Page], Page] = lambda page: page
-    types: tuple[str, ...] | None = ("uint8",)  # None: any
+    # Returns what else of a page it cannot hold, with the way out.
+    obstacle: Callable[[Page], str | None] = lambda page: None
+    types: tuple[str, ...] | None = ("uint8",)  # of a format for pictures. None: any numbers
     channels: tuple[int, ...] | None = (1, 3)  # None: any
     inks: tuple[str, ...] = ()
     metadata: tuple[Kind, ...] = ()
@@ -58,10 +66,17 @@ class Format:
     lossy: bool = False
 
 
+class CameraRawError(SparsecliError):
+    """A TIFF file that proves to hold a sensor's data, and whose first page may be a preview."""
+
+
 @cache
 def get_format(name: str) -> Format:
     """Return the format of this name. Its module and libraries are imported only now."""
-    return getattr(import_module(f"sparsecli.io.formats.{name}"), name.upper())
+    try:
+        return getattr(import_module(f"sparsecli.io.formats.{name}"), name.upper())
+    except ModuleNotFoundError as error:
+        raise SparsecliError(f"{name.upper()} needs {error.name}; run: {_EXTRA}") from error
 
 
 def open_with(read: Callable[[BinaryIO, str | None], Image], path: Path, axes: str | None) -> Image:
@@ -69,8 +84,14 @@ def open_with(read: Callable[[BinaryIO, str | None], Image], path: Path, axes: s
     with ExitStack() as cleanup:
         image = read(cleanup.enter_context(path.open("rb")), axes)
         if image.streamed:
-            weakref.finalize(image.pages, cleanup.pop_all().close)
+            release_with(image, cleanup.pop_all().close)
         return image
+
+
+def release_with(image: Image, release: Callable[[], object]) -> None:
+    """Have `release` called once nothing can read the streamed image's pages any more."""
+    pages = image.pages
+    weakref.finalize(pages.read if isinstance(pages, Stored) else pages, release)
 
 
 def write_with(writer_type: WriterType, pages: Sequence[Page], lost: list[str]) -> bytes:
@@ -78,7 +99,7 @@ def write_with(writer_type: WriterType, pages: Sequence[Page], lost: list[str]) 
     buffer = BytesIO()
     writer = writer_type(buffer, pages)
     for page in pages:
-        writer.add(page)
+        writer.add(page, [page])
     writer.finish(lost)
     return buffer.getvalue()
 
@@ -102,8 +123,9 @@ def check_header(
         )
 
 
-def camera_raw_error() -> SparsecliError:
-    return SparsecliError("camera RAW cannot be read; develop it to a 16-bit TIFF first")
+def require_bytes(path: Path, needed: float) -> None:
+    if path.stat().st_size < needed:
+        raise SparsecliError("the file is too short for what its header states; it is truncated")
 
 
 def gray_if_neutral(pixels: NDArray, metadata: Metadata) -> NDArray:

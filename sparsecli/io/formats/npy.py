@@ -3,7 +3,7 @@
 import json
 import math
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from io import SEEK_END, BytesIO
@@ -18,7 +18,7 @@ from sparsecli.imaging.axes import ends_in_alpha, looks_like_stack, plane_axes, 
 from sparsecli.imaging.pixels import require_numbers
 from sparsecli.io.arrays import array_of, pages_of
 from sparsecli.io.formats.base import Format, check_header, damage_message, open_with, write_with
-from sparsecli.io.image import Image, Page, are_alike, split_alpha
+from sparsecli.io.image import LARGE_BYTES, Image, Page, Stored, are_alike, split_alpha
 from sparsecli.io.lazy import Lazy
 from sparsecli.io.storage import NpyStorage, Storage, TiffStorage
 from sparsecli.runtime.limits import check_size
@@ -86,8 +86,10 @@ def _inner_axes(axes: str) -> str | None:
     return inner if set(inner) <= set("YXS") else None
 
 
-def _describe(page: Page, number: int, shape: tuple[int, ...], axes: str | None) -> Page:
-    """Return a plane of an array, with the storage from which that array is written again."""
+def _describe(
+    page: Page, number: int, shape: tuple[int, ...], axes: str | None, size: tuple[int, ...]
+) -> Page:
+    """Return a plane of this size, or some rows, with the storage that rebuilds its array."""
     if axes is None:
         return replace(page, storage=Storage(npy=NpyStorage(len(shape), _is_stack(shape))))
     if number > 0:
@@ -95,9 +97,9 @@ def _describe(page: Page, number: int, shape: tuple[int, ...], axes: str | None)
     storage = Storage(npy=NpyStorage(axes=axes, shape=shape))
     lengths = dict(plane_axes(axes, shape))
     if math.prod(lengths.values()) > 1:  # So that a TIFF of it has the same axes.
-        lengths |= dict(zip("YXS", page.samples().shape, strict=False))
+        lengths |= dict(zip("YXS", (*size, *page.samples().shape[2:]), strict=False))
         note = json.dumps({"shape": [*lengths.values()], "axes": "".join(lengths)})
-        page_shape = (*page.pixels.shape[:2], page.n_samples)
+        page_shape = (*size, page.n_samples)
         storage = replace(storage, tiff=TiffStorage(shape_note=note, described_shape=page_shape))
     return replace(page, storage=storage)
 
@@ -122,12 +124,16 @@ def _read_whole(stream: BinaryIO, size: int, axes: str | None) -> Image:
     else:
         pages = pages_of(array, axes)
         check_header(pages[0].pixels.shape, array.dtype, len(pages))
-    pages = [_describe(page, number, array.shape, axes) for number, page in enumerate(pages)]
+    size_of_page = pages[0].pixels.shape[:2]
+    pages = [
+        _describe(page, number, array.shape, axes, size_of_page)
+        for number, page in enumerate(pages)
+    ]
     return _make_image(pages, array.shape, axes)
 
 
 def _plane_shape(header: _Header, axes: str | None) -> tuple[int, ...] | None:
-    """Return the shape of one plane, or None unless the file is several planes end to end."""
+    """Return the shape of one plane, or None unless they lie end to end and are many or large."""
     shape = header.shape
     if header.fortran_order or header.dtype.kind not in "buif" or min(shape, default=0) < 1:
         return None
@@ -137,7 +143,8 @@ def _plane_shape(header: _Header, axes: str | None) -> tuple[int, ...] | None:
         n_outer = len(axes) - len(inner)
     else:
         return None
-    return shape[n_outer:] if math.prod(shape[:n_outer]) > 1 else None
+    is_large = header.nbytes > LARGE_BYTES and (axes or len(shape) == 2 or shape[-1] == 3)
+    return shape[n_outer:] if math.prod(shape[:n_outer]) > 1 or is_large else None
 
 
 def _read_on_demand(stream: BinaryIO, axes: str | None) -> Image:
@@ -156,18 +163,25 @@ def _read_on_demand(stream: BinaryIO, axes: str | None) -> Image:
         raise _too_short_error(header)
     lock = threading.Lock()
 
-    def read_page(number: int) -> Page:
+    def read_plane(number: int, part: tuple[int, ...], skipped: int = 0) -> Page:
         # A memory map would kill the process if the file were cut short meanwhile.
-        plane = np.empty(shape, header.dtype)
+        plane = np.empty(part, header.dtype)
         with lock, explaining(damage_message("npy")):
-            stream.seek(start + number * plane.nbytes)
+            stream.seek(start + (number * math.prod(shape) + skipped) * plane.itemsize)
             if stream.readinto(plane.data) < plane.nbytes:  # type: ignore[attr-defined]
                 raise _too_short_error(header)
         plane = _to_native(plane)
         page = pages_of(plane, inner)[0] if inner else Page(np.atleast_3d(plane))
-        return _describe(page, number, header.shape, axes)
+        return _describe(page, number, header.shape, axes, (sides["Y"], sides["X"]))
 
-    return _make_image(Lazy(count, read_page), header.shape, axes)
+    def read_rows(number: int, rows: slice) -> Page:
+        part = (rows.stop - rows.start, *shape[1:])
+        return read_plane(number, part, rows.start * math.prod(shape[1:]))
+
+    if inner and not inner.startswith("Y"):
+        return _make_image(Lazy(count, partial(read_plane, part=shape)), header.shape, axes)
+    first, last = (read_rows(at, slice(0, 1)).outline(shape) for at in (0, count - 1))
+    return _make_image(Stored([first, *[last] * (count - 1)], read_rows), header.shape, axes)
 
 
 def _read(data: bytes, axes: str | None) -> Image:
@@ -184,7 +198,8 @@ class _Writer:
 
     def __init__(self, stream: BinaryIO, expected: Sequence[Page]) -> None:
         self._stream, self._first = stream, expected[0].outline()
-        source, plane = expected[0].storage.npy, expected[0].samples()
+        source, corner = self._first.storage.npy, self._first.outline((1, 1)).samples()
+        plane = np.broadcast_to(corner, (*self._first.pixels.shape[:2], *corner.shape[2:]))
         self._inner = source.axes and _inner_axes(source.axes)
         if source.axes:
             shape = resized(source.axes, source.shape, plane)
@@ -197,13 +212,14 @@ class _Writer:
         header = {"descr": npy.dtype_to_descr(plane.dtype), "fortran_order": False, "shape": shape}
         npy.write_array_header_1_0(stream, header)
 
-    def add(self, page: Page) -> None:
+    def add(self, page: Page, bands: Iterable[Page]) -> None:
         _require_alike([self._first, page])
-        if self._inner:
-            plane = array_of([page], self._inner, self._shape[-len(self._inner) :])
-        else:
-            plane = np.ascontiguousarray(page.samples())
-        self._stream.write(plane.data)
+        for band in bands:
+            if self._inner:
+                rows = array_of([band], self._inner, self._shape[-len(self._inner) :])
+            else:
+                rows = np.ascontiguousarray(band.samples())
+            self._stream.write(rows.data)
 
     def finish(self, lost: list[str]) -> None:
         """Nothing follows the last plane."""

@@ -1,4 +1,4 @@
-"""What the formats that go through Pillow share: JPEG, WebP, GIF, BMP and animated PNG."""
+"""What the formats that go through Pillow share: JPEG, WebP, AVIF, GIF, BMP and animated PNG."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -26,7 +26,7 @@ _UNITS_PER_INCH = {"inch": 1, "cm": 2.54}
 Settings = dict[str, Any]
 
 
-def _read_metadata(file: ImageFile) -> Metadata:
+def read_metadata(file: ImageFile) -> Metadata:
     x, y = file.info.get("dpi", (0, 0))
     return Metadata(
         icc_profile=file.info.get("icc_profile") or b"",
@@ -51,7 +51,7 @@ def _read_frame(file: ImageFile, has_alpha: bool, is_animated: bool) -> Page:
     samples = np.asarray(file if mode == file.mode else file.convert(mode))
     timing = _read_timing(file) if is_animated else None
     storage = Storage(inks="cmyk" if mode == "CMYK" else None, timing=timing)
-    return Page(*split_alpha(samples, has_alpha), _read_metadata(file), storage)
+    return Page(*split_alpha(samples, has_alpha), read_metadata(file), storage)
 
 
 def read_frames(file: ImageFile, capacity: float = np.inf) -> list[Page]:
@@ -128,4 +128,4 @@ def write_animation(pages: Sequence[Page], suffix: str, **settings: Any) -> byte
         opaque = np.full(pages[0].pixels.shape[:2], 255, np.uint8)
         pages = [replace(page, alpha=opaque) if page.alpha is None else page for page in pages]
     frames = np.stack([page.samples() for page in pages])
-    return encode(frames, suffix, is_batch=True, **timing_settings(pages), **settings)
+    return encode(frames, suffix, is_batch=True, **timing_settings(pages) | settings)

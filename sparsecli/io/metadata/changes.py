@@ -103,6 +103,9 @@ def _move_metadata(page: Page, move: Move) -> Page:
             Kind.PHOTOSHOP, old.photoshop, lambda x: photoshop.apply_move(x, move, lost), lost
         ),
     )
+    if old.header:
+        (x, y), (more_x, more_y) = old.header.zoom, move.factors
+        new = new.with_header(zoom=(x * more_x, y * more_y))
     return _with_metadata(page, new, lost)
 
 
@@ -122,6 +125,15 @@ def apply_orientation(page: Page, orientation: int | None = None) -> Page:
     return _move_metadata(replace(page, pixels=pixels, alpha=alpha), move)
 
 
+def mark_upright(page: Page) -> Page:
+    """Return a page that its decoder has turned, with metadata that says so."""
+    if (orientation := exif.orientation(page.metadata.exif)) not in TURNS:
+        return page
+    size, (transpose, down, across) = page.pixels.shape[:2], TURNS[orientation]
+    before = size[::-1] if transpose else size
+    return _move_metadata(page, Move(before, size, (1, 1), transpose, down, across))
+
+
 def resample(page: Page, resize: Callable[[NDArray], NDArray], factor: float | None = None) -> Page:
     """Return the page with resized pixels and alpha, and with metadata that is true of them.
 
@@ -139,6 +151,12 @@ def resample(page: Page, resize: Callable[[NDArray], NDArray], factor: float | N
     return _move_metadata(replace(page, pixels=pixels, alpha=alpha, storage=storage), move)
 
 
+def resize_outline(page: Page, size: tuple[int, int], factor: float | None = None) -> Page:
+    """Return the outline that `resample` would give, with no pixel read."""
+    move = Move.between(page.pixels.shape[:2], size, factor)
+    return _move_metadata(page.outline(size), move)
+
+
 def rescale_metadata(page: Page, black: float, gain: float) -> Page:
     """Return the page, whose values are now (old − `black`) · `gain`, with metadata to match."""
     old, lost = page.metadata, list[str]()
@@ -154,6 +172,9 @@ def rescale_metadata(page: Page, black: float, gain: float) -> Page:
         tiff_tags=_update(Kind.TIFF_TAGS, old.tiff_tags, rescale_tags, lost),
         description=_update(Kind.DESCRIPTION, old.description, rescale_description, lost),
     )
+    if old.header and old.header.calibration:
+        slope, intercept = old.header.calibration
+        new = new.with_header(calibration=(slope / gain, intercept + slope * black))
     return _with_metadata(page, new, lost)
 
 
@@ -179,7 +200,7 @@ def remove_units(page: Page) -> Page:
     if page.storage.nodata_given:  # The file had none, and so loses none.
         page = replace(page, metadata=page.metadata.without(Kind.NODATA))
     page = page.discard(Kind.ICC_PROFILE).discard(Kind.NODATA)
-    old, lost = page.metadata, list[str]()
+    old, lost = page.metadata.with_header(calibration=None), list[str]()
 
     def clean_tags(tags: Tags) -> Tags:
         return geo.remove_calibration(_remove_value_ranges(tags, lost), lost)

@@ -6,7 +6,7 @@ import re
 from contextlib import suppress
 from itertools import combinations
 
-from sparsecli.imaging.axes import PlaneAxes
+from sparsecli.imaging.axes import PlaneAxes, count_planes
 from sparsecli.io.image import Page
 from sparsecli.io.metadata import imagej, ome
 
@@ -31,7 +31,7 @@ def _ome_axes(text: str, samples: int) -> PlaneAxes:
 def _part_of_set(axes: PlaneAxes, count: int) -> PlaneAxes:
     """Return the axes within one of a set of files. If that is in doubt, pages stand alone."""
     parts = (part for size in (1, 2) for part in combinations(axes, size))
-    fitting = [part for part in parts if math.prod(length for _, length in part) == count]
+    fitting = [part for part in parts if count_planes(part) == count]
     if len(fitting) == 1:
         return fitting[0]
     return (("C", count),) if "C" in dict(axes) and count > 1 else ()
@@ -78,15 +78,22 @@ def read_axes(first: Page, count: int) -> PlaneAxes:
         axes = series[0] if len(set(series)) == 1 else ()
         # Each series is another place, and so stands alone like a channel.
         outer = "C" if len(series) > 1 else outer
-        if math.prod(length for _, length in axes) > count:
+        if count_planes(axes) > count:
             axes = _part_of_set(axes, count)
     elif imagej.describes(text):
         axes = tuple(each for each in _lengths(text, _IMAGEJ).items() if each[1] > 1)
     else:
         axes = _tifffile_axes(first)
-    repeats, left = divmod(count, math.prod(length for _, length in axes))
+    repeats, left = divmod(count, count_planes(axes))
     if left:
         axes, repeats = (), count
     if repeats > 1:
         axes = ((outer, repeats), *axes)
     return _name_axes(axes)
+
+
+def read_series(first: Page, count: int) -> tuple[PlaneAxes, ...]:
+    """Return the axes of each series, if the description divides `count` pages among several."""
+    text = first.metadata.description
+    series = ome.axes_by_series(text) if ome.describes(text) else ()
+    return series if len(series) > 1 and sum(map(count_planes, series)) == count else ()

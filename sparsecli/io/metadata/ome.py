@@ -1,5 +1,6 @@
 """The OME-XML that describes a microscope's TIFF file."""
 
+import html
 import math
 import re
 from collections.abc import Collection
@@ -7,6 +8,7 @@ from contextlib import suppress
 
 import numpy as np
 
+from sparsecli.imaging.axes import PlaneAxes
 from sparsecli.io.metadata.markup import remove_nodes, swap_xy
 from sparsecli.io.metadata.move import Move
 
@@ -14,7 +16,7 @@ _PREFIX = r"(?:\w{1,20}:)?"
 _PIXELS = rf"<{_PREFIX}Pixels\s[^<>]*>"
 _SERIES = rf"(?P<start>{_PIXELS})(?P<contents>.*?)(?=</{_PREFIX}Pixels>|\Z)"
 _TIFF_DATA = rf"<{_PREFIX}TiffData\b[^<>]*>"
-_TYPES = {"float32": "float", "float64": "double"}
+TYPES = {"float32": "float", "float64": "double"}
 _ELSEWHERE = "OME description, which points to other files"
 
 
@@ -37,6 +39,23 @@ def _plane_counts(series: re.Match[str]) -> dict[str, int]:
     lengths = {axis: int(facts[f"Size{axis}"]) for axis in facts["DimensionOrder"][:1:-1]}
     samples = re.search(_attribute("SamplesPerPixel"), series["contents"])
     return lengths | {"C": lengths["C"] // int(samples[2] if samples else 1)}
+
+
+def axes_by_series(text: str) -> tuple[PlaneAxes, ...]:
+    """Return the axes that each series' pages run along, or none if one is in doubt."""
+    with suppress(KeyError, ValueError, ZeroDivisionError):
+        counts = [_plane_counts(each) for each in re.finditer(_SERIES, text, re.DOTALL)]
+        if all(min(each.values()) > 0 for each in counts):
+            return tuple(tuple(x for x in each.items() if x[1] > 1) for each in counts)
+    return ()
+
+
+def channel_names(text: str) -> tuple[str, ...]:
+    """Return the names of the first series' channels."""
+    series = re.search(_SERIES, text, re.DOTALL)
+    tags = re.findall(rf"<{_PREFIX}Channel\s[^<>]*>", series["contents"] if series else "")
+    names = (re.search(r"""\sName=(["'])(.*?)\1""", tag) for tag in tags)
+    return tuple(html.unescape(name[2]) if name else "" for name in names)
 
 
 def page_order(text: str, count: int) -> list[int] | None:
@@ -99,14 +118,14 @@ def apply_move(text: str, move: Move, lost: list[str]) -> str:
 
 def set_types(text: str, dtypes: Collection[str]) -> str:
     """Return the XML with each series' new type. `dtypes` are those of the file's pages."""
-    present = sorted(_TYPES.get(name, name) for name in dtypes)
+    present = sorted(TYPES.get(name, name) for name in dtypes)
 
     def retype(pixels: re.Match[str]) -> str:
         old = re.search(_attribute("Type"), pixels[0])
         if old is None or old[2] in present:
             return pixels[0]
         # Only a conversion to floats, or from single bits, leaves pages of several types.
-        wide = "uint8" if old[2] == "bit" else _TYPES[np.promote_types(old[2], "f").name]
+        wide = "uint8" if old[2] == "bit" else TYPES[np.promote_types(old[2], "f").name]
         new = wide if len(present) > 1 else present[0]
         return remove_nodes(pixels[0].replace(old[0], old[1] + new), "SignificantBits")
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sparsecli.io.metadata.tags import Tags, name_of
 
@@ -12,15 +12,39 @@ Text = tuple[tuple[str, str], ...]
 # PNG chunks or JPEG segments: names with their bytes.
 Blocks = tuple[tuple[str, bytes], ...]
 # What a file may hold beside its picture that cannot be made again, by its name in `Page.lost`.
-DICOM, LAYERS = "DICOM header", "Photoshop layers"
+LAYERS, GAIN_MAP = "Photoshop layers", "gain map"
 MPO_FRAMES, APPENDED_FILE = "further frames of the MPO file", "file that follows the picture"
-IRREPLACEABLE = frozenset({DICOM, LAYERS, MPO_FRAMES, APPENDED_FILE})
+IRREPLACEABLE = frozenset({LAYERS, GAIN_MAP, MPO_FRAMES, APPENDED_FILE})
 
 
 class Resolution(NamedTuple):
     x: float
     y: float
     unit: str  # "inch", "cm" or "none"
+
+
+class Header(NamedTuple):
+    """An instrument's header, and what has happened to the pixels since it was read.
+
+    Only its own format knows what the `blocks` mean, and makes them true when it writes them.
+    They are on the first page that they describe.
+    """
+
+    format: str
+    blocks: tuple[bytes, ...] = ()
+    zoom: tuple[float, float] = (1, 1)  # along x and y
+    # The slope and the intercept that give the measured values. None: these are no measurements.
+    calibration: tuple[float, float] | None = (1, 0)
+    history: str = "sparsecli"
+
+    @property
+    def is_zoomed(self) -> bool:
+        return self.zoom != (1, 1)
+
+    @property
+    def shift(self) -> tuple[float, float]:
+        """This is how far the first pixel's centre has moved along x and y, in old pixels."""
+        return (1 / self.zoom[0] - 1) / 2, (1 / self.zoom[1] - 1) / 2
 
 
 class Kind(StrEnum):
@@ -40,6 +64,7 @@ class Kind(StrEnum):
     TIFF_TAGS = "TIFF tags"
     PNG_CHUNKS = "PNG chunks"
     JPEG_SEGMENTS = "JPEG segments"
+    HEADER = "header"
 
     @cached_property
     def field(self) -> str:
@@ -64,6 +89,7 @@ class Metadata:
     tiff_tags: Tags = ()
     png_chunks: Blocks = ()
     jpeg_segments: Blocks = ()
+    header: Header | None = None
 
     def kinds(self) -> set[Kind]:
         """Return the kinds that are present."""
@@ -79,12 +105,18 @@ class Metadata:
 
     def names(self) -> list[str]:
         """Return what a warning calls the contents. Tags, chunks and segments are named singly."""
+        singly = {Kind.TIFF_TAGS, Kind.PNG_CHUNKS, Kind.JPEG_SEGMENTS, Kind.HEADER}
         return [
-            *map(str, self.kinds() - {Kind.TIFF_TAGS, Kind.PNG_CHUNKS, Kind.JPEG_SEGMENTS}),
+            *map(str, self.kinds() - singly),
+            *([f"{self.header.format.upper()} header"] if self.header else []),
             *(name_of(tag.code) for tag in self.tiff_tags),
             *(f"PNG chunk {name}" for name, _ in self.png_chunks),
             *(f"JPEG segment {name}" for name, _ in self.jpeg_segments),
         ]
+
+    def with_header(self, **changes: Any) -> "Metadata":
+        """Return a copy with these changes to its header, if it has one."""
+        return replace(self, header=self.header._replace(**changes)) if self.header else self
 
     @property
     def comment(self) -> str:

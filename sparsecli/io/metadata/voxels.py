@@ -15,10 +15,10 @@ _MICRONS = {
 }
 
 
-def _side(metadata: Metadata, axis: str) -> float:
+def _side(metadata: Metadata, axis: str, series: int) -> float:
     text = metadata.description
     if ome.describes(text):
-        facts = dict(re.findall(r"""\s(\w+)=["']([^"'<>]*)""", ome.series_in(text)[0]))
+        facts = dict(re.findall(r"""\s(\w+)=["']([^"'<>]*)""", ome.series_in(text)[series]))
         name = f"PhysicalSize{axis}"
         return float(facts[name]) * _MICRONS[facts.get(f"{name}Unit", "um")]
     facts = imagej.fields_of(text)
@@ -28,9 +28,9 @@ def _side(metadata: Metadata, axis: str) -> float:
     return unit / getattr(metadata.resolution, axis.lower())
 
 
-def voxel_size(metadata: Metadata, axes: str) -> tuple[float, ...] | None:
+def voxel_size(metadata: Metadata, axes: str, series: int = 0) -> tuple[float, ...] | None:
     """Return the sides in µm along some of Z, Y and X, or None if the file lacks one."""
     with suppress(KeyError, IndexError, ValueError, AttributeError, ZeroDivisionError):
-        sides = tuple(_side(metadata, axis) for axis in axes)
+        sides = tuple(_side(metadata, axis, series) for axis in axes)
         return sides if all(0 < side < 1e6 for side in sides) else None
     return None

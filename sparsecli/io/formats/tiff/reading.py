@@ -18,20 +18,20 @@ from sparsecli.errors import SparsecliError, explaining
 from sparsecli.imaging.pixels import to_type
 from sparsecli.io.conversions import INK_COUNTS, invert, opaque_alpha
 from sparsecli.io.formats.base import (
-    camera_raw_error,
+    CameraRawError,
     check_header,
     damage_message,
     gray_if_neutral,
 )
+from sparsecli.io.formats.tiff.rows import has_rows, read_plain_rows, read_rows
 from sparsecli.io.formats.tiff.samples import ALPHAS, GREYS, flip_lab_signs, ycbcr_to_rgb
 from sparsecli.io.formats.tiff.tags import as_later_plane, read_tags
-from sparsecli.io.image import Image, Page
+from sparsecli.io.image import LARGE_BYTES, Image, Page, Stored, outlines_of
 from sparsecli.io.lazy import Lazy
 from sparsecli.io.metadata import ome
 from sparsecli.io.metadata.changes import apply_orientation
-from sparsecli.io.metadata.record import DICOM, Kind
+from sparsecli.io.metadata.record import Kind
 from sparsecli.io.metadata.tags import Structure
-from sparsecli.io.names import is_dicom
 from sparsecli.io.nodata import nodata_mask
 from sparsecli.io.stacks import make_image
 from sparsecli.io.storage import Storage, TiffStorage
@@ -105,12 +105,13 @@ def _check_page(stored: TiffPage, file_size: int) -> None:
 
 
 def _read_samples(stored: TiffPage, stream: BinaryIO, array: NDArray | None) -> NDArray:
-    """Return (planes, height, width, samples). `array` holds them if they are read already."""
+    """Return (planes, height, width, samples). `array` holds them, or some rows, if read."""
     if _needs_pillow(stored):
         return _read_with_pillow(stored, stream)[None]
     if array is None:
         array = stored.asarray(maxworkers=job_count())
     separate, _, height, width, together = stored.shaped
+    height = min(height, array.size // (separate * width * together))
     array = array.reshape(-1, separate, stored.imagedepth, height, width, together)
     array = np.moveaxis(array, 1, 4).reshape(-1, height, width, separate * together)
     return ycbcr_to_rgb(array, stored) if _stays_ycbcr(stored) and array.shape[3] >= 3 else array
@@ -256,10 +257,9 @@ class _Reader:
         if not file.pages:
             raise SparsecliError(_TRUNCATED)
         first = file.pages.first
-        if self._structure.get(8, 2) == b"CR" or _is_camera_raw(first):
-            raise camera_raw_error()
+        if _is_camera_raw(first):
+            raise CameraRawError()
         self._is_measurement = file.is_imagej or ome.describes(first.description)
-        self._is_dicom = is_dicom(self._structure.get(0, min(self._structure.size, 132)))
         self._nbytes, self.lossy, layouts = 0, False, set()
         for stored in file.pages:
             _check_page(stored, self._structure.size)
@@ -272,7 +272,11 @@ class _Reader:
         self._series = series
         self.count = series.size // first.size if series else len(file.pages)
         is_seekable = not series or series.dataoffset is not None
-        self.is_stack = self.count > 1 and len(layouts) == 1 and None not in layouts and is_seekable
+        are_alike = len(layouts) == 1 and None not in layouts and is_seekable
+        self.is_stack = self.count > 1 and are_alike
+        # A lossy file that comes out unchanged is copied, which needs all of its pixels.
+        is_large = first.nbytes > LARGE_BYTES and not (self.lossy and self.count == 1)
+        self.has_rows = are_alike and is_large and has_rows(first)
 
     def _layout(self, stored: TiffPage) -> tuple | None:
         """Return what decides a page's shape and type, or None if only its pixels can tell."""
@@ -291,7 +295,6 @@ class _Reader:
         """Yield a page for each plane of one directory. `array` is as for `_read_samples`."""
         metadata, from_tags, lost = read_tags(self._structure, stored.offset)
         storage, bits = _read_storage(stored, from_tags), _bit_depth(stored)
-        lost += [DICOM] if self._is_dicom else []
         are_levels = stored.photometric != PHOTOMETRIC.PALETTE and not np.ndim(stored.bitspersample)
         orientation = stored.tags.valueof(Base.Orientation)
         gain = np.float32(255 / (2**bits - 1)) if bits < 8 and are_levels else None
@@ -310,21 +313,27 @@ class _Reader:
         array = self._series.asarray() if self._series else None
         return _join_masks(x for stored in self._file.pages for x in self._decode(stored, array))
 
-    def read_page(self, number: int) -> Page:
-        """Return one page of a stack. Any thread may ask."""
+    def read_page(self, number: int, rows: slice | None = None) -> Page:
+        """Return one page of a stack, or if it `has_rows` some of them. Any thread may ask."""
         with self._lock, explaining(damage_message("tiff")):
             if not self._series:
-                return next(self._decode(self._file.pages[number]))
-            first, handle = self._file.pages.first, self._file.filehandle
-            handle.seek(self._series.dataoffset + number * first.nbytes)
-            samples = handle.read_array(self._file.byteorder + first.dtype.char, first.size)
+                stored = self._file.pages[number]
+                return next(self._decode(stored, rows and read_rows(stored, rows)))
+            first = self._file.pages.first
+            start = self._series.dataoffset + number * first.nbytes
+            samples = read_plain_rows(first, start, rows or slice(0, first.imagelength))
             page = next(self._decode(first, samples))
             return as_later_plane(page) if number else page
+
+    def stored_pages(self) -> Stored:
+        size = self._file.pages.first.shaped[2:4]
+        outlines = [self.read_page(at, slice(0, 1)).outline(size) for at in range(self.count)]
+        return Stored(outlines, self.read_page)
 
 
 def _in_ome_order(pages: Sequence[Page]) -> Sequence[Page]:
     """Return the pages in the order of their OME axes, wherever the file has put each."""
-    text = pages[0].metadata.description if len(pages) > 1 else ""
+    text = outlines_of(pages)[0].metadata.description if len(pages) > 1 else ""
     order = ome.page_order(text, len(pages)) if ome.describes(text) else None
     if order is None or order == sorted(order):
         return pages
@@ -344,7 +353,11 @@ def read_whole(data: bytes, axes: str | None) -> Image:
 
 
 def read_on_demand(stream: BinaryIO, axes: str | None) -> Image:
-    """Return the image in an open file. It is streamed if it has several pages of one layout."""
+    """Return the image in an open file: streamed, if its pages are alike, and many or large."""
     reader = _Reader(stream)
-    pages = Lazy(reader.count, reader.read_page) if reader.is_stack else reader.read_all()
+    pages: Sequence[Page]
+    if reader.has_rows:
+        pages = reader.stored_pages()
+    else:
+        pages = Lazy(reader.count, reader.read_page) if reader.is_stack else reader.read_all()
     return make_image(_in_ome_order(pages), "tiff", axes, reader.lossy)

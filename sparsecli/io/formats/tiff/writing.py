@@ -1,7 +1,8 @@
 """Writing a TIFF file: tifffile writes each page's pixels, and the tags are added at the end."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import BinaryIO
 
 import numpy as np
@@ -10,9 +11,10 @@ from PIL.ExifTags import Base
 from tifffile import COMPRESSION, EXTRASAMPLE, FILETYPE, PHOTOMETRIC, TiffWriter
 
 from sparsecli.io.conversions import invert, opaque_alpha
+from sparsecli.io.formats.tiff.rows import TILE, tiles_of
 from sparsecli.io.formats.tiff.samples import ALPHAS, GREYS, flip_lab_signs
 from sparsecli.io.formats.tiff.tags import as_later_plane, make_tags
-from sparsecli.io.image import Page
+from sparsecli.io.image import BAND_ROWS, LARGE_BYTES, Page, join_bands
 from sparsecli.io.metadata import exif, imagej
 from sparsecli.io.metadata.record import Kind
 from sparsecli.io.metadata.tags import SHORT, Structure, Tag, name_of
@@ -109,13 +111,47 @@ def _layout(page: Page) -> tuple:
     return samples, tiff.reduced, tiff.compression, tiff.planar
 
 
-def _write_pixels(writer: TiffWriter, page: Page, continues: bool) -> None:
-    """Write the page as grey or RGB with further samples. Its tags will say what they are."""
-    tiff, white = page.storage.tiff, page.storage.white
+def _plain_interpretation(page: Page) -> tuple[int, list[int]]:
+    """Return it as grey or RGB with further samples. The page's tags will say what they are."""
     photometric, extras = _interpretation(page)
     if photometric != PHOTOMETRIC.RGB:
         photometric = PHOTOMETRIC.MINISBLACK
         extras = [EXTRASAMPLE.UNSPECIFIED] * (page.n_samples - 1 - len(extras)) + extras
+    return photometric, extras
+
+
+def _write_bands(writer: TiffWriter, page: Page, bands: Iterable[Page], continues: bool) -> None:
+    """Write a large page: in one piece, or if it is compressed, in tiles."""
+    (photometric, extras), is_tiled = _plain_interpretation(page), _is_compressed(page)
+    samples = (_file_samples(invert(x) if x.storage.tiff.inverted else x) for x in bands)
+    place = writer.write(
+        tiles_of(samples) if is_tiled else None,
+        shape=(*page.pixels.shape[:2], page.n_samples)[: 2 if page.n_samples == 1 else 3],
+        dtype=page.pixels.dtype,
+        tile=TILE if is_tiled else None,
+        rowsperstrip=None if is_tiled else BAND_ROWS,
+        contiguous=continues and not is_tiled,
+        photometric=photometric,
+        extrasamples=extras or None,
+        planarconfig="contig" if page.n_samples > 1 else None,
+        compression=page.storage.tiff.compression,
+        metadata=None,
+        software=False,
+        maxworkers=job_count(),
+        buffersize=LARGE_BYTES,
+        returnoffset=True,
+    )
+    if not is_tiled:  # tifffile continues a piece only from whole arrays, so it has left room.
+        file, end = writer.filehandle, writer.filehandle.tell()
+        file.seek(place[0])
+        for each in samples:
+            file.write_array(each, writer.tiff.byteorder + each.dtype.char)
+        file.seek(end)
+
+
+def _write_pixels(writer: TiffWriter, page: Page, continues: bool) -> None:
+    tiff, white = page.storage.tiff, page.storage.white
+    photometric, extras = _plain_interpretation(page)
     samples, planarconfig = _file_samples(page), None
     if page.n_samples > 1 and tiff.planar:
         samples, planarconfig = np.moveaxis(samples, 2, 0), "separate"
@@ -201,14 +237,23 @@ class Writer:
         is_rgb = page.n_samples == 3 and _photometric(page)[0] == PHOTOMETRIC.RGB
         return self._is_imagej and is_rgb and page.pixels.itemsize > 1
 
-    def add(self, page: Page) -> None:
+    def _continues(self, page: Page) -> bool:
+        return bool(self._outlines) and _layout(page) == _layout(self._outlines[-1])
+
+    def add(self, page: Page, bands: Iterable[Page]) -> None:
         if not self._outlines:
             self._is_imagej = imagej.describes(page.metadata.description)
+        top = next(bands := iter(bands))
+        if len(top.pixels) < len(page.pixels):
+            bands = chain([top], bands)
+            if not (self._lacks_place(page) or page.storage.white):
+                _write_bands(self._writer, page, bands, self._continues(page))
+                return self._outlines.append(page)
+            page = join_bands(bands)
         page = invert(page) if page.storage.tiff.inverted else page
         parts = _split_colours(page, self._lost) if self._lacks_place(page) else _split_mask(page)
         for part in parts:
-            continues = bool(self._outlines) and _layout(part) == _layout(self._outlines[-1])
-            _write_pixels(self._writer, part, continues)
+            _write_pixels(self._writer, part, self._continues(part))
             self._outlines.append(part.outline())
 
     def finish(self, lost: list[str]) -> None:

@@ -1,0 +1,70 @@
+"""Zeiss's CZI, through pylibCZIrw, which puts a mosaic's tiles together. A scene is a series."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+from numpy.typing import NDArray
+from pylibCZIrw.czi import CziReader
+
+from sparsecli.io.formats.base import Format
+from sparsecli.io.formats.microscopes import series_by_place
+from sparsecli.io.image import Image
+from sparsecli.io.metadata.layout import Layout
+from sparsecli.io.series import Series, image_of, make_outlines
+
+_LETTERS = {axis: axis for axis in "TZC"}
+_TYPES = {
+    "Gray8": ("uint8", 1),
+    "Gray16": ("uint16", 1),
+    "Gray32Float": ("float32", 1),
+    "Bgr24": ("uint8", 3),
+    "Bgr48": ("uint16", 3),
+    "Bgr96Float": ("float32", 3),
+}
+
+
+def _describe(file: CziReader) -> tuple[dict[str, float], list[str]]:
+    """Return the steps along the axes, and the channels' names."""
+    root = ElementTree.fromstring(file.raw_metadata)
+    distances = root.iterfind("Metadata/Scaling/Items/Distance")
+    steps = {x.get("Id", ""): float(x.findtext("Value") or 0) * 1e6 for x in distances}
+    axes = "Metadata/Information/Image/Dimensions"
+    steps = {axis: steps.get(axis, 0) for axis in "XYZ"}
+    steps["T"] = float(root.findtext(f"{axes}/T/Positions/Interval/Increment") or 0)
+    return steps, [each.get("Name", "") for each in root.iterfind(f"{axes}/Channels/Channel")]
+
+
+def _scene(file: CziReader, scene: int | None, box: Any, kind: str) -> Iterator[Series]:
+    """Yield the series of a scene's channels that have this kind of pixel."""
+    bounds = {axis: span for axis, span in file.total_bounding_box.items() if axis not in "XY"}
+    indices = {axis: list(range(*span)) for axis, span in bounds.items()}
+    indices["C"] = [channel for channel, own in file.pixel_types.items() if own == kind]
+
+    def read(place: dict[str, int], rows: slice) -> NDArray:
+        plane = {axis: indices[axis][at] for axis, at in place.items()}
+        roi = (box.x, box.y + rows.start, box.w, rows.stop - rows.start)
+        return file.read(roi, plane, scene)[..., ::-1]  # Colour is BGR.
+
+    (steps, names), (dtype, samples) = _describe(file), _TYPES[kind]
+    channels = [names[channel] for channel in indices["C"] if channel < len(names)]
+    layout = Layout((), steps, channels, "" if scene is None else f"Scene {scene}")
+    [outline] = make_outlines((box.h, box.w, samples), dtype, 1)
+    sizes = {axis: len(each) for axis, each in indices.items()}
+    return series_by_place(sizes, _LETTERS, layout, outline, read)
+
+
+def _open(path: Path, axes: str | None) -> Image:
+    file = CziReader(str(path))
+    scenes = file.scenes_bounding_rectangle_no_pyramid or {
+        None: file.total_bounding_rectangle_no_pyramid
+    }
+    kinds = dict.fromkeys(file.pixel_types.values())
+    series = [
+        x for at, box in scenes.items() for kind in kinds for x in _scene(file, at, box, kind)
+    ]
+    return image_of(series, "czi", axes)
+
+
+CZI = Format(open=_open)

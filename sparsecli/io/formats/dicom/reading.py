@@ -1,0 +1,147 @@
+"""Reading DICOM: one file with its frames, or the slices of a volume. Values are rescaled."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydicom import Dataset, dcmread, uid
+from pydicom.pixels import apply_color_lut, as_pixel_options, get_decoder
+from pydicom.pixels.utils import get_expected_length, pixel_dtype
+
+from sparsecli.errors import SparsecliError
+from sparsecli.imaging.axes import PlaneAxes
+from sparsecli.io.formats.base import require_bytes
+from sparsecli.io.formats.dicom import decoder
+from sparsecli.io.formats.dicom.frames import count_frames, depth_of, look_up
+from sparsecli.io.image import Image, Page
+from sparsecli.io.metadata.layout import Layout
+from sparsecli.io.metadata.record import Header, Metadata
+from sparsecli.io.scaling import scale
+from sparsecli.io.series import Series, fold_axes, image_of, make_outlines
+from sparsecli.io.storage import Scaling, Storage, TiffStorage
+from sparsecli.runtime.limits import check_size
+
+decoder.register()
+PIXELS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
+
+
+def read_header(source: Path | BytesIO) -> Dataset:
+    """Return a file's elements. Large ones, such as its pixels, stay on the disk until needed."""
+    file = dcmread(source, defer_size=1024 if isinstance(source, Path) else None, force=True)
+    if "TransferSyntaxUID" not in file.file_meta:  # From before files had a preamble.
+        is_implicit = file.original_encoding[0]
+        syntax = uid.ImplicitVRLittleEndian if is_implicit else uid.ExplicitVRLittleEndian
+        file.file_meta.TransferSyntaxUID = syntax
+    return file
+
+
+def _find_pixels(file: Dataset) -> tuple[str, Any]:
+    if (keyword := next((each for each in PIXELS if each in file), None)) is None:
+        raise SparsecliError("the DICOM file holds no image, or is truncated")
+    return keyword, file.get_item(keyword, keep_deferred=True)
+
+
+def require_pixels(file: Dataset, path: Path) -> None:
+    (_, element), syntax = _find_pixels(file), file.file_meta.TransferSyntaxUID
+    if not (syntax.is_encapsulated or syntax.is_deflated):
+        require_bytes(path, element.value_tell + get_expected_length(file))
+
+
+def _without_pixels(path: Path) -> bytes:
+    with path.open("rb") as stream:
+        dcmread(stream, stop_before_pixels=True, force=True)
+        size = stream.tell()
+        stream.seek(0)
+        return stream.read(size)
+
+
+def _rescale(file: Dataset, frame: int) -> tuple[float, float]:
+    slope = float(look_up(file, "RescaleSlope", frame, 1))
+    return slope or 1.0, float(look_up(file, "RescaleIntercept", frame, 0))
+
+
+def _outline(file: Dataset, frame: int, own: Header, is_scaled: bool) -> Page:
+    dtype, samples = pixel_dtype(file, as_float="PixelData" not in file), file.SamplesPerPixel
+    bits, padding = file.get("BitsStored", 0), file.get("PixelPaddingValue")
+    white = 2**bits - 1 if dtype.kind == "u" and 8 < bits < 8 * dtype.itemsize else None
+    if file.PhotometricInterpretation == "PALETTE COLOR":
+        dtype, samples, white, padding = (
+            apply_color_lut(np.zeros(1, dtype), file).dtype,
+            3,
+            None,
+            None,
+        )
+    storage = Storage(
+        white, tiff=TiffStorage(negative=file.PhotometricInterpretation == "MONOCHROME1")
+    )
+    nodata: float | None = padding if isinstance(padding, int) else None
+    if is_scaled:
+        scaling = Scaling(*_rescale(file, frame), dtype.name, white=white)
+        storage = replace(storage, white=None, scaling=scaling)
+        nodata = None if nodata is None else float(scale(np.array([nodata]), scaling)[0])
+    metadata = Metadata(nodata=nodata, header=own._replace(blocks=()) if frame else own)
+    return make_outlines((file.Rows, file.Columns, samples), dtype, 1, metadata, storage)[0]
+
+
+def _read_frame(path: Path, file: Dataset, frame: int) -> NDArray:
+    syntax = file.file_meta.TransferSyntaxUID
+    plugin = decoder.NAME if syntax in decoder.SYNTAXES else ""
+    decode = partial(get_decoder(syntax).as_array, index=frame, decoding_plugin=plugin)
+    if syntax.is_deflated:
+        numbers, _ = decode(file)
+    else:
+        keyword, element = _find_pixels(file)
+        with path.open("rb") as stream:
+            stream.seek(element.value_tell)
+            facts = as_pixel_options(file, pixel_keyword=keyword, pixel_vr=element.VR or "OW")
+            numbers, _ = decode(stream, **facts)
+    is_indexed = file.PhotometricInterpretation == "PALETTE COLOR"
+    return apply_color_lut(numbers, file)[..., :3] if is_indexed else numbers
+
+
+def _layout(frames: Sequence[tuple[Dataset, int]]) -> Layout:
+    file, depths = frames[0][0], [depth_of(*each) for each in frames]
+    places = sorted({each for each in depths if each is not None})
+    spacing = look_up(file, "PixelSpacing") or file.get("ImagerPixelSpacing") or (0, 0)
+    gap = (
+        np.median(np.diff(places))
+        if len(places) > 1
+        else look_up(file, "SpacingBetweenSlices", 0, 0)
+    )
+    steps = {"X": spacing[1], "Y": spacing[0], "Z": abs(gap)}
+    axes: PlaneAxes = (("Z", len(frames)),)
+    if "FrameTime" in file or "FrameTimeVector" in file:
+        axes = (("T", len(frames)),)
+    elif 0 < len(places) < len(frames) and len(set(Counter(depths).values())) == 1:
+        axes = (("T", len(frames) // len(places)), ("Z", len(places)))
+        axes = axes[::-1] if depths[0] == depths[1] else axes
+    return Layout(fold_axes(axes), {axis: float(step) * 1e3 for axis, step in steps.items()})
+
+
+def open_slices(paths: Sequence[Path], axes: str | None) -> Image:
+    """Return the image whose pages are the frames of these files in turn."""
+    files, places = list(map(read_header, paths)), []
+    for at, (file, path) in enumerate(zip(files, paths, strict=True)):
+        require_pixels(file, path)
+        check_size(pages=count_frames(file))
+        places += [(at, frame) for frame in range(count_frames(file))]
+    frames = [(files[at], frame) for at, frame in places]
+    is_scaled = any(_rescale(*each) != (1, 0) for each in frames)
+    headers = [Header("dicom", (_without_pixels(path),)) for path in paths]
+    outlines = [_outline(files[at], frame, headers[at], is_scaled) for at, frame in places]
+
+    def read(number: int, rows: slice) -> NDArray:
+        at, frame = places[number]
+        return _read_frame(paths[at], files[at], frame)[rows]
+
+    return image_of([Series(_layout(frames), outlines, read)], "dicom", axes)
+
+
+def open_file(path: Path, axes: str | None) -> Image:
+    return open_slices([path], axes)

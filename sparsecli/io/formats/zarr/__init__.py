@@ -1,0 +1,33 @@
+"""OME-Zarr of any version, and plain Zarr arrays. Each image in a group or a plate is a series."""
+
+from collections.abc import Sequence
+
+from sparsecli.io.disk import Scratch
+from sparsecli.io.formats.base import Format
+from sparsecli.io.formats.volumes import as_numbers
+from sparsecli.io.formats.zarr.reading import open_zarr
+from sparsecli.io.formats.zarr.writing import Writer
+from sparsecli.io.image import Page
+from sparsecli.io.metadata.record import Kind
+
+
+def _write(pages: Sequence[Page], lost: list[str]) -> dict[str, bytes]:
+    scratch = Scratch()
+    writer = Writer(scratch.path, pages)
+    for page in pages:
+        writer.add(page, [page])
+    writer.finish(lost)
+    files = sorted(each for each in scratch.path.rglob("*") if each.is_file())
+    return {each.relative_to(scratch.path).as_posix(): each.read_bytes() for each in files}
+
+
+ZARR = Format(
+    open=open_zarr,
+    write=_write,
+    writer=Writer,
+    prepare=as_numbers,
+    types=None,
+    channels=None,
+    metadata=(Kind.DESCRIPTION,),
+    pages=True,
+)
