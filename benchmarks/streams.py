@@ -84,7 +84,7 @@ def _cluster(workers: int) -> Iterator[str]:
 
 
 def _workers() -> Iterator[list[object]]:
-    _write_zarr("stack.zarr", (40, 1024, 1024), (8, 512, 512))
+    _write_zarr("stack.zarr", (80, 512, 512), (8, 512, 512))
     line = "denoise stack.zarr -o out.zarr"
     with _cluster(1) as one, _cluster(2) as two:
         found = race(

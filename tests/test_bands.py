@@ -50,9 +50,8 @@ def test_bands_give_each_row_once_and_see_their_margins(height, rows, margin, ra
 def test_degrading_in_bands_gives_what_whole_planes_would(cli, banded, tall, suffix):
     np.save("first.npy", volume := np.stack([tall, tall[::-1], tall // 2]).astype("f4"))
     cli(f"{COPY} first.npy --axes ZYX -o in.{suffix}")
-    cli(
-        f"degrade in.{suffix} --gaussian 0.25,2,2 --downscale 2 --noise 3 --missing 0.1 -o out.{suffix}"
-    )
+    words = "--gaussian 0.25,2,2 --downscale 2 --noise 3 --missing 0.1"
+    cli(f"degrade in.{suffix} {words} -o out.{suffix}")
     cli(f"{COPY} out.{suffix} -o out.npy -q --in-place")
     options = {"gaussian": (0.25, 2, 2), "downscale": 2, "noise": 3, "missing": 0.1}
     assert_allclose(np.load("out.npy"), sparsecli.degrade(volume, axes="ZYX", **options), atol=1e-3)

@@ -83,9 +83,8 @@ def test_a_volume_is_worked_on_as_its_array_would_be(cli, volume, suffix):
     assert cli(f"extract in.{suffix} --patch-size 2x4x4") == cli(
         "extract in.npy --patch-size 2x4x4"
     )
-    cli(
-        f"encode in.{suffix} -d atoms.npz --nonzeros 60 --stride 8 | decode -d atoms.npz -o coded.{suffix}"
-    )
+    codes = cli(f"encode in.{suffix} -d atoms.npz --nonzeros 60 --stride 8")
+    cli(f"decode -d atoms.npz -o coded.{suffix}", codes)
     assert_allclose(values(f"coded.{suffix}")[0], volume, atol=30)
     cli(f"preprocess in.{suffix} --center -o detail.{suffix}")
     assert abs(values(f"detail.{suffix}")[0].mean()) < 1e-3
@@ -382,7 +381,8 @@ def test_readers_are_imported_only_when_needed_and_named_if_missing(cli, volume)
     fits.writeto("in/sky.fits", volume)
     Path("in/gray.png").write_bytes(Path("gray.png").read_bytes())
     libraries = "astropy pydicom nibabel mrcfile zarr nd2 liffile pylibCZIrw pi_heif rawpy tarfile"
-    script = f"import sys; sys.modules.update(dict.fromkeys({libraries.split()})); import sparsecli.__main__"
+    hide = f"import sys; sys.modules.update(dict.fromkeys({libraries.split()}))"
+    script = f"{hide}; import sparsecli.__main__"
     line = [sys.executable, "-c", script, *f"{COPY} in --out-dir out".split()]
     said = subprocess.run(line, capture_output=True, text=True).stderr
     assert said.count("pip install 'sparsecli[formats]'\n") == 3 and said.count("\n") == 4

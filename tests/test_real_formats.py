@@ -324,7 +324,10 @@ def test_jpeg_xl_keeps_depth_alpha_and_metadata(cli, data, name):
 
 @pytest.mark.parametrize(
     "name",
-    "fits/test0.fits fits/m13_rice.fits.fz fits/dist_lookup.fits.gz nifti/anatomical.nii mrc/EMD-3001.map dicom/CT_small.dcm dicom/JPEG-LL.dcm more/LLS7_small.czi more/cluster.nd2 more/two-series.lif more/turned.heic more/turned.avif more/turned.dng jxl/bicycles.jxl".split(),
+    "fits/test0.fits fits/m13_rice.fits.fz fits/dist_lookup.fits.gz nifti/anatomical.nii "
+    "mrc/EMD-3001.map dicom/CT_small.dcm dicom/JPEG-LL.dcm more/LLS7_small.czi more/cluster.nd2 "
+    "more/two-series.lif more/turned.heic more/turned.avif more/turned.dng "
+    "jxl/bicycles.jxl".split(),
 )
 @pytest.mark.filterwarnings("ignore")
 def test_a_file_that_is_cut_off_gets_one_line(cli, data, name):

@@ -24,7 +24,7 @@ from sparsecli.restoration.volume import Task, Volume
 from sparsecli.runtime.feedback import Notes, listener, listening
 from sparsecli.runtime.parallel import job_count, ordered_map, threads
 
-_BYTES_IN_FLIGHT = 2**26
+_BYTES_IN_FLIGHT = 2**25
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,15 +1,14 @@
 """The runner behind every command: it plans, hands out the inputs, and names what failed."""
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from sparsecli.cli.console import Console
+from sparsecli.cli.delivery import Delivery
+from sparsecli.cli.dispatch import Dispatch
 from sparsecli.cli.folders import Partners
 from sparsecli.cli.inputs import IMAGES, STREAM, Input, SuffixSets, blame_file, is_folder
 from sparsecli.cli.listing import list_inputs
@@ -17,26 +16,13 @@ from sparsecli.cli.outputs import IMAGE, Product, Target, text_product
 from sparsecli.cli.plan import Plan
 from sparsecli.cli.report import Report
 from sparsecli.cli.settings import Settings, SideOutputs
-from sparsecli.cli.tasks import MAIN, Files, InputFile, Outcome, Request, Task, attempt
+from sparsecli.cli.tasks import MAIN, Files, InputFile, Order, Outcome, Request, Task, attempt
 from sparsecli.errors import ClusterError, MismatchError, OptionError, SparsecliError
-from sparsecli.io.disk import Draft
 from sparsecli.io.names import VOLUME_FORMATS
-from sparsecli.runtime.parallel import job_count, ordered_map
 
 T = TypeVar("T")
 # Makes one output of what a task gave for each input.
 Finish = Callable[[Iterator[Any], Target], bytes | str]
-_BYTES_IN_FLIGHT = 2**25
-# A flush takes milliseconds, which counts only beside work that is as quick.
-_WRITERS, _QUICK_SECONDS = 16, 0.1
-
-
-class Order(NamedTuple):
-    """An input with its place in the batch, and its targets by role."""
-
-    number: int
-    source: Input
-    targets: dict[str, Target]
 
 
 class Batch:
@@ -46,7 +32,6 @@ class Batch:
         self.partners: Partners | None = None
         self._shared: list[Input] = []
         self._report = Report(None)
-        self._members: Any = None
 
     def load(self, name: str, parse: Callable[[bytes], T]) -> T:
         """Return what `parse` makes of a file that serves every input, such as a dictionary."""
@@ -106,12 +91,11 @@ class Batch:
         settings = self.settings
         if not isinstance(inputs, list) and product and settings.output not in (None, STREAM):
             inputs = list(islice(inputs, 3))  # One may be the stream's failure.
-        many = self._are_many(inputs, product)
+        many, members, claims = self._are_many(inputs, product), None, []
         if many and product and settings.to_standard_output:
             from sparsecli.cli.members import Members
 
-            Target.at(STREAM, product, None)  # It refuses a terminal.
-            self._members = Members()
+            members, claims = Members(), [("the tar stream", Target.at(STREAM, product, None))]
 
         def targets_of(source: Input) -> dict[str, Target]:
             if product is None or source.problem:
@@ -119,7 +103,8 @@ class Batch:
             return settings.targets_of(source, product, sides or {}, many)
 
         listed = inputs if isinstance(inputs, list) else []
-        plan = self._begin(listed, ((x, one) for x in listed for one in targets_of(x).values()))
+        entries = ((source, one) for source in listed for one in targets_of(source).values())
+        plan = self._begin(listed, chain(claims, entries))
 
         def orders() -> Iterator[Order]:
             for number, source in enumerate(inputs):
@@ -131,13 +116,13 @@ class Batch:
                 else:
                     yield order
 
-        outcomes = self._run(task, orders(), listed, in_blocks=product is IMAGE)
-        for (_, source, targets), outcome in self._write_all(outcomes):
+        outcomes = self._dispatch(listed).run(task, orders(), in_blocks=product is IMAGE)
+        for (_, source, targets), outcome in Delivery(settings, members).write_all(outcomes):
             if self._announce(source, outcome) and on_done:
                 on_done(source, outcome.facts)
             self._report.add(source, targets.get(MAIN), outcome)
-        if self._members:
-            self._members.finish(self.failures)
+        if members:
+            members.finish(self.failures)
 
     def _admit(self, order: Order, plan: Plan) -> Order:
         """Return the order of a stream's member, which fails alone if its targets are taken."""
@@ -174,7 +159,7 @@ class Batch:
         def values() -> Iterator[Any]:
             orders = (Order(number, source, {}) for number, source in enumerate(inputs))
             admitted = orders if listed else (self._admit(each, plan) for each in orders)
-            for (_, source, _), outcome in self._run(task, admitted, listed):
+            for (_, source, _), outcome in self._dispatch(listed).run(task, admitted):
                 value, outcome.value = outcome.value, None
                 if not self._announce(source, outcome):
                     self._report.add(source, target, outcome)
@@ -191,7 +176,7 @@ class Batch:
             return {}
 
         result = attempt(make_output, self.console.progress)
-        self._write(result, {MAIN: target})
+        Delivery(self.settings).write(result, {MAIN: target})
         if not self._announce(subject, result):
             self.failures = self.total or 1
         for source, outcome in succeeded:
@@ -208,106 +193,13 @@ class Batch:
         if log:
             Plan(reads, in_place=False, replace=True).add([("the report", log)])
             entries = chain(entries, [("the report", log)])
-        if self._members:
-            entries = chain([("the tar stream", Target(STREAM, piped=True))], entries)
         plan = Plan(reads, settings.in_place, settings.force or settings.skip_existing)
         plan.add(entries)
         self._report = Report(log)
         return plan
 
-    def _make_request(self, order: Order, stays: bool) -> Request:
-        """Return the order's request, which has all of its bytes unless it `stays` here."""
-        settings, (number, source, targets) = self.settings, order
-        for target in targets.values():
-            if not settings.keeps(target):
-                target.require_writable()
-        file = InputFile.of(source, stays)
-        partner = InputFile.of(self.partners.find(source), stays) if self.partners else None
-        options = settings.nodata, settings.axes, settings.recipe
-        return Request(file.source, file.content, number, targets, partner, *options)
-
-    def _stays(self, order: Order, in_blocks: bool) -> bool:
-        """Return whether a cluster is not to get the whole file, but at most its blocks."""
-        files = [order.source, *self._shared]
-        with suppress(SparsecliError):  # A missing partner is named when its turn comes.
-            files += [self.partners.find(order.source)] if self.partners else []
-        if any(each.is_many_files() for each in files):
-            return True
-        return in_blocks and (self.total == 1 or order.source.size() > _BYTES_IN_FLIGHT / 2)
-
-    def _run(
-        self, task: Task, orders: Iterator[Order], listed: list[Input], in_blocks: bool = False
-    ) -> Iterator[tuple[Order, Outcome]]:
-        """Yield the task's outcomes in the order of the inputs, with a bounded number in flight."""
-        if (first := next(orders, None)) is None:
-            return
-        started = deque[Order]()
-
-        def start(order: Order) -> tuple[Callable[[], Request], bool]:
-            started.append(order)
-            stays = not self.settings.scheduler or self._stays(order, in_blocks)
-            return partial(self._make_request, order, stays), stays
-
-        requests = map(start, chain([first], orders))
-        progress = self.console.progress if len(listed) == 1 else None
-        outcomes: Any
-        if self.settings.scheduler:
-            from sparsecli.cli.cluster import run_on_cluster
-
-            outcomes = run_on_cluster(task, requests, self.settings, progress)
-        else:
-            # Large files keep the threads busy with their tiles, and need the memory.
-            sizes = (
-                _BYTES_IN_FLIGHT if x.is_many_files() else x.size()
-                for x in listed or [first.source]
-            )
-            ahead = max(2, min(3 * job_count(), _BYTES_IN_FLIGHT // (max(sizes) + 1)))
-            outcomes = ordered_map(
-                lambda request: attempt(lambda: task(request[0]()), progress), requests, ahead
-            )
-        with closing(outcomes):
-            for outcome in outcomes:
-                yield (order := started.popleft()), outcome
-                if listed:
-                    self.console.progress(order.number + 1, len(listed))
-        self.console.clear()
-
-    def _write_all(
-        self, outcomes: Iterator[tuple[Order, Outcome]]
-    ) -> Iterator[tuple[Order, Outcome]]:
-        """Yield each outcome in order, once it is written. Quick ones are written side by side."""
-
-        def write(order: Order, outcome: Outcome) -> tuple[Order, Outcome]:
-            self._write(outcome, order.targets)
-            return order, outcome
-
-        if self._members:
-            yield from (write(*each) for each in outcomes)
-            return
-        pending = deque[Future]()
-        with ThreadPoolExecutor(_WRITERS) as writers:
-            for order, outcome in outcomes:
-                quick = outcome.error is None and outcome.seconds < _QUICK_SECONDS
-                pending.append(writers.submit(write, order, outcome))
-                while pending and (not quick or len(pending) > _WRITERS or pending[0].done()):
-                    yield pending.popleft().result()
-            yield from (each.result() for each in pending)
-
-    def _write(self, outcome: Outcome, targets: dict[str, Target]) -> None:
-        files, outcome.value = outcome.value or {}, None
-        try:
-            for role, whole in ((x, target) for x, target in targets.items() if x in files):
-                contents = files[role] if whole.slices else [files[role]]
-                for target, data in zip(whole.files(), contents, strict=True):
-                    if target.member:
-                        self._members.add(target, data)
-                    elif not self.settings.keeps(target):
-                        target.write(data)
-        except Exception as error:
-            outcome.error = error
-        finally:
-            for draft in (each for each in files.values() if isinstance(each, Draft)):
-                draft.close()
+    def _dispatch(self, listed: list[Input]) -> Dispatch:
+        return Dispatch(self.settings, self.console, listed, self._shared, self.partners)
 
     def _announce(self, source: Input, outcome: Outcome) -> bool:
         """Print what there is to say about an input, and return whether it went well."""

@@ -2,8 +2,9 @@
 
 import pickle
 import pkgutil
+import threading
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
@@ -52,18 +53,35 @@ class _Cluster:
     def __init__(self, client: Any, address: str) -> None:
         self._client, self._address = client, address
         self._fetcher = ThreadPoolExecutor(_MOST_THREADS)
+        self._blocks, self._lock = Counter[str](), threading.Lock()
 
-    def capacity(self) -> int:
-        """Return the number of the workers' threads, waiting a while if there are none."""
+    def _workers(self) -> dict[str, int]:
+        """Return each worker's number of threads, waiting a while if there are none."""
         deadline = time.monotonic() + _SECONDS_WITHOUT_WORKERS
-        while not (count := sum(self._client.nthreads().values())):
+        while not (found := self._client.nthreads()):
             if time.monotonic() > deadline:
                 raise ClusterError(
                     f"{self._address} has had no workers for {_SECONDS_WITHOUT_WORKERS} s; "
                     f"start some with: dask worker {self._address}"
                 )
             time.sleep(0.2)
-        return count
+        return found
+
+    def capacity(self) -> int:
+        return sum(self._workers().values())
+
+    @contextmanager
+    def _idlest(self) -> Iterator[str]:
+        """Give the worker with the fewest blocks. Dask would favour the one that has the plan."""
+        workers = self._workers()
+        with self._lock:
+            chosen = min(workers, key=lambda each: (self._blocks[each] + 1) / workers[each])
+            self._blocks[chosen] += 1
+        try:
+            yield chosen
+        finally:
+            with self._lock:
+                self._blocks[chosen] -= 1
 
     def check_versions(self) -> None:
         # By a function of the standard library, which a worker without sparsecli has too.
@@ -88,8 +106,9 @@ class _Cluster:
             cause = "workers died on this file; give them more memory, or run it locally"
             return Outcome(error=SparsecliError(cause))
 
-    def send(self, function: Callable, *arguments: object) -> Any:
-        return self._client.submit(function, *arguments, pure=False)
+    def send(self, function: Callable, *arguments: object, worker: str | None = None) -> Any:
+        wish = {"workers": [worker], "allow_other_workers": True} if worker else {}
+        return self._client.submit(function, *arguments, pure=False, **wish)
 
     def export(self, jobs: int, function: Callable) -> Callable:
         """Return a function that has a worker call this one, which is sent only once."""
@@ -99,10 +118,10 @@ class _Cluster:
         shared = self.send(bytes, cloudpickle.dumps((function, jobs)))
 
         def call(*arguments: object) -> Any:
-            with self.watching():
-                outcome = self.outcome(
-                    self.send(_run_block, __version__, shared, pickle.dumps(arguments))
-                )
+            with self.watching(), self._idlest() as worker:
+                packed = pickle.dumps(arguments)
+                sent = self.send(_run_block, __version__, shared, packed, worker=worker)
+                outcome = self.outcome(sent)
             for warning in outcome.warnings:
                 listener().warn(verbatim(warning))
             if outcome.error:

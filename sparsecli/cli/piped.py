@@ -8,7 +8,7 @@ from tarfile import TarInfo
 from sparsecli.cli.folders import is_image, join_slices, warn_of_misnamed
 from sparsecli.cli.inputs import STREAM, Input, SuffixSets
 from sparsecli.errors import SparsecliError
-from sparsecli.io.disk import Scratch
+from sparsecli.io.disk import Scratch, adding_files
 from sparsecli.io.names import suffix_of
 from sparsecli.io.tars import MemberStream, objection
 from sparsecli.runtime.limits import check_size
@@ -18,8 +18,10 @@ _MOST_HELD_BYTES = 2**22
 
 
 def _save(chunks: Iterable[bytes], path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("wb") as file:
+    with adding_files():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        file = path.open("wb")
+    with file:
         file.writelines(chunks)
 
 

@@ -52,6 +52,8 @@ def take_over(program: Callable[[], object]) -> NoReturn:
     # Libraries remark on files that are fine. What matters is raised.
     warnings.simplefilter("ignore")
     logging.disable()
+    if sys.stderr is not None:  # A descriptor of our own, since a reader may hush the usual one.
+        sys.stderr = os.fdopen(os.dup(2), "w", 1, sys.stderr.encoding, sys.stderr.errors)
     for number in (each for each in signal.Signals if each.name in _ENDING_SIGNALS):
         # One that is ignored, as under nohup, stays so. A shell ignores SIGINT unasked.
         if number == signal.SIGINT or signal.getsignal(number) != signal.SIG_IGN:

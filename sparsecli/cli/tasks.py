@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from sparsecli.cli.inputs import Input
 from sparsecli.cli.outputs import Target
@@ -14,6 +14,14 @@ from sparsecli.io.names import format_in
 from sparsecli.runtime.feedback import Notes, Progress, listener, listening
 
 MAIN = "output"
+
+
+class Order(NamedTuple):
+    """An input with its place in the batch, and its targets by role."""
+
+    number: int
+    source: Input
+    targets: dict[str, Target]
 
 
 @dataclass(frozen=True)

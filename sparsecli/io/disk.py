@@ -5,6 +5,7 @@ import os
 import shutil
 import stat
 import threading
+import time
 import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
@@ -19,14 +20,14 @@ from sparsecli.runtime.limits import check_size
 Contents = bytes | Mapping[str, bytes]
 
 _unfinished: set[Path] = set()
+_adding: set[object] = set()
 # Reentrant, because a second signal may interrupt the handling of the first.
 _drafts_lock = threading.RLock()
 # Links to whatever a process has open, which may be a file that it is appending to.
 _DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/")
 # Enough for any signature, and for the longest header that NumPy reads.
 _HEAD_BYTES = 2**14
-# Other threads may still add files to a folder while it is removed.
-_SWEEPS = 3
+_SECONDS_TO_SETTLE = 5
 _WRITE_BITS = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
 
 
@@ -191,8 +192,9 @@ def draft_of(path: Path | None, contents: Contents) -> Draft:
                 draft.stream.write(contents)
                 return draft
             for name, data in contents.items():
-                (draft.place / name).parent.mkdir(parents=True, exist_ok=True)
-                (draft.place / name).write_bytes(data)
+                with adding_files():
+                    (draft.place / name).parent.mkdir(parents=True, exist_ok=True)
+                    (draft.place / name).write_bytes(data)
             return draft
     except BaseException:
         draft.close()
@@ -209,11 +211,22 @@ def write_file(path: Path, contents: Contents) -> None:
         draft.commit()
 
 
+@contextmanager
+def adding_files() -> Iterator[None]:
+    """Mark a write into an unfinished folder, which would make it anew if it were removed."""
+    with _drafts_lock:
+        _adding.add(token := object())
+    try:
+        yield
+    finally:
+        _adding.discard(token)
+
+
 def abandon_writes() -> None:
     """Remove the drafts and allow no more, for a process that is about to exit at once."""
     _drafts_lock.acquire()
-    for _ in range(_SWEEPS):
-        for path in list(_unfinished):
-            shutil.rmtree(path, ignore_errors=True)
-            with suppress(OSError):
-                path.unlink()
+    deadline = time.monotonic() + _SECONDS_TO_SETTLE
+    while _adding and time.monotonic() < deadline:
+        time.sleep(0.01)
+    for path in list(_unfinished):
+        _remove(path)

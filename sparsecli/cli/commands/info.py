@@ -62,7 +62,7 @@ def _describe_image(image: Image) -> Facts:
     bounds = [each for _, bands in in_bands(image.pages) for x in bands for each in _bounds(x)]
     facts = {"kind": "image", "format": image.format, "width": width, "height": height}
     facts |= {"channels": channels, "alpha": first.alpha is not None, "pages": len(image.pages)}
-    if image.series:
+    if len(image.series) > 1:
         facts["series"] = len(image.series)
     # Of series that differ, this describes the first, as the size does.
     if len(image.pages) > 1 and (

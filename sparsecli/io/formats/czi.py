@@ -1,5 +1,6 @@
 """Zeiss's CZI, through pylibCZIrw, which puts a mosaic's tiles together. A scene is a series."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from xml.etree import ElementTree
 from numpy.typing import NDArray
 from pylibCZIrw.czi import CziReader
 
+from sparsecli.errors import SparsecliError
 from sparsecli.io.formats.base import Format
 from sparsecli.io.formats.microscopes import series_by_place
 from sparsecli.io.image import Image
@@ -15,6 +17,7 @@ from sparsecli.io.metadata.layout import Layout
 from sparsecli.io.series import Series, image_of, make_outlines
 
 _LETTERS = {axis: axis for axis in "TZC"}
+_LEAST_COVER = 1e-3
 _TYPES = {
     "Gray8": ("uint8", 1),
     "Gray16": ("uint16", 1),
@@ -55,6 +58,20 @@ def _scene(file: CziReader, scene: int | None, box: Any, kind: str) -> Iterator[
     return series_by_place(sizes, _LETTERS, layout, outline, read)
 
 
+def _require_tiles(file: CziReader, pixels: int) -> None:
+    """One tile with a damaged place would make a huge and empty mosaic."""
+    stored = 0
+
+    def count(_: int, tile: Any) -> bool:
+        nonlocal stored
+        stored += tile.physicalSize.w * tile.physicalSize.h
+        return True
+
+    file.enumerate_subblocks(count)
+    if stored < _LEAST_COVER * pixels:
+        raise SparsecliError("the CZI file's tiles cover next to none of it; it is damaged")
+
+
 def _open(path: Path, axes: str | None) -> Image:
     file = CziReader(str(path))
     scenes = file.scenes_bounding_rectangle_no_pyramid or {
@@ -64,6 +81,9 @@ def _open(path: Path, axes: str | None) -> Image:
     series = [
         x for at, box in scenes.items() for kind in kinds for x in _scene(file, at, box, kind)
     ]
+    _require_tiles(
+        file, sum(len(x.outlines) * math.prod(x.outlines[0].pixels.shape[:2]) for x in series)
+    )
     return image_of(series, "czi", axes)
 
 

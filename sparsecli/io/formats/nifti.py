@@ -22,8 +22,8 @@ from sparsecli.io.series import Series, fold_axes, image_of, make_outlines
 from sparsecli.io.storage import Scaling, Storage
 
 _LETTERS = "ZTCCC"  # of the axes after X and Y
-_MICRONS = {"meter": 1e6, "mm": 1e3, "micron": 1.0, "unknown": 1e3}
-_SECONDS = {"sec": 1.0, "msec": 1e-3, "usec": 1e-6}
+# By their codes in the two parts of `xyzt_units`. A length with no unit is in millimetres.
+_MICRONS, _SECONDS = {1: 1e6, 3: 1.0}, {8: 1.0, 16: 1e-3, 24: 1e-6}
 _LONGEST_IN_VERSION_1 = 32767
 
 
@@ -34,8 +34,8 @@ def _read_header(stream: BinaryIO) -> Nifti1Header:
 
 
 def _steps(header: Nifti1Header) -> dict[str, float]:
-    space, time = header.get_xyzt_units()
-    units = [*[_MICRONS[space]] * 3, _SECONDS.get(time, 0)]
+    code = int(header["xyzt_units"])
+    units = [*[_MICRONS.get(code & 0o7, 1e3)] * 3, _SECONDS.get(code & 0o70, 0)]
     return {
         x: float(zoom) * unit
         for x, zoom, unit in zip("XYZT", header.get_zooms(), units, strict=False)

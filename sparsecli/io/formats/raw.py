@@ -1,7 +1,11 @@
 """Camera RAW, which LibRaw develops to 16-bit sRGB with the camera's white balance, upright."""
 
-from contextlib import suppress
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from io import BytesIO
+from pathlib import Path
 
 import numpy as np
 import rawpy
@@ -14,6 +18,7 @@ from sparsecli.io.image import Image, Page
 from sparsecli.io.metadata.record import Metadata
 from sparsecli.io.stacks import make_image
 
+_hush_lock = threading.Lock()
 _MAIN_TAGS = (Base.Make, Base.Model, Base.DateTime, Base.Artist, Base.Copyright)
 # These are about the sensor's data or the camera's own JPEG, and not the developed picture.
 _STALE_TAGS = (
@@ -24,6 +29,19 @@ _STALE_TAGS = (
     Base.ExifImageHeight,
     IFD.Interop,
 )
+
+
+@contextmanager
+def _hushed() -> Iterator[None]:
+    """LibRaw prints a remark on a damaged file, before the error that says the same."""
+    with _hush_lock, Path(os.devnull).open("wb") as nowhere:
+        saved = os.dup(2)
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(saved, 2)
+            os.close(saved)
 
 
 def _read_exif(data: bytes, file: rawpy.RawPy) -> bytes:
@@ -57,6 +75,8 @@ def _read(data: bytes, axes: str | None) -> Image:
                 "the RAW file is damaged, or LibRaw does not know its camera; develop it to a TIFF"
             ) from error
         check_header((file.sizes.raw_height, file.sizes.raw_width, 3), np.uint16)
+        with _hushed():
+            file.unpack()
         page = Page(np.atleast_3d(file.postprocess(use_camera_wb=True, output_bps=16)))
         try:
             page = Page(page.pixels, metadata=Metadata(exif=_read_exif(data, file)))

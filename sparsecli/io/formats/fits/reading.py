@@ -17,6 +17,7 @@ from sparsecli.io.formats.base import open_with
 from sparsecli.io.formats.fits.units import (
     BLOCK,
     flip_sign,
+    is_colour,
     open_units,
     other_sign,
     pictures_in,
@@ -29,7 +30,7 @@ from sparsecli.io.series import Series, fold_axes, image_of, make_outlines
 from sparsecli.io.storage import Scaling, Storage
 from sparsecli.runtime.limits import check_size
 
-_CHANNELS = re.compile("FREQ|ENER|WAV|AWAV|LAMBDA|V(RAD|OPT|ELO)|FELO|ZOPT|BETA|STOKES|CHAN|BAND")
+_CHANNELS = re.compile("FREQ|ENER|WAV|AWAV|LAMBDA|V(RAD|OPT|ELO)|FELO|ZOPT|BETA|STOKES|CHAN|RGB")
 _TIMES = re.compile("TIME|UTC|TAI|TT|MJD|DATE")
 
 
@@ -42,11 +43,6 @@ def _letters(header: fits.Header) -> Iterator[str]:
             yield "C"
         else:
             yield "T" if _TIMES.match(kind) else next(unnamed, "C")
-
-
-def _is_colour(unit: Any) -> bool:
-    """Three planes along an axis with no meaning are red, green and blue, as in Siril."""
-    return unit.shape[:-2] == (3,) and str(unit.header.get("CTYPE3", "")).strip() in ("", "RGB")
 
 
 def _series(unit: Any, own: Header) -> Series:
@@ -63,17 +59,17 @@ def _series(unit: Any, own: Header) -> Series:
     else:
         scaling = Scaling(slope, float(zero), stored.name, blank)
         metadata, storage = Metadata(header=own), Storage(scaling=scaling)
-    is_colour = _is_colour(unit)
+    is_rgb = is_colour(header)
 
     def read(number: int, rows: slice) -> NDArray:
-        if is_colour:
+        if is_rgb:
             numbers = np.dstack([unit.section[colour, rows] for colour in range(3)])
         else:
             numbers = unit.section[*map(int, np.unravel_index(number, outer)), rows]
         return flip_sign(numbers) if is_flipped else numbers
 
-    axes = () if is_colour else fold_axes(zip([*_letters(header)][::-1], outer, strict=True))
-    shape, count = ((height, width, 3), 1) if is_colour else ((height, width, 1), math.prod(outer))
+    axes = () if is_rgb else fold_axes(zip([*_letters(header)][::-1], outer, strict=True))
+    shape, count = ((height, width, 3), 1) if is_rgb else ((height, width, 1), math.prod(outer))
     dtype = other_sign(stored) if is_flipped else stored
     outlines = make_outlines(shape, dtype, count, metadata, storage)
     return Series(Layout(axes, name=unit.name), outlines, read)

@@ -29,11 +29,22 @@ def parse_units(data: bytes, are_first: bool) -> list[Any]:
     return list(open_units(BytesIO(unit_bytes(fits.PrimaryHDU()) + data)))[1:]
 
 
+def has_checksums(header: fits.Header) -> bool:
+    return "CHECKSUM" in header or "DATASUM" in header
+
+
+def remove_checksums(header: fits.Header) -> bool:
+    """Remove them, and return whether there were any."""
+    had_some = has_checksums(header)
+    header.remove("CHECKSUM", ignore_missing=True)
+    header.remove("DATASUM", ignore_missing=True)
+    return had_some
+
+
 def unit_bytes(unit: Any) -> bytes:
     """Return a unit as a file holds it, with any checksums made anew."""
     is_primary, buffer = isinstance(unit, fits.PrimaryHDU), BytesIO()
-    has_sums = "CHECKSUM" in unit.header or "DATASUM" in unit.header
-    if has_sums and not isinstance(unit, fits.CompImageHDU):
+    if has_checksums(unit.header) and not isinstance(unit, fits.CompImageHDU):
         unit.add_checksum(when="")
     units = fits.HDUList([unit] if is_primary else [fits.PrimaryHDU(), unit])
     units.writeto(buffer, output_verify="ignore")
@@ -52,14 +63,18 @@ def compress(unit: Any) -> fits.CompImageHDU:
     """Return an image unit in tiles that lose nothing."""
     has_rice = unit.data.dtype.kind != "f" and unit.data.itemsize <= 4
     method = {"compression_type": "RICE_1" if has_rice else "GZIP_2", "quantize_level": 0.0}
-    header = unit.header.copy()
-    for keyword in ("CHECKSUM", "DATASUM"):
-        header.remove(keyword, ignore_missing=True)
+    remove_checksums(header := unit.header.copy())
     return with_data(header, unit.data, fits.CompImageHDU, **method)
 
 
 def is_image(unit: Any) -> bool:
     return unit.is_image and len(unit.shape) >= 2 and min(unit.shape) > 0
+
+
+def is_colour(header: fits.Header) -> bool:
+    """Three planes along an axis with no other meaning are red, green and blue."""
+    is_three = (header["NAXIS"], header.get("NAXIS3")) == (3, 3)
+    return is_three and str(header.get("CTYPE3", "")).strip() in ("", "RGB")
 
 
 def pictures_in(units: fits.HDUList) -> list[Any]:

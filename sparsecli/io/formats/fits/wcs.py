@@ -1,7 +1,6 @@
 """Keeping a FITS header's coordinates true when its pixels are resampled."""
 
 import re
-from collections.abc import Sequence
 from typing import Any
 
 from astropy.io import fits
@@ -66,10 +65,10 @@ def zoom_header(header: fits.Header, zoom: Zoom, lost: list[str]) -> None:
             header[f"NPIX{axis}"] = round(header[f"NPIX{axis}"] * factor)
 
 
-def zoom_distortion(table: Any, headers: Sequence[fits.Header], zoom: Zoom) -> None:
-    """Change a table of shifts in pixels. The `headers` that use it tell along which axis."""
+def zoom_distortion(table: Any, picture: fits.Header, zoom: Zoom) -> None:
+    """Change a table of shifts in pixels. The header of its `picture` tells along which axis."""
     prefix = dict(zip(DISTORTIONS, ("DP", "D2IM"), strict=True))[table.name]
-    is_along_y = any(each.get(f"{prefix}2.EXTVER") == table.ver for each in headers)
+    is_along_y = picture.get(f"{prefix}2.EXTVER") == table.ver
     table.data *= zoom[is_along_y]
     for axis, factor in enumerate(zoom[: table.data.ndim], 1):
         table.header[f"CRVAL{axis}"] = _moved(table.header.get(f"CRVAL{axis}", 0), factor)

@@ -1,11 +1,13 @@
 """Writing a FITS file, a plane at a time. astropy makes the cards, and the other units."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import math
+from collections.abc import Iterable, Sequence
 from io import SEEK_END
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from astropy.io import fits
+from numpy.typing import NDArray
 
 from sparsecli.imaging.resampling import nearest
 from sparsecli.io.formats.fits import units, wcs
@@ -17,6 +19,11 @@ from sparsecli.io.nodata import nodata_mask
 _KINDS = {"T": "TIME", "C": "CHANNEL", "Z": "Z"}
 # Checksums need the whole unit in memory.
 _MOST_SUMMED_BYTES = 2**27
+
+
+class _Picture(NamedTuple):
+    own: Header
+    size: tuple[int, ...]  # the new one
 
 
 def _set(header: fits.Header, keyword: str, value: float | None, default: float | None) -> None:
@@ -43,128 +50,128 @@ def _state_samples(header: fits.Header, page: Page) -> np.dtype:
     return stored.newbyteorder(">")
 
 
-def _zoom_others(
-    others: list[Any], own: Header, old: fits.Header, page: Page, lost: list[str]
-) -> Iterator[Any]:
-    """Yield the units that go with a picture, moved as it was. Flags must not be blended."""
-    for unit in others:
-        if unit.name in units.DISTORTIONS:
-            wcs.zoom_distortion(unit, [old], own.zoom)
-        elif unit.is_image and not unit.shape:
-            wcs.zoom_header(unit.header, own.zoom, lost)
-        elif unit.is_image and unit.shape[-2:] == (old["NAXIS2"], old["NAXIS1"]):
-            factor = own.zoom[0] if own.zoom[0] == own.zoom[1] else None
-            planes = nearest(
-                np.moveaxis(unit.data, (-2, -1), (0, 1)), page.pixels.shape[:2], factor
-            )
-            wcs.zoom_header(header := unit.header.copy(), own.zoom, lost)
-            is_tiled = isinstance(unit, fits.CompImageHDU)
-            numbers = np.ascontiguousarray(np.moveaxis(planes, (0, 1), (-2, -1)))
-            unit = units.with_data(header, numbers, fits.ImageHDU if is_tiled else type(unit))
-            unit = units.compress(unit) if is_tiled else unit
-        yield unit
+def _zoom_unit(unit: Any, picture: _Picture, lost: list[str]) -> Any:
+    """Return a unit that goes with a picture, moved as that was. Flags must not be blended."""
+    zoom, cards = picture.own.zoom, fits.Header.fromstring(picture.own.blocks[0])
+    if unit.name in units.DISTORTIONS:
+        wcs.zoom_distortion(unit, cards, zoom)
+    elif unit.is_image and not unit.shape:
+        wcs.zoom_header(unit.header, zoom, lost)
+    elif unit.is_image and unit.shape[-2:] == (cards["NAXIS2"], cards["NAXIS1"]):
+        factor = zoom[0] if zoom[0] == zoom[1] else None
+        numbers = nearest(unit.data.T, picture.size[::-1], factor).T.copy()
+        wcs.zoom_header(header := unit.header.copy(), zoom, lost)
+        if isinstance(unit, fits.CompImageHDU):
+            return units.compress(units.with_data(header, numbers, fits.ImageHDU))
+        return units.with_data(header, numbers, type(unit))
+    return unit
+
+
+def _new_header(expected: Sequence[Page], lost: list[str]) -> fits.Header:
+    layout = foreign_layout(expected, "fits", lost)
+    if layout.steps:
+        lost.append("voxel size")
+    axes = [(_KINDS[letter], length) for letter, length in reversed(layout.axes)]
+    if expected[0].n_samples > 1:
+        axes.insert(0, ("RGB", 3))
+    shape = (*(length for _, length in reversed(axes)), 1, 1)
+    header = fits.PrimaryHDU(np.broadcast_to(np.uint8(0), shape)).header
+    header.update({f"CTYPE{axis}": kind for axis, (kind, _) in enumerate(axes, 3)})
+    return header
+
+
+def _stored_numbers(band: Page) -> tuple[NDArray, NDArray]:
+    """Return a band's numbers as FITS has them, and those of them that are data."""
+    numbers, gaps = band.pixels, nodata_mask(band)
+    if gaps is not None and numbers.dtype.kind == "f" and not band.storage.nodata_given:
+        numbers = np.where(gaps, np.nan, numbers)  # It is the only mark that floats have.
+    if units.sign_offset(numbers.dtype):
+        numbers = units.flip_sign(numbers)
+    return numbers, numbers if gaps is None else numbers[~gaps]
+
+
+class _Unit:
+    """An image unit in the making. Its cards are written last, since some tell of its values."""
+
+    def __init__(self, stream: BinaryIO, header: fits.Header, first: Page, lost: list[str]) -> None:
+        self._stream, self._header, self._start = stream, header, stream.tell()
+        self._dtype, self._range = _state_samples(header, first), np.full(2, np.nan)
+        size = math.prod(header[f"NAXIS{axis + 1}"] for axis in range(header["NAXIS"]))
+        if size * self._dtype.itemsize > _MOST_SUMMED_BYTES and units.remove_checksums(header):
+            lost.append("FITS checksums")
+        self._next = self._start + len(header.tostring())
+        self._end = self._next + size * self._dtype.itemsize
+
+    @property
+    def is_full(self) -> bool:
+        return self._next >= self._end
+
+    def add(self, page: Page, bands: Iterable[Page]) -> None:
+        top, plane_size = self._next, page.pixels.nbytes // page.n_samples
+        for numbers, known in map(_stored_numbers, bands):
+            if known.size:
+                self._range[0] = np.fmin(self._range[0], np.fmin.reduce(known, None))
+                self._range[1] = np.fmax(self._range[1], np.fmax.reduce(known, None))
+            for colour in range(page.n_samples):
+                self._stream.seek(top + colour * plane_size)
+                self._stream.write(np.ascontiguousarray(numbers[..., colour], self._dtype).data)
+            top += numbers.nbytes // page.n_samples
+        self._next += page.pixels.nbytes
+
+    def finish(self, is_tiled: bool) -> None:
+        header, stream = self._header, self._stream
+        ends = np.sort(self._range * header.get("BSCALE", 1) + header.get("BZERO", 0))
+        for keyword, value in zip(("DATAMIN", "DATAMAX"), ends.tolist(), strict=True):
+            if keyword in header and np.isfinite(value):
+                header[keyword] = value
+        stream.write(bytes(-self._end % units.BLOCK))
+        stream.seek(self._start)
+        stream.write(header.tostring().encode())
+        if is_tiled or units.has_checksums(header):  # These need all of its data.
+            stream.seek(self._start)
+            [unit] = units.parse_units(stream.read(), are_first="SIMPLE" in header)
+            stream.truncate(stream.seek(self._start))
+            stream.write(units.unit_bytes(units.compress(unit) if is_tiled else unit))
+        stream.seek(0, SEEK_END)
 
 
 class Writer:
     def __init__(self, stream: BinaryIO, expected: Sequence[Page]) -> None:
         self._stream, self._expected, self._lost = stream, expected, list[str]()
-        self._left = 0  # the planes that the present unit still lacks
-        self._last: tuple[Header, fits.Header, Page] | None = None
+        self._unit: _Unit | None = None
+        self._picture: _Picture | None = None
 
-    def _copy(self, data: bytes, owner: tuple[Header, fits.Header, Page]) -> None:
-        """Write units that hold no picture. They follow the geometry of their `owner`."""
-        if owner[0].is_zoomed:
+    def _copy(self, data: bytes, picture: _Picture) -> None:
+        """Write units that hold no picture. They follow the geometry of one."""
+        if picture.own.is_zoomed:
             others = units.parse_units(data, are_first=not self._stream.tell())
-            data = b"".join(map(units.unit_bytes, _zoom_others(others, *owner, self._lost)))
+            data = b"".join(units.unit_bytes(_zoom_unit(x, picture, self._lost)) for x in others)
         self._stream.write(data)
 
-    def _changed_header(self, own: Header, page: Page) -> fits.Header:
+    def _begin(self, page: Page) -> fits.Header:
+        """Write the units that come before the page's own, and return the cards of that."""
+        if (own := own_header(page)) is None:
+            return _new_header(self._expected, self._lost)
+        previous, self._picture = self._picture, _Picture(own, page.pixels.shape[:2])
+        self._copy(own.blocks[1], previous or self._picture)
         header = fits.Header.fromstring(own.blocks[0])
-        # Errors and flags follow their picture.
-        previous, self._last = self._last, (own, header.copy(), page.outline())
-        self._copy(own.blocks[1], previous or self._last)
         if own.is_zoomed:
             wcs.zoom_header(header, own.zoom, self._lost)
+        if units.is_colour(header):  # It may have become grey.
+            header["NAXIS3"] = page.n_samples
         header.add_history(own.history)
         return header
 
-    def _new_header(self, page: Page) -> fits.Header:
-        layout = foreign_layout(self._expected, "fits", self._lost)
-        if layout.steps:
-            self._lost.append("voxel size")
-        axes = [
-            *[("RGB", 3)] * (page.n_samples > 1),
-            *((_KINDS[x], n) for x, n in layout.axes[::-1]),
-        ]
-        shape = (*(length for _, length in axes[::-1]), 1, 1)
-        header = fits.PrimaryHDU(np.broadcast_to(np.uint8(0), shape)).header
-        header.update({f"CTYPE{axis}": kind for axis, (kind, _) in enumerate(axes, 3)})
-        return header
-
-    def _begin(self, page: Page) -> None:
-        if own := own_header(page):
-            header = self._changed_header(own, page)
-            if header["NAXIS"] == 3 and len(self._expected) == 1:
-                header["NAXIS3"] = page.n_samples
-        else:
-            header = self._new_header(page)
-        self._dtype = _state_samples(header, page)
-        shape = [header[f"NAXIS{axis}"] for axis in range(1, header["NAXIS"] + 1)]
-        self._left, self._size = (
-            int(np.prod(shape[2:])) // page.n_samples,
-            int(np.prod(shape)) * self._dtype.itemsize,
-        )
-        if self._size > _MOST_SUMMED_BYTES and ("CHECKSUM" in header or "DATASUM" in header):
-            _set(header, "CHECKSUM", None, None)
-            _set(header, "DATASUM", None, None)
-            self._lost.append("FITS checksums")
-        self._header, self._own, self._start = header, own, self._stream.tell()
-        self._next = self._start + len(header.tostring())
-        self._range = [np.inf, -np.inf]
-
-    def _end(self) -> None:
-        """Write the unit's cards and its padding, and then whatever needs all of its data."""
-        header, stream, own = self._header, self._stream, self._own
-        low, high = sorted(np.array(self._range) * header.get("BSCALE", 1) + header.get("BZERO", 0))
-        for keyword, value in (("DATAMIN", low), ("DATAMAX", high)):
-            if keyword in header and np.isfinite(value):
-                header[keyword] = float(value)
-        stream.seek(self._start)
-        stream.write(header.tostring().encode())
-        stream.seek(0, SEEK_END)
-        stream.write(bytes(-self._size % units.BLOCK))
-        is_tiled = bool(own and own.blocks[3])
-        if is_tiled or "CHECKSUM" in header or "DATASUM" in header:
-            stream.seek(self._start)
-            [unit] = units.parse_units(stream.read(), are_first="SIMPLE" in header)
-            stream.seek(self._start)
-            stream.truncate()
-            stream.write(units.unit_bytes(units.compress(unit) if is_tiled else unit))
-        if own and self._last:
-            self._copy(own.blocks[2], self._last)
-
     def add(self, page: Page, bands: Iterable[Page]) -> None:
-        if not self._left:
-            self._begin(page)
-        top, size = self._next, page.pixels.nbytes // page.n_samples
-        for band in bands:
-            numbers, gaps = band.pixels, nodata_mask(band)
-            if gaps is not None and numbers.dtype.kind == "f":  # NaN is the only mark of floats.
-                numbers = np.where(gaps, np.nan, numbers)
-            if units.sign_offset(numbers.dtype):
-                numbers = units.flip_sign(numbers)
-            if (known := numbers if gaps is None else numbers[~gaps]).size:
-                ends = np.fmin.reduce(known, None), np.fmax.reduce(known, None)
-                self._range = [np.fmin(self._range[0], ends[0]), np.fmax(self._range[1], ends[1])]
-            for colour in range(page.n_samples):
-                self._stream.seek(top + colour * size)
-                self._stream.write(np.ascontiguousarray(numbers[..., colour], self._dtype).data)
-            top += numbers.nbytes // page.n_samples
-        self._next, self._left = self._next + page.pixels.nbytes, self._left - 1
-        if not self._left:
-            self._end()
+        if self._unit is None or self._unit.is_full:
+            self._unit = _Unit(self._stream, self._begin(page), page, self._lost)
+        self._unit.add(page, bands)
+        if self._unit.is_full:
+            self._unit.finish(is_tiled=bool(self._picture and self._picture.own.blocks[3]))
 
     def finish(self, lost: list[str]) -> None:
+        if self._picture:
+            self._copy(self._picture.own.blocks[2], self._picture)
         lost += self._lost
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsecli.imaging.pixels import to_type
+from sparsecli.io.disk import adding_files
 from sparsecli.runtime.parallel import run_all, spans
 
 
@@ -36,6 +37,8 @@ def fill_level(fine: Any, coarse: Any, factors: NDArray) -> None:
             slice(x.start * step, x.stop * step)
             for x, step in zip(window, factors.tolist(), strict=True)
         )
-        coarse[window] = to_type(block_means(fine[*seen], factors), coarse.dtype)
+        means = to_type(block_means(fine[*seen], factors), coarse.dtype)
+        with adding_files():
+            coarse[window] = means
 
     run_all(fill, product(*map(spans, coarse.shape, coarse.chunks)))

@@ -3,7 +3,9 @@
 import json
 import math
 import shutil
+from collections import deque
 from collections.abc import Iterable, Sequence
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -11,9 +13,11 @@ from typing import Any
 import numpy as np
 import zarr
 from numcodecs import Blosc
+from numpy.typing import NDArray
 from zarr.codecs import BloscCodec
 from zarr.storage import LocalStore
 
+from sparsecli.io.disk import adding_files
 from sparsecli.io.formats.volumes import foreign_layout, own_header
 from sparsecli.io.formats.zarr import ngff
 from sparsecli.io.formats.zarr.pyramid import fill_level, reduced_shape
@@ -38,115 +42,106 @@ def _links(folder: str, names: list[str]) -> list[str]:
     return [name for name in names if Path(folder, name).is_symlink()]
 
 
+def _create_array(store: LocalStore, version: int, plan: ngff.Plan, **facts: Any) -> Any:
+    if version == 2:
+        facts["compressors"] = Blosc("zstd", 1)
+        facts["chunk_key_encoding"] = {"name": "v2", "separator": "/"}
+    else:
+        facts["compressors"] = BloscCodec(cname="zstd", clevel=1, shuffle="shuffle")
+        facts["dimension_names"] = plan.names
+    *outer, height, width = facts["shape"]
+    chunks = (*[1] * len(outer), min(height, _CHUNK[0]), min(width, _CHUNK[1]))
+    return zarr.create_array(store, chunks=chunks, zarr_format=version, **facts)
+
+
+class _Pyramid:
+    """One image in the making. `places` say which of its planes each page is, in turn."""
+
+    def __init__(
+        self, store: LocalStore, version: int, plan: ngff.Plan, first: Page, places: NDArray
+    ) -> None:
+        self._plan, self._own = plan, first.metadata.header or Header("zarr")
+        self.places = deque(places.tolist())
+        create = partial(_create_array, store, version, plan, dtype=first.pixels.dtype)
+        shape = (*plan.shape[:-2], *first.pixels.shape[:2])
+        if not plan.levels:
+            self._levels = [create(name=plan.path, shape=shape, attributes=plan.attributes)]
+            return
+        self._group = zarr.open_group(store, path=plan.path, zarr_format=version)
+        shapes, steps = [shape], zip(ngff.reductions(plan), pairwise(plan.levels), strict=True)
+        for factors, (fine, coarse) in steps:
+            shapes.append(reduced_shape(shapes[-1], factors, np.multiply(coarse, factors) > fine))
+        levels = zip(ngff.multiscale_of(plan.attributes)["datasets"], shapes, strict=True)
+        self._levels = [create(name=f"{plan.path}/{x['path']}", shape=size) for x, size in levels]
+
+    def add(self, bands: Iterable[Page]) -> None:
+        array, top = self._levels[0], 0
+        # Colours become channels, each of which is a whole volume.
+        depth = array.shape[-3] if "z" in (self._plan.names or ())[-3:-2] else 1
+        volume, plane = divmod(self.places.popleft(), depth)
+        for band in bands:
+            rows = slice(top, top := top + len(band.pixels))
+            for colour in range(band.n_samples):
+                number = (volume * band.n_samples + colour) * depth + plane
+                index = map(int, np.unravel_index(number, array.shape[:-2]))
+                with adding_files():
+                    array[*index, rows] = band.pixels[..., colour]
+
+    def finish(self) -> None:
+        if not (plan := self._plan).levels:
+            return
+        for factors, levels in zip(ngff.reductions(plan), pairwise(self._levels), strict=True):
+            fill_level(*levels, factors)
+        ngff.move_levels(plan, self._own)
+        ngff.set_windows(plan, self._own, self._levels[-1])
+        with adding_files():
+            self._group.attrs.put(plan.attributes)
+
+
 class Writer:
     def __init__(self, folder: Path, expected: Sequence[Page]) -> None:
         self._folder, self._store, self._expected = folder, LocalStore(folder), expected
-        self._version, self._groups, self._lost = 3, ngff.Json(), list[str]()
-        self._places: list[int] = []  # of the pages that the present image lacks, the last first
+        self._version, self._paths, self._lost = 3, list[str](), list[str]()
+        self._image: _Pyramid | None = None
 
-    def _create(self, path: str, shape: tuple[int, ...], dtype: np.dtype, **more: Any) -> Any:
-        if self._version == 2:
-            more |= {
-                "compressors": Blosc("zstd", 1),
-                "chunk_key_encoding": {"name": "v2", "separator": "/"},
-            }
-        else:
-            more |= {
-                "compressors": BloscCodec(cname="zstd", clevel=1, shuffle="shuffle"),
-                "dimension_names": self._plan.names,
-            }
-        chunks = (*[1] * (len(shape) - 2), *map(min, shape[-2:], _CHUNK))
-        return zarr.create_array(
-            self._store,
-            name=path,
-            shape=shape,
-            dtype=dtype,
-            chunks=chunks,
-            zarr_format=self._version,
-            **more,
-        )
-
-    def _begin_file(self, own: Header, page: Page) -> None:
-        self._version, self._groups = json.loads(own.blocks[1])
-        for path, attributes in self._groups.items():
-            zarr.create_group(
-                self._store, path=path, zarr_format=self._version, attributes=attributes
-            )
+    def _write_groups(self, own: Header, plan: ngff.Plan, page: Page) -> None:
+        """Write what lies around the images: the groups of a plate, or the OME-XML of a set."""
+        self._version, groups = json.loads(own.blocks[1])
+        for path, facts in groups.items():
+            zarr.create_group(self._store, path=path, zarr_format=self._version, attributes=facts)
+            self._paths.append(path)
         if text := own.blocks[2].decode():
             if own.is_zoomed:
-                move = Move(tuple(self._plan.shape[-2:]), page.pixels.shape[:2], own.zoom)
+                move = Move(tuple(plan.shape[-2:]), page.pixels.shape[:2], own.zoom)
                 text = ome.apply_move(text, move, self._lost)
+            text = ome.set_types(text, [page.pixels.dtype.name])
             (self._folder / OME_XML).parent.mkdir(exist_ok=True)
-            (self._folder / OME_XML).write_bytes(
-                ome.set_types(text, [page.pixels.dtype.name]).encode()
-            )
+            (self._folder / OME_XML).write_bytes(text.encode())
 
-    def _begin(self, page: Page) -> None:
-        size, dtype = page.pixels.shape[:2], page.pixels.dtype
+    def _begin(self, page: Page) -> _Pyramid:
         if own := own_header(page):
-            self._plan = plan = ngff.Plan(**json.loads(own.blocks[0]))
+            plan = ngff.Plan(**json.loads(own.blocks[0]))
             places = np.arange(math.prod(plan.shape[:-2]))
             if len(own.blocks) > 1:
-                self._begin_file(own, page)
+                self._write_groups(own, plan, page)
         else:
             layout = foreign_layout(self._expected, "zarr", self._lost)
-            self._plan = plan = ngff.new_plan(layout, size, page.n_samples)
+            plan = ngff.new_plan(layout, page.pixels.shape[:2], page.n_samples)
             places = layout.places("TCZ")
-        self._own, self._places, self._source = (
-            own or Header("zarr"),
-            places.tolist()[::-1],
-            page.storage.folder,
-        )
-        shape = (*plan.shape[:-2], *size)
-        if plan.levels:
-            paths = [
-                f"{plan.path}/{x['path']}" for x in ngff.multiscale_of(plan.attributes)["datasets"]
-            ]
-            self._levels = [self._create(paths[0], shape, dtype)]
-            for path, factors, (fine, coarse) in zip(
-                paths[1:], ngff.reductions(plan), pairwise(plan.levels), strict=True
-            ):
-                shape = reduced_shape(shape, factors, np.multiply(coarse, factors) > fine)
-                self._levels.append(self._create(path, shape, dtype))
-        else:
-            self._levels = [self._create(plan.path, shape, dtype, attributes=plan.attributes)]
-
-    def _end(self) -> None:
-        plan = self._plan
-        if not plan.levels:
-            return
-        for (fine, coarse), factors in zip(
-            pairwise(self._levels), ngff.reductions(plan), strict=True
-        ):
-            fill_level(fine, coarse, factors)
-        ngff.move_levels(plan, self._own)
-        ngff.set_windows(plan, self._own, self._levels[-1])
-        zarr.open_group(self._store, path=plan.path, zarr_format=self._version).attrs.put(
-            plan.attributes
-        )
-        self._groups[plan.path] = plan.attributes
+        self._paths.append(plan.path)
+        return _Pyramid(self._store, self._version, plan, page, places)
 
     def add(self, page: Page, bands: Iterable[Page]) -> None:
-        if not self._places:
-            self._begin(page)
-        array, place, top = self._levels[0], self._places.pop(), 0
-        # Colours are channels, which lie outside the planes of a volume.
-        depth = array.shape[-3] if page.n_samples > 1 and "z" in (self._plan.names or ()) else 1
-        numbers = [
-            (place // depth * page.n_samples + x) * depth + place % depth
-            for x in range(page.n_samples)
-        ]
-        for band in bands:
-            for number, values in zip(numbers, np.moveaxis(band.pixels, -1, 0), strict=True):
-                array[
-                    *map(int, np.unravel_index(number, array.shape[:-2])), top : top + len(values)
-                ] = values
-            top += len(band.pixels)
-        if not self._places:
-            self._end()
+        if self._image is None or not self._image.places:
+            with adding_files():
+                self._image = self._begin(page)
+        self._image.add(bands)
+        if not self._image.places:
+            self._image.finish()
 
     def finish(self, lost: list[str]) -> None:
-        if self._source:
-            for path in self._groups:
-                _copy_annotations(self._source / path, self._folder / path)
+        if source := self._expected[0].storage.folder:
+            for path in self._paths:
+                with adding_files():
+                    _copy_annotations(source / path, self._folder / path)
         lost += self._lost
