@@ -1,7 +1,7 @@
 """Zeiss's CZI, through pylibCZIrw, which puts a mosaic's tiles together. A scene is a series."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -15,6 +15,7 @@ from sparsecli.io.formats.microscopes import series_by_place
 from sparsecli.io.image import Image
 from sparsecli.io.metadata.layout import Layout
 from sparsecli.io.series import Series, image_of, make_outlines
+from sparsecli.runtime.limits import check_size
 
 _LETTERS = {axis: axis for axis in "TZC"}
 _LEAST_COVER = 1e-3
@@ -39,10 +40,14 @@ def _describe(file: CziReader) -> tuple[dict[str, float], list[str]]:
     return steps, [each.get("Name", "") for each in root.iterfind(f"{axes}/Channels/Channel")]
 
 
+def _indices(file: CziReader) -> dict[str, Sequence[int]]:
+    bounds = file.total_bounding_box.items()
+    return {axis: range(*span) for axis, span in bounds if axis not in "XY"}
+
+
 def _scene(file: CziReader, scene: int | None, box: Any, kind: str) -> Iterator[Series]:
     """Yield the series of a scene's channels that have this kind of pixel."""
-    bounds = {axis: span for axis, span in file.total_bounding_box.items() if axis not in "XY"}
-    indices = {axis: list(range(*span)) for axis, span in bounds.items()}
+    indices = _indices(file)
     indices["C"] = [channel for channel, own in file.pixel_types.items() if own == kind]
 
     def read(place: dict[str, int], rows: slice) -> NDArray:
@@ -74,6 +79,7 @@ def _require_tiles(file: CziReader, pixels: int) -> None:
 
 def _open(path: Path, axes: str | None) -> Image:
     file = CziReader(str(path))
+    check_size(pages=math.prod(map(len, _indices(file).values())))
     scenes = file.scenes_bounding_rectangle_no_pyramid or {
         None: file.total_bounding_rectangle_no_pyramid
     }
