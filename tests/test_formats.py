@@ -160,6 +160,8 @@ def test_scaled_values_are_what_the_user_sees_at_any_depth(cli, volume):
         known = np.isfinite(values)
         assert_allclose(fits.getdata("depth.fits")[known], values[known], atol=step)
         assert np.isnan(fits.getdata("depth.fits")[3, 4])
+    cli(f"{COPY} float.fits --depth 16 --data-range 510 -o depth.fits")
+    assert_array_equal(np.isnan(fits.getdata("depth.fits")), np.isnan(values))
 
 
 @pytest.mark.parametrize("matrix", ["CD", "PC", "CROTA"])
@@ -189,7 +191,7 @@ def test_fits_coordinates_follow_any_resizing(cli, volume, matrix, line, zoom):
         for at, x in {"1_1": 0.08, "1_2": -0.06, "2_1": 0.06, "2_2": 0.08}.items()
     }
     header = fits.Header(cards | ({"CROTA2": 25.0} if matrix == "CROTA" else turn))
-    flags = fits.ImageHDU((volume[0] % 2 * 64).astype("u2"), name="DQ")
+    flags = fits.ImageHDU((volume[0] % 2 * 64).astype("u2"), name="PIXELDQ")
     table = fits.BinTableHDU.from_columns([fits.Column("star", "J", array=[4, 5])])
     fits.HDUList([fits.PrimaryHDU(volume[0], header), flags, table]).writeto(
         "in.fits", checksum=True
@@ -199,10 +201,10 @@ def test_fits_coordinates_follow_any_resizing(cli, volume, matrix, line, zoom):
         places = np.array([[3.0, 5], [40, 31]])
         expected = WCS(header).all_pix2world(places, 0)
         assert_allclose(WCS(new[0].header).all_pix2world((places + 0.5) * zoom - 0.5, 0), expected)
-        assert new["DQ"].shape == new[0].shape and set(new["DQ"].data.flat) == {0, 64}
+        assert new["PIXELDQ"].shape == new[0].shape and set(new["PIXELDQ"].data.flat) == {0, 64}
         assert list(new[2].data["star"]) == [4, 5] and all(x.verify_checksum() == 1 for x in new)
     cli("denoise in.fits --sigma 40 -o clean.fits")
-    assert_array_equal(fits.getdata("clean.fits", "DQ"), flags.data)
+    assert_array_equal(fits.getdata("clean.fits", "PIXELDQ"), flags.data)
 
 
 def test_nifti_2_with_an_extension(cli, volume):
@@ -275,8 +277,11 @@ def test_options_and_names_stay_text_in_a_header(cli, volume):
 def test_a_zarr_output_is_whole_or_absent_and_replaces_only_a_zarr(cli, volume):
     write_zarr("in.zarr", volume, "zyx", chunks=(2, 16, 16))
     zarr.create_array("in.zarr/labels/cells/0", data=volume > 600)
+    Path("in.zarr/README").touch()
+    zarr.open_array("in.zarr/0").attrs["a"] = 1
     cli(f"{COPY} in.zarr/ -o out.zarr/")
     assert_array_equal(zarr.open_array("out.zarr/labels/cells/0")[...], volume > 600)
+    assert Path("out.zarr/README").exists() and zarr.open_array("out.zarr/0").attrs["a"] == 1
     Path("out.zarr/stale").touch()
     cli("upscale in.zarr -o out.zarr")
     assert not Path("out.zarr/stale").exists() and libraries.zarr_values("out.zarr")[0].shape == (
@@ -302,6 +307,50 @@ def test_a_plain_zarr_array_stays_one(cli, volume):
         cli(f"{COPY} {version}.zarr --out-dir out")
         new = zarr.open_array(f"out/{version}.zarr", zarr_format=version)
         assert new.attrs["a"] == 1 and (new[...] == volume).all()
+
+
+def test_an_xarray_group_keeps_its_gaps_and_only_true_coordinates(cli, volume):
+    group, plane = zarr.create_group("in.zarr", zarr_format=2), volume[0].copy()
+    plane[5:9] = -9999
+    group.create_array(
+        "heat", data=plane, fill_value=-9999, attributes={"_ARRAY_DIMENSIONS": ["y", "x"]}
+    )
+    for name in ("x", "time"):
+        group.create_array(name, data=np.arange(48))
+    cli("denoise in.zarr --sigma 40 --in-place")
+    new = zarr.open_group("in.zarr")
+    assert sorted(new) == ["heat", "time", "x"] and new["heat"].fill_value == -9999
+    assert_array_equal(new["heat"][...], sparsecli.denoise(plane, sigma=40, nodata=-9999))
+    cli("upscale in.zarr -o out.zarr", warns="coordinates")
+    assert sorted(zarr.open_group("out.zarr")) == ["heat", "time"]
+
+
+def test_stated_axes_never_give_a_false_header(cli, volume):
+    fits.writeto("three.fits", volume[:3])
+    cli("denoise three.fits --axes TYX --sigma 40 -o out.fits")
+    assert_array_equal(
+        fits.getdata("out.fits"), sparsecli.denoise(volume[:3], sigma=40, axes="TYX")
+    )
+    cli(f"{COPY} three.fits --axes TYX -o out.nii -q")
+    assert nibabel.load("out.nii").shape == (48, 40, 1, 3)
+    write_zarr("last.zarr", np.moveaxis(volume[:3], 0, -1), "yxc")
+    cli.fails("upscale last.zarr -o out.zarr", "--axes")
+    cli.fails("upscale last.zarr --axes YXS -o out.zarr", "true header")
+    cli("upscale last.zarr --axes YXS -o out.npy -q")
+    assert np.load("out.npy").shape == (80, 96, 3)
+
+
+def test_a_dose_is_a_volume_in_grays_and_keeps_elements_that_follow_its_pixels(cli, volume):
+    offsets = {"GridFrameOffsetVector": [0, 3, 6, 9], "DoseGridScaling": 0.001}
+    write_dicom("in.dcm", volume.astype("u2"), 7, PixelSpacing=[1, 2], **offsets)
+    file = pydicom.dcmread("in.dcm")
+    file.private_block(0x7FE1, "maker", create=True).add_new(1, "LO", "kept")
+    file.save_as("in.dcm")
+    cli(f"{COPY} in.dcm -o out.dcm")
+    assert pydicom.dcmread("out.dcm")[0x7FE11001].value == "kept"
+    facts = info(cli, "out.dcm")
+    assert (facts["axes"], facts["voxel_size"]) == ("Z=4", [3000, 1000, 2000])
+    assert facts["max"] == pytest.approx(volume.max() / 1000)
 
 
 def test_a_zarr_is_only_ever_local_data(cli, volume):

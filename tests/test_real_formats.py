@@ -342,7 +342,7 @@ def test_the_slices_of_a_folder_are_one_volume_in_the_order_of_their_places(cli,
     for name, path in zip("cadb", sorted((data / "dicom/series").iterdir()), strict=True):
         shutil.copy(path, f"in/{name}")
     slices = np.array([libraries.dicom_values(f"in/{name}")[0] for name in "cadb"])
-    cli(f"{COPY} in -o volume.nii.gz", warns="DICOM header")
+    cli(f"{COPY} in -o volume.nii.gz", warns="uneven spacing")
     assert_array_equal(libraries.nifti_values("volume.nii.gz")[0], slices)
     assert_allclose(nibabel.load("volume.nii.gz").header.get_zooms(), (0.488281, 0.488281, 1.25))
     cli("denoise in --sigma 9 --out-dir out --report report.jsonl --residual removed -q")

@@ -57,7 +57,7 @@ def _volume(slices: list[Input], is_alone: bool) -> Input:
     if is_alone:
         name, under = str(PurePath(first.name).parent), str(PurePosixPath(first.relative).parent)
         is_member = first.scratch is not None
-        stem = under if under != "." else first.stem if is_member else Path(name).resolve().name
+        stem = under if under != "." else "stdin" if is_member else Path(name).resolve().name
     return Input(first.name if name == "." else name, f"{stem}.dcm", slices=tuple(slices))
 
 
@@ -134,7 +134,7 @@ class Partners:
         found = self._matches(source)
         if not found and source.slices:
             found = [self._volumes[each] for each in self._matches(source.slices[0])]
-        if not found and len(self.files) == 1 and self.files[0].slices:
+        if not found and len(self.files) == 1 and (self.files[0].slices or source.slices):
             found = self.files
         if not found:
             raise SparsecliError(

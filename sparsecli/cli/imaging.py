@@ -106,7 +106,20 @@ class Conversion:
         outlines = self.image.outlines
         to_depth = depth_changer(outlines[0], self.settings.depth)
 
+        # FITS can mark in integers what was NaN.
+        marks = (
+            self.settings.depth in ("8", "16")
+            and format_for(self.whole, self.request.targets[MAIN]) == "fits"
+        )
+
         def change(old: Page, new: Page) -> Page:
+            if (
+                marks
+                and old.pixels.dtype.kind == "f"
+                and new.metadata.nodata is None
+                and self.settings.data_range
+            ):
+                new = replace(new, metadata=replace(new.metadata, nodata=np.nan))
             # A page that was worked on as floats still has the range that it came with.
             white = None if new.pixels.dtype == old.pixels.dtype else white_level(old)
             return to_depth(new, self.settings.data_range or white)
@@ -118,8 +131,10 @@ class Conversion:
     def write(self, results: Iterable[Page]) -> Data:
         image, target = self.whole, self.request.targets[MAIN]
         if target.slices:
-            format = format_for(image, target)
-            return [write_image([_as_slice(page)], format) for page in self._at_depth(results)]
+            format, pages = format_for(image, target), list(self._at_depth(results))
+            if pages[0].storage.regrouping:
+                raise SparsecliError("these `axes` cut across the slices; write NIfTI or TIFF")
+            return [write_image([_as_slice(page)], format) for page in pages]
         names = {PurePath(each.name).name for each in (self.request.source, target)}
         same_name = len(names) == 1 and (target.member or not target.piped)
         if image.streamed:

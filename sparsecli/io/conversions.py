@@ -60,8 +60,6 @@ def to_depth(page: Page, depth: str | None, data_range: float | None = None) -> 
         return page
     if depth == "float":
         return without_scaling(page) if page.pixels.dtype.kind == "f" else _to_floats(page)
-    if data_range and page.storage.scaling and page.storage.scaling.blank is not None:
-        page = replace(page, metadata=replace(page.metadata, nodata=np.nan))
     page = without_scaling(page) if data_range else to_stored(page)
     source, dtype = page.pixels.dtype, np.dtype(_INTEGER_TYPES[depth])
     if dtype == source and white_level(page) == type_range(dtype) and data_range is None:

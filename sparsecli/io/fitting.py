@@ -45,6 +45,9 @@ def without_extras(pages: Sequence[Page], format: str) -> Sequence[Page]:
 
 def _obstacle(pages: Sequence[Page], format: str) -> str | None:
     """Return what of the pixels the format cannot hold, with the way out, or None."""
+    header = pages[0].metadata.header
+    if pages[0].storage.regrouping and header and header.is_zoomed and header.format == format:
+        return "a true header after resizing along other `axes` than its own; write TIFF"
     target, pages = get_format(format), undo_regrouping(pages)
     pages = without_extras(pages, format)
     is_animation = target.animation and all(page.storage.timing for page in pages)
@@ -144,6 +147,8 @@ class Fitter:
         others = metadata.without(*supported)
         if page.storage.nodata_given:
             others = others.without(Kind.NODATA)
+        if others.header and page.storage.is_uneven:
+            self.lost.append("uneven spacing of the slices")
         self._unsupported.update(others.names())
         return replace(page, metadata=metadata.only(*supported))
 

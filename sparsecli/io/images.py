@@ -35,7 +35,7 @@ def _identify(head: bytes, name: str | Path) -> str:
     if (format is None and named in _UNSIGNED) or (format, named) == ("tiff", "raw"):
         return str(named)
     if format is None and names.is_tar(head):
-        raise SparsecliError("a tar archive is read only as the inputs, from standard input")
+        raise SparsecliError("it is an archive; unpack it, or pipe a tar stream in as the inputs")
     if format is None:
         what = suffix[1:].upper() if suffix in names.UNREADABLE_SUFFIXES else "this kind of file"
         raise SparsecliError(f"cannot read {what}; convert it to TIFF, PNG or JPEG")

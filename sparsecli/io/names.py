@@ -32,7 +32,7 @@ READABLE = {
     "npy": Entry(rb"\x93NUMPY", (".npy",)),
     "fits": Entry(rb"SIMPLE  =", (".fits", ".fit", ".fts", ".fz")),
     "nifti": Entry(rb".{344}n\+1\0|....n\+2\0", (".nii",)),
-    "mrc": Entry(rb".{208}MAP[ \0]", (".mrc", ".mrcs", ".map", ".rec", ".st", ".ali")),
+    "mrc": Entry(rb".{208}MAP[ \0]", (".mrc", ".mrcs", ".ccp4", ".map", ".rec", ".st", ".ali")),
     "zarr": Entry(b"", (".zarr",)),
     "avif": Entry(rb"....ftyp(....){0,7}avi[fs]", (".avif",)),
     "jxl": Entry(rb"\xff\n|\0\0\0\x0cJXL ", (".jxl",)),
@@ -96,7 +96,9 @@ def format_in(data: bytes) -> str | None:
 
 
 def is_tar(head: bytes) -> bool:
-    """Return whether these bytes start a tar archive, which may be empty or gzipped."""
+    """Return whether these bytes start a tar archive, which may be empty or compressed."""
+    if re.match(rb"BZh[1-9]1AY|\xfd7zXZ", head):  # No image is read from bzip2 or xz.
+        return True
     head = unzipped(head)
     return head.startswith(b"ustar", 257) or head[:SIGNATURE_BYTES] == bytes(SIGNATURE_BYTES)
 

@@ -94,4 +94,9 @@ def image_of(series: Sequence[Series], format: str, axes: str | None) -> Image:
         image = Image(pages, format, axes=(("C", len(series)), *by_series[0]), series=by_series)
     else:
         image = Image(pages, format, axes=(("C", len(pages)),), series=by_series)
-    return with_axes(image, axes, outlines[0])
+    stated = with_axes(image, axes, outlines[0])
+    if len(series) == 1 and stated.pages is pages and fold_axes(stated.axes) != image.axes:
+        # So that a file of another format gets the axes that were stated.
+        layout = replace(series[0].layout, axes=fold_axes(stated.axes))
+        return image_of([replace(series[0], layout=layout)], format, None)
+    return stated

@@ -94,6 +94,7 @@ class Storage:
     white: int | None = None  # for data of fewer bits than its type has
     is_light: bool = False  # and no measurement, so those bits may be stretched
     is_extra: bool = False  # a picture beside the file's main one
+    is_uneven: bool = False  # the slices of its volume are unevenly spaced
     scaling: Scaling | None = None
     folder: Path | None = None  # a Zarr image's, from which its labels are copied
     inks: str | None = None  # "cmyk" or "lab"

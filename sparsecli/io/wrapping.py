@@ -38,7 +38,8 @@ _DAMAGED = "the codes' description of their image is damaged"
 # Each field of a record, with its key.
 _SAMPLES_KEYS = {name: name for name in ("inks", "premultiplied", "alpha_is_mask")}
 _STORAGE_KEYS = _SAMPLES_KEYS | {
-    name: name for name in ("white", "further_alphas", "nodata_given", "is_light", "is_extra")
+    name: name
+    for name in ("white", "further_alphas", "nodata_given", "is_light", "is_extra", "is_uneven")
 }
 _SCALING_KEYS = {name: name for name in ("slope", "intercept", "dtype", "blank", "white")}
 _TIMING_KEYS = {"duration": "duration", "plays": "plays", "is_poster": "poster"}

@@ -20,6 +20,8 @@ from sparsecli.restoration.volume import Volume
 from sparsecli.runtime.parallel import spans
 
 _BAND_VALUES = 2**16
+# Blocks are in float64, and so are thinner than those of deblurring.
+_DEPTH = 24
 
 
 def blur(psfs: Sequence[Psf], volume: Volume) -> Iterator[NDArray]:
@@ -31,7 +33,10 @@ def blur(psfs: Sequence[Psf], volume: Volume) -> Iterator[NDArray]:
         limits = UNLIMITED if kernel.min() < 0 else None
         plans.append(Plan(partial(_convolve, kernel), channels, limits=limits))
     margins = np.max([np.array(psf.kernel.shape) // 2 for psf in psfs], axis=0).tolist()
-    return restore(volume, plans, replace(cutting_for(margins), real=np.float64))
+    cutting = cutting_for(margins)
+    return restore(
+        volume, plans, replace(cutting, depth=min(cutting.depth, _DEPTH), real=np.float64)
+    )
 
 
 def _convolve(kernel: NDArray, block: Block) -> NDArray:

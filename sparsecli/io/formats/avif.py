@@ -42,6 +42,12 @@ def _properties(data: bytes) -> tuple[dict[bytes, list[bytes]], bool]:
     return found, b"tmap" in meta.get(b"iinf", b"")
 
 
+def _for_ever(page: Page) -> Page:
+    """Pillow neither reads nor writes how often an animation plays. This is libavif's default."""
+    timing = page.storage.timing
+    return replace(page, storage=replace(page.storage, timing=timing and replace(timing, plays=0)))
+
+
 def _read(data: bytes, axes: str | None) -> Image:
     file, (properties, has_gain_map) = AvifImageFile(BytesIO(data)), _properties(data)
     flags = properties.get(b"av1C", [bytes(3)])[0][2]
@@ -49,6 +55,7 @@ def _read(data: bytes, axes: str | None) -> Image:
     lost = [GAIN_MAP] * has_gain_map + ["crop of the AVIF file"] * (b"clap" in properties)
     if file.is_animated:
         pages = read_pages(file, lost + ["bits past the eighth"] * bool(white))
+        pages = list(map(_for_ever, pages))
     else:
         check_header((file.height, file.width, len(file.getbands())), np.uint16)
         samples = np.atleast_3d(imagecodecs.avif_decode(data, numthreads=job_count()))
@@ -68,6 +75,7 @@ def _write(pages: Sequence[Page], lost: list[str]) -> bytes:
         lost.append(Kind.GAMMA)
     if len(pages) > 1:
         settings = metadata_settings(metadata) | {"max_threads": 1, "speed": _SPEED}
+        lost += ["number of plays"] * bool(page.storage.timing and page.storage.timing.plays)
         settings["duration"] = [round(x.storage.timing.duration) for x in pages if x.storage.timing]
         return write_animation(pages, ".avif", quality=_BEST, subsampling="4:4:4", **settings)
     primaries, curve = code or ((heif.UNSTATED,) * 2 if metadata.icc_profile else _SRGB)

@@ -11,6 +11,7 @@ from sparsecli.errors import SparsecliError
 from sparsecli.io.conversions import invert, to_depth
 from sparsecli.io.image import Page, are_alike
 from sparsecli.io.metadata import imagej, ome
+from sparsecli.io.metadata.dimensions import read_series
 from sparsecli.io.metadata.layout import Layout, is_ours
 from sparsecli.io.metadata.record import Header
 
@@ -28,6 +29,8 @@ def foreign_layout(pages: Sequence[Page], format: str, lost: list[str]) -> Layou
     layout, text = Layout.of(pages), pages[0].metadata.description
     if imagej.describes(text) or (ome.describes(text) and not is_ours(text)):
         lost.append("details of the ImageJ or OME description")
+    if read_series(pages[0], len(pages)):
+        lost.append("division into series, which are now channels")
     if any(layout.channels) and format != "zarr":
         lost.append("channel names")
     return layout

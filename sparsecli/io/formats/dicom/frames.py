@@ -40,4 +40,11 @@ def depth_of(file: Dataset, frame: int = 0) -> float | None:
     axes, corner = directions(file, frame), look_up(file, "ImagePositionPatient", frame)
     if axes is None or corner is None:
         return None
-    return round(float(np.cross(*axes) @ np.array(corner, float)), 3)
+    offsets = np.array(file.get("GridFrameOffsetVector") or [0] * (frame + 1), float).ravel()
+    return round(float(np.cross(*axes) @ np.array(corner, float) + offsets[frame] - offsets[0]), 3)
+
+
+def rescale_of(file: Dataset, frame: int) -> tuple[float, float]:
+    """Return the slope and the intercept that give the measured values."""
+    slope = float(file.get("DoseGridScaling") or look_up(file, "RescaleSlope", frame, 1))
+    return slope or 1.0, float(look_up(file, "RescaleIntercept", frame, 0))

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydicom import Dataset, dcmread, uid
+from pydicom import Dataset, config, dcmread, dcmwrite, uid
 from pydicom.pixels import apply_color_lut, as_pixel_options, get_decoder
 from pydicom.pixels.utils import get_expected_length, pixel_dtype
 
@@ -18,7 +18,7 @@ from sparsecli.errors import SparsecliError
 from sparsecli.imaging.axes import PlaneAxes
 from sparsecli.io.formats.base import require_bytes
 from sparsecli.io.formats.dicom import decoder
-from sparsecli.io.formats.dicom.frames import count_frames, depth_of, look_up
+from sparsecli.io.formats.dicom.frames import count_frames, depth_of, holder_of, look_up, rescale_of
 from sparsecli.io.image import Image, Page
 from sparsecli.io.metadata.layout import Layout
 from sparsecli.io.metadata.record import Header, Metadata
@@ -28,7 +28,12 @@ from sparsecli.io.storage import Scaling, Storage, TiffStorage
 from sparsecli.runtime.limits import check_size
 
 decoder.register()
-PIXELS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
+config.convert_wrong_length_to_UN = True  # A damaged element must not fail the pixels.
+# Those before it belong to the network or to the file.
+_FIRST_TAG = 0x00030000
+_PIXELS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
+# Gaps between slices that differ by less than this factor are only rounded.
+_EVEN = 1.1
 
 
 def read_header(source: Path | BytesIO) -> Dataset:
@@ -42,7 +47,7 @@ def read_header(source: Path | BytesIO) -> Dataset:
 
 
 def _find_pixels(file: Dataset) -> tuple[str, Any]:
-    if (keyword := next((each for each in PIXELS if each in file), None)) is None:
+    if (keyword := next((each for each in _PIXELS if each in file), None)) is None:
         raise SparsecliError("the DICOM file holds no image, or is truncated")
     return keyword, file.get_item(keyword, keep_deferred=True)
 
@@ -54,16 +59,10 @@ def require_pixels(file: Dataset, path: Path) -> None:
 
 
 def _without_pixels(path: Path) -> bytes:
-    with path.open("rb") as stream:
-        dcmread(stream, stop_before_pixels=True, force=True)
-        size = stream.tell()
-        stream.seek(0)
-        return stream.read(size)
-
-
-def _rescale(file: Dataset, frame: int) -> tuple[float, float]:
-    slope = float(look_up(file, "RescaleSlope", frame, 1))
-    return slope or 1.0, float(look_up(file, "RescaleIntercept", frame, 0))
+    file, buffer = read_header(path), BytesIO()
+    del file[_find_pixels(file)[0]], file[:_FIRST_TAG]
+    dcmwrite(buffer, file)
+    return buffer.getvalue()
 
 
 def _outline(file: Dataset, frame: int, own: Header, is_scaled: bool) -> Page:
@@ -82,7 +81,7 @@ def _outline(file: Dataset, frame: int, own: Header, is_scaled: bool) -> Page:
     )
     nodata: float | None = padding if isinstance(padding, int) else None
     if is_scaled:
-        scaling = Scaling(*_rescale(file, frame), dtype.name, white=white)
+        scaling = Scaling(*rescale_of(file, frame), dtype.name, white=white)
         storage = replace(storage, white=None, scaling=scaling)
         nodata = None if nodata is None else float(scale(np.array([nodata]), scaling)[0])
     metadata = Metadata(nodata=nodata, header=own._replace(blocks=()) if frame else own)
@@ -105,23 +104,28 @@ def _read_frame(path: Path, file: Dataset, frame: int) -> NDArray:
     return apply_color_lut(numbers, file)[..., :3] if is_indexed else numbers
 
 
-def _layout(frames: Sequence[tuple[Dataset, int]]) -> Layout:
-    file, depths = frames[0][0], [depth_of(*each) for each in frames]
-    places = sorted({each for each in depths if each is not None})
-    spacing = look_up(file, "PixelSpacing") or file.get("ImagerPixelSpacing") or (0, 0)
-    gap = (
-        np.median(np.diff(places))
-        if len(places) > 1
-        else look_up(file, "SpacingBetweenSlices", 0, 0)
-    )
-    steps = {"X": spacing[1], "Y": spacing[0], "Z": abs(gap)}
-    axes: PlaneAxes = (("Z", len(frames)),)
+def _plane_axes(frames: Sequence[tuple[Dataset, int]], depths: list[float | None]) -> PlaneAxes:
+    file, visits = frames[0][0], Counter(depths)
     if "FrameTime" in file or "FrameTimeVector" in file:
-        axes = (("T", len(frames)),)
-    elif 0 < len(places) < len(frames) and len(set(Counter(depths).values())) == 1:
-        axes = (("T", len(frames) // len(places)), ("Z", len(places)))
-        axes = axes[::-1] if depths[0] == depths[1] else axes
-    return Layout(fold_axes(axes), {axis: float(step) * 1e3 for axis, step in steps.items()})
+        return (("T", len(frames)),)
+    has_one_place = count_frames(file) > 1 and holder_of(file, "ImagePositionPatient") is file
+    if None in visits or has_one_place or len(set(visits.values())) > 1:
+        return (("Z", len(frames)),)
+    axes = (("T", len(frames) // len(visits)), ("Z", len(visits)))
+    return axes[::-1] if depths[:1] == depths[1:2] else axes
+
+
+def _gaps(depths: list[float | None]) -> NDArray:
+    return np.diff(sorted({each for each in depths if each is not None}))
+
+
+def _steps(file: Dataset, gaps: NDArray) -> dict[str, float]:
+    down, across = look_up(file, "PixelSpacing") or file.get("ImagerPixelSpacing") or (0, 0)
+    gap = np.median(gaps) if len(gaps) else look_up(file, "SpacingBetweenSlices", 0, 0)
+    sides = {
+        axis: abs(float(mm)) * 1e3 for axis, mm in zip("XYZ", (across, down, gap), strict=True)
+    }
+    return sides | {"T": float(file.get("FrameTime") or 0) / 1e3}
 
 
 def open_slices(paths: Sequence[Path], axes: str | None) -> Image:
@@ -132,7 +136,7 @@ def open_slices(paths: Sequence[Path], axes: str | None) -> Image:
         check_size(pages=count_frames(file))
         places += [(at, frame) for frame in range(count_frames(file))]
     frames = [(files[at], frame) for at, frame in places]
-    is_scaled = any(_rescale(*each) != (1, 0) for each in frames)
+    is_scaled = any(rescale_of(*each) != (1, 0) for each in frames)
     headers = [Header("dicom", (_without_pixels(path),)) for path in paths]
     outlines = [_outline(files[at], frame, headers[at], is_scaled) for at, frame in places]
 
@@ -140,7 +144,11 @@ def open_slices(paths: Sequence[Path], axes: str | None) -> Image:
         at, frame = places[number]
         return _read_frame(paths[at], files[at], frame)[rows]
 
-    return image_of([Series(_layout(frames), outlines, read)], "dicom", axes)
+    gaps = _gaps(depths := [depth_of(*each) for each in frames])
+    if len(gaps) and gaps.max() > _EVEN * gaps.min():
+        outlines = [replace(x, storage=replace(x.storage, is_uneven=True)) for x in outlines]
+    layout = Layout(fold_axes(_plane_axes(frames, depths)), _steps(files[0], gaps))
+    return image_of([Series(layout, outlines, read)], "dicom", axes)
 
 
 def open_file(path: Path, axes: str | None) -> Image:

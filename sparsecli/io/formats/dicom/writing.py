@@ -3,6 +3,8 @@
 import hashlib
 import uuid
 from collections.abc import Iterator, Sequence
+from fractions import Fraction
+from functools import partial
 from io import BytesIO
 
 import numpy as np
@@ -13,8 +15,14 @@ from pydicom.valuerep import format_number_as_ds
 
 from sparsecli import __version__
 from sparsecli.errors import SparsecliError
-from sparsecli.io.formats.dicom.frames import count_frames, directions, holder_of, look_up
-from sparsecli.io.formats.dicom.reading import PIXELS, read_header
+from sparsecli.io.formats.dicom.frames import (
+    count_frames,
+    directions,
+    holder_of,
+    look_up,
+    rescale_of,
+)
+from sparsecli.io.formats.dicom.reading import read_header
 from sparsecli.io.formats.volumes import own_header
 from sparsecli.io.image import Page
 from sparsecli.io.metadata.record import Header
@@ -32,7 +40,6 @@ _STALE = (
     "ExtendedOffsetTable",
     "Smallest",
     "Largest",
-    "DigitalSignatures",
     "MACParameters",
 )
 _IN_PIXELS = (
@@ -95,6 +102,10 @@ def _zoom(file: Dataset, own: Header, lost: list[str]) -> None:
             holder[keyword].value = _decimals(
                 np.array(holder[keyword].value, float) / own.zoom[::-1]
             )
+    if own.zoom[0] != own.zoom[1] and not any(map(partial(look_up, file), _SPACINGS)):
+        down, across = file.get("PixelAspectRatio") or (1, 1)
+        aspect = Fraction(down * own.zoom[0] / (across * own.zoom[1])).limit_denominator(10_000)
+        file.PixelAspectRatio = [aspect.numerator, aspect.denominator]
     if _remove(file, _IN_PIXELS):
         lost.append("DICOM overlays, shutters and regions")
 
@@ -105,11 +116,15 @@ def _calibrate(file: Dataset, pages: Sequence[Page], lost: list[str]) -> None:
     for frame, page in enumerate(pages):
         assert page.metadata.header is not None
         new = page.metadata.header.calibration or (1, 0)
-        old = look_up(file, "RescaleSlope", frame, 1), look_up(file, "RescaleIntercept", frame, 0)
-        if new != old:
-            changes.append((holder_of(file, "RescaleSlope", frame) or file, new))
-    for holder, new in changes:
-        holder.RescaleSlope, holder.RescaleIntercept = _decimals(np.array(new))
+        if new != rescale_of(file, frame):
+            changes.append(
+                (holder_of(file, "RescaleSlope", frame) or file, _decimals(np.array(new)))
+            )
+    for holder, (slope, intercept) in changes:
+        if "DoseGridScaling" in holder:
+            holder.DoseGridScaling = slope
+        else:
+            holder.RescaleSlope, holder.RescaleIntercept = slope, intercept
     if changes and _remove(file, _IN_VALUES):
         lost.append("DICOM tables of values")
 
@@ -170,7 +185,8 @@ def write(pages: Sequence[Page], lost: list[str]) -> bytes:
         raise SparsecliError("a DICOM volume is a file for each slice; write NIfTI or TIFF")
     file, buffer = Dataset(), BytesIO()
     for element in old:  # Into a new dataset, since the old one is bound to its byte order.
-        if element.keyword not in PIXELS and element.tag.element and element.tag.group > 2:
+        # Lengths of groups, signatures and padding would be false.
+        if element.tag.element and element.tag.group < 0xFFFA:
             file.add(element)
     if old.file_meta.TransferSyntaxUID in _LOSSY:
         file.LossyImageCompression = "01"

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from io import SEEK_END
 from itertools import pairwise
 from pathlib import Path
@@ -16,6 +16,7 @@ from sparsecli.errors import SparsecliError
 from sparsecli.io.formats.base import open_with
 from sparsecli.io.formats.fits.units import (
     BLOCK,
+    Blocks,
     flip_sign,
     is_colour,
     open_units,
@@ -45,7 +46,7 @@ def _letters(header: fits.Header) -> Iterator[str]:
             yield "T" if _TIMES.match(kind) else next(unnamed, "C")
 
 
-def _series(unit: Any, own: Header) -> Series:
+def _series(unit: Any, own: Header, is_rgb: bool) -> Series:
     header, (*outer, height, width) = unit.header, unit.shape
     stored = np.dtype(fits.BITPIX2DTYPE[header["BITPIX"]])
     slope, zero = float(header.get("BSCALE", 1)), header.get("BZERO", 0)
@@ -59,7 +60,6 @@ def _series(unit: Any, own: Header) -> Series:
     else:
         scaling = Scaling(slope, float(zero), stored.name, blank)
         metadata, storage = Metadata(header=own), Storage(scaling=scaling)
-    is_rgb = is_colour(header)
 
     def read(number: int, rows: slice) -> NDArray:
         if is_rgb:
@@ -78,6 +78,14 @@ def _series(unit: Any, own: Header) -> Series:
 def _span(unit: Any) -> tuple[int, int]:
     place = unit.fileinfo()
     return place["hdrLoc"], place["datLoc"] + place["datSpan"]
+
+
+def _cards(unit: Any, get: Callable[[int, int], bytes]) -> bytes:
+    """Return its header, with spaces for the characters that astropy would not write."""
+    if isinstance(unit, fits.CompImageHDU):
+        return unit.header.tostring().encode("ascii", "replace")
+    place = unit.fileinfo()
+    return re.sub(rb"[^ -~]", b" ", get(place["hdrLoc"], place["datLoc"]))
 
 
 def _read(stream: BinaryIO, axes: str | None) -> Image:
@@ -102,14 +110,15 @@ def _read(stream: BinaryIO, axes: str | None) -> Image:
     pictures, series = pictures_in(units), []
     spans = [(0, 0), *map(_span, pictures)]
     for unit, ((_, start), (stop, after)) in zip(pictures, pairwise(spans), strict=True):
-        # Its cards, the units before it, any that end the file, and whether it is in tiles.
-        blocks = (
-            unit.header.tostring().encode("ascii", "replace"),
-            get(start, stop),
-            get(after, end).ljust(end - after, b"\0") if unit is pictures[-1] else b"",
-            b"tiles" if isinstance(unit, fits.CompImageHDU) else b"",
+        is_rgb = axes is None and is_colour(unit.header)
+        blocks = Blocks(
+            cards=_cards(unit, get),
+            before=get(start, stop),
+            after=get(after, end).ljust(end - after, b"\0") if unit is pictures[-1] else b"",
+            is_tiled=b"1" if isinstance(unit, fits.CompImageHDU) else b"",
+            is_rgb=b"1" if is_rgb else b"",
         )
-        series.append(_series(unit, Header("fits", blocks)))
+        series.append(_series(unit, Header("fits", blocks), is_rgb))
     return image_of(series, "fits", axes)
 
 

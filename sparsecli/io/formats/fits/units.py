@@ -2,7 +2,7 @@
 
 import re
 from io import BytesIO
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from astropy.io import fits
@@ -12,9 +12,20 @@ BLOCK = 2880
 DISTORTIONS = ("WCSDVARR", "D2IMARR")
 # Errors, flags, weights and the like, which describe a picture's pixels and are no picture.
 _COMPANIONS = re.compile(
-    r"(.*[_. -])?(ERR(OR)?S?|DQ|FLAGS?|MASK|BPM|QUAL(ITY)?|I?VAR(IANCE)?|STAT|SIGMA|RMS|UNCERT\w*"
-    r"|WHT|WEIGHTS?|WMAP|CON|CTX|SAMP|TIME|AREA)([_. -].*|\d*)"
+    r"(.*(ERR(OR)?S?|DQ|FLAGS?|MASK|VAR(IANCE)?|WHT|WEIGHTS?)"
+    r"|(.*[_. -])?(BPM|QUAL(ITY)?|STAT|SIGMA|RMS|UNCERT\w*|WMAP|CON|CTX|SAMP|TIME|AREA"
+    r"|EXP(MAP|OSURE)|SEG[A-Z]*|WAVE[A-Z]*))([_. -].*|\d*)"
 )
+
+
+class Blocks(NamedTuple):
+    """What a picture's `Header` holds. The last two are empty for false."""
+
+    cards: bytes
+    before: bytes  # the units between it and the picture before
+    after: bytes  # those that end the file
+    is_tiled: bytes
+    is_rgb: bytes
 
 
 def open_units(source: Any) -> fits.HDUList:

@@ -43,6 +43,9 @@ def _zoom_system(header: fits.Header, key: str, zoom: Zoom) -> None:
 
 
 def zoom_header(header: fits.Header, zoom: Zoom, lost: list[str]) -> None:
+    for keyword in list(header):
+        if old := re.fullmatch(r"(PC|CD)00(\d)00(\d)", keyword):  # From before the standard.
+            header[f"{old[1]}{old[2]}_{old[3]}"] = header.pop(keyword)
     systems = (re.fullmatch(r"(?:CRPIX|CRVAL|CDELT|CTYPE)[12]([A-Z]?)", x) for x in header)
     for key in sorted({found[1] for found in systems if found}):
         _zoom_system(header, key, zoom)

@@ -23,6 +23,7 @@ _MOST_SUMMED_BYTES = 2**27
 
 class _Picture(NamedTuple):
     own: Header
+    blocks: units.Blocks
     size: tuple[int, ...]  # the new one
 
 
@@ -52,7 +53,7 @@ def _state_samples(header: fits.Header, page: Page) -> np.dtype:
 
 def _zoom_unit(unit: Any, picture: _Picture, lost: list[str]) -> Any:
     """Return a unit that goes with a picture, moved as that was. Flags must not be blended."""
-    zoom, cards = picture.own.zoom, fits.Header.fromstring(picture.own.blocks[0])
+    zoom, cards = picture.own.zoom, fits.Header.fromstring(picture.blocks.cards)
     if unit.name in units.DISTORTIONS:
         wcs.zoom_distortion(unit, cards, zoom)
     elif unit.is_image and not unit.shape:
@@ -152,12 +153,13 @@ class Writer:
         """Write the units that come before the page's own, and return the cards of that."""
         if (own := own_header(page)) is None:
             return _new_header(self._expected, self._lost)
-        previous, self._picture = self._picture, _Picture(own, page.pixels.shape[:2])
-        self._copy(own.blocks[1], previous or self._picture)
-        header = fits.Header.fromstring(own.blocks[0])
+        blocks = units.Blocks(*own.blocks)
+        previous, self._picture = self._picture, _Picture(own, blocks, page.pixels.shape[:2])
+        self._copy(blocks.before, previous or self._picture)
+        header = fits.Header.fromstring(blocks.cards)
         if own.is_zoomed:
             wcs.zoom_header(header, own.zoom, self._lost)
-        if units.is_colour(header):  # It may have become grey.
+        if blocks.is_rgb:  # It may have become grey.
             header["NAXIS3"] = page.n_samples
         header.add_history(own.history)
         return header
@@ -167,11 +169,11 @@ class Writer:
             self._unit = _Unit(self._stream, self._begin(page), page, self._lost)
         self._unit.add(page, bands)
         if self._unit.is_full:
-            self._unit.finish(is_tiled=bool(self._picture and self._picture.own.blocks[3]))
+            self._unit.finish(is_tiled=bool(self._picture and self._picture.blocks.is_tiled))
 
     def finish(self, lost: list[str]) -> None:
         if self._picture:
-            self._copy(self._picture.own.blocks[2], self._picture)
+            self._copy(self._picture.blocks.after, self._picture)
         lost += self._lost
 
 

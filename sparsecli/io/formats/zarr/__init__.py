@@ -28,6 +28,6 @@ ZARR = Format(
     prepare=as_numbers,
     types=None,
     channels=None,
-    metadata=(Kind.DESCRIPTION,),
+    metadata=(Kind.DESCRIPTION, Kind.NODATA),
     pages=True,
 )

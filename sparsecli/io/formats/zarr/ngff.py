@@ -1,7 +1,7 @@
 """OME-Zarr's attributes: an image's axes, and the scale and the place of each level."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,9 @@ class Plan:
     shape: list[int]
     names: list[str] | None
     levels: list[list[int]]  # the shape of each
+    level_attributes: list[Json] = field(default_factory=list)
+    dtype: str = ""
+    fill: float | None = 0  # the value of a missing chunk
 
 
 def ome_part(attributes: Json) -> Json:
@@ -53,6 +56,21 @@ def _axes(plan: Plan) -> list[Json]:
     unnamed = ("tczyx" if plan.levels else "ccctzyx")[-len(plan.shape) :]
     axes = multiscale_of(plan.attributes).get("axes") or plan.names or unnamed
     return [each if isinstance(each, dict) else {"name": each} for each in axes]
+
+
+def ends_in_a_plane(plan: Plan) -> bool:
+    """Return whether neither of the last two axes is time or channels, as the standard asks."""
+    last = ((x.get("type"), str(x["name"]).lower()) for x in _axes(plan)[-2:])
+    return not any(
+        kind in _TYPES.values() or name in (*_TYPES, *_TYPES.values()) for kind, name in last
+    )
+
+
+def level_paths(plan: Plan, every: bool = False) -> list[str]:
+    """Return those of the image's own pyramid, or of `every` one that its group has."""
+    multiscales = ome_part(plan.attributes)["multiscales"][: None if every else 1]
+    paths = (x["path"] for each in multiscales for x in each["datasets"])
+    return [f"{plan.path}/{path}".strip("/") for path in paths]
 
 
 def read_layout(plan: Plan) -> Layout:

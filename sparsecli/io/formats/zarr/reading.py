@@ -15,7 +15,7 @@ from zarr.storage import LocalStore
 
 from sparsecli.errors import SparsecliError
 from sparsecli.io.disk import read_file
-from sparsecli.io.formats.zarr.ngff import Json, Plan, multiscale_of, read_layout
+from sparsecli.io.formats.zarr.ngff import Json, Plan, ends_in_a_plane, multiscale_of, read_layout
 from sparsecli.io.image import Image
 from sparsecli.io.metadata.record import Header, Metadata
 from sparsecli.io.names import holds_zarr
@@ -25,7 +25,7 @@ from sparsecli.runtime.limits import check_size
 
 # Threads ask for planes slightly out of turn, so two runs of them are kept.
 _RUN_BYTES, _KEPT_RUNS = 2**26, 2
-OME_XML, ANNOTATIONS = "OME/METADATA.ome.xml", ("labels", "tables")
+OME_XML, _ANNOTATIONS = "OME/METADATA.ome.xml", ("labels", "tables")
 _DEEPEST = 3  # A plate's row, its well, and a field in that.
 
 
@@ -74,13 +74,16 @@ def _find_images(node: Any, groups: Json, depth: int = 0) -> Iterator[tuple[Plan
         # Shorter names first, so that 10 follows 9.
         for name, child in sorted(node.members(), key=lambda x: (len(x[0]), x[0])):
             is_plain = isinstance(child, zarr.Array)
-            if depth < _DEEPEST and name not in ANNOTATIONS and not (is_plain and child.ndim < 2):
+            if depth < _DEEPEST and name not in _ANNOTATIONS and not (is_plain and child.ndim < 2):
                 yield from _find_images(child, groups, depth + 1)
         return
     _check_array(first := arrays[0])
     names = getattr(first.metadata, "dimension_names", None) or first.attrs.get("_ARRAY_DIMENSIONS")
     levels = [] if first is node else [list(each.shape) for each in arrays]
-    yield Plan(node.path, attributes, list(first.shape), names and list(names), levels), first
+    plan = Plan(node.path, attributes, list(first.shape), names and list(names), levels)
+    plan.level_attributes, plan.dtype = [each.attrs.asdict() for each in arrays], first.dtype.name
+    plan.fill = np.asarray(first.fill_value).item()
+    yield plan, first
 
 
 def open_zarr(path: Path, axes: str | None) -> Image:
@@ -96,11 +99,15 @@ def open_zarr(path: Path, axes: str | None) -> Image:
     )
     groups, runs, series = Json(), _Runs(), list[Series]()
     for plan, array in list(_find_images(root, groups)):
+        if not (axes or ends_in_a_plane(plan)):
+            raise SparsecliError("its last two axes are no rows and columns; give `axes`")
         blocks = [json.dumps(asdict(plan)).encode()]
         if not series:
             blocks.append(json.dumps([root.metadata.zarr_format, groups]).encode())
             blocks.append(read_file(path / OME_XML) if (path / OME_XML).is_file() else b"")
-        metadata = Metadata(header=Header("zarr", tuple(blocks)))
+        # xarray and GDAL mark missing values so. To OME-Zarr it is only a background.
+        nodata = plan.fill if plan.fill and math.isfinite(plan.fill) and not plan.levels else None
+        metadata = Metadata(nodata=nodata, header=Header("zarr", tuple(blocks)))
         count, storage = math.prod(array.shape[:-2]), Storage(folder=path)
         outlines = make_outlines((*array.shape[-2:], 1), array.dtype, count, metadata, storage)
         series.append(Series(read_layout(plan), outlines, partial(runs.read, array)))

@@ -6,8 +6,8 @@ import shutil
 from collections import deque
 from collections.abc import Iterable, Sequence
 from functools import partial
-from itertools import pairwise
-from pathlib import Path
+from itertools import pairwise, zip_longest
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ from sparsecli.io.disk import adding_files
 from sparsecli.io.formats.volumes import foreign_layout, own_header
 from sparsecli.io.formats.zarr import ngff
 from sparsecli.io.formats.zarr.pyramid import fill_level, reduced_shape
-from sparsecli.io.formats.zarr.reading import ANNOTATIONS, OME_XML
+from sparsecli.io.formats.zarr.reading import OME_XML
 from sparsecli.io.image import BAND_ROWS, Page
 from sparsecli.io.metadata import ome
 from sparsecli.io.metadata.move import Move
@@ -30,16 +30,25 @@ from sparsecli.io.metadata.record import Header
 _CHUNK = (BAND_ROWS, 2 * BAND_ROWS)
 
 
-def _copy_annotations(source: Path, target: Path) -> None:
-    """Copy a group's labels and tables. They have their own scales, and so stay true."""
-    for name in ANNOTATIONS:
-        if (source / name).is_dir() and not (source / name).is_symlink():
-            shutil.copytree(source / name, target / name, ignore=_links)
+def _copy_rest(source: Path, target: Path, skipped: set[Path]) -> None:
+    """Copy what lies beside the images, such as labels. A link could lead anywhere."""
+    target.mkdir(exist_ok=True)
+    for entry in sorted(source.iterdir()):
+        copy = target / entry.name
+        # The one lists the old arrays, and the other may be this very output.
+        is_stale = entry.name.startswith((".zmetadata", ".sparsecli-"))
+        if entry.is_symlink() or entry in skipped or is_stale:
+            continue
+        if entry.is_dir():
+            _copy_rest(entry, copy, skipped)
+        elif entry.is_file() and not copy.exists():
+            shutil.copyfile(entry, copy)
 
 
-def _links(folder: str, names: list[str]) -> list[str]:
-    """Return the names that could lead out of the image."""
-    return [name for name in names if Path(folder, name).is_symlink()]
+def _fill_value(plan: ngff.Plan, page: Page) -> float | None:
+    if page.metadata.nodata is not None and not page.storage.nodata_given:
+        return page.metadata.nodata
+    return plan.fill if page.pixels.dtype.name == plan.dtype else 0
 
 
 def _create_array(store: LocalStore, version: int, plan: ngff.Plan, **facts: Any) -> Any:
@@ -62,7 +71,8 @@ class _Pyramid:
     ) -> None:
         self._plan, self._own = plan, first.metadata.header or Header("zarr")
         self.places = deque(places.tolist())
-        create = partial(_create_array, store, version, plan, dtype=first.pixels.dtype)
+        values = {"dtype": first.pixels.dtype, "fill_value": _fill_value(plan, first)}
+        create = partial(_create_array, store, version, plan, **values)
         shape = (*plan.shape[:-2], *first.pixels.shape[:2])
         if not plan.levels:
             self._levels = [create(name=plan.path, shape=shape, attributes=plan.attributes)]
@@ -71,8 +81,8 @@ class _Pyramid:
         shapes, steps = [shape], zip(ngff.reductions(plan), pairwise(plan.levels), strict=True)
         for factors, (fine, coarse) in steps:
             shapes.append(reduced_shape(shapes[-1], factors, np.multiply(coarse, factors) > fine))
-        levels = zip(ngff.multiscale_of(plan.attributes)["datasets"], shapes, strict=True)
-        self._levels = [create(name=f"{plan.path}/{x['path']}", shape=size) for x, size in levels]
+        levels = zip_longest(ngff.level_paths(plan), shapes, plan.level_attributes)
+        self._levels = [create(name=x, shape=size, attributes=facts) for x, size, facts in levels]
 
     def add(self, bands: Iterable[Page]) -> None:
         array, top = self._levels[0], 0
@@ -101,7 +111,8 @@ class _Pyramid:
 class Writer:
     def __init__(self, folder: Path, expected: Sequence[Page]) -> None:
         self._folder, self._store, self._expected = folder, LocalStore(folder), expected
-        self._version, self._paths, self._lost = 3, list[str](), list[str]()
+        self._version, self._lost = 3, list[str]()
+        self._stale: list[str] = []  # the paths of what the input has, and is not to be copied
         self._image: _Pyramid | None = None
 
     def _write_groups(self, own: Header, plan: ngff.Plan, page: Page) -> None:
@@ -109,7 +120,6 @@ class Writer:
         self._version, groups = json.loads(own.blocks[1])
         for path, facts in groups.items():
             zarr.create_group(self._store, path=path, zarr_format=self._version, attributes=facts)
-            self._paths.append(path)
         if text := own.blocks[2].decode():
             if own.is_zoomed:
                 move = Move(tuple(plan.shape[-2:]), page.pixels.shape[:2], own.zoom)
@@ -128,8 +138,22 @@ class Writer:
             layout = foreign_layout(self._expected, "zarr", self._lost)
             plan = ngff.new_plan(layout, page.pixels.shape[:2], page.n_samples)
             places = layout.places("TCZ")
-        self._paths.append(plan.path)
+        self._stale += ngff.level_paths(plan, every=True) if plan.levels else [plan.path]
+        if own and own.is_zoomed:
+            self._stale += self._coordinates(plan, page)
         return _Pyramid(self._store, self._version, plan, page, places)
+
+    def _coordinates(self, plan: ngff.Plan, page: Page) -> list[str]:
+        """Return the arrays in which xarray keeps the places of the old rows and columns."""
+        arrays = ngff.level_paths(plan) if plan.levels else [plan.path]
+        paths = [
+            str(PurePosixPath(x).parent / str(name))
+            for x in arrays
+            for name in (plan.names or [])[-2:]
+        ]
+        found = [x for x in paths if page.storage.folder and (page.storage.folder / x).is_dir()]
+        self._lost += ["coordinates of the old pixels"] * bool(found)
+        return found
 
     def add(self, page: Page, bands: Iterable[Page]) -> None:
         if self._image is None or not self._image.places:
@@ -140,8 +164,7 @@ class Writer:
             self._image.finish()
 
     def finish(self, lost: list[str]) -> None:
-        if source := self._expected[0].storage.folder:
-            for path in self._paths:
-                with adding_files():
-                    _copy_annotations(source / path, self._folder / path)
+        if (source := self._expected[0].storage.folder) and "" not in self._stale:
+            with adding_files():
+                _copy_rest(source, self._folder, {source / path for path in self._stale})
         lost += self._lost
