@@ -158,7 +158,7 @@ def deblur_job(blurs: Blurs, deblurring: Deblurring) -> Job:
 
 
 def _banding(blurs: Blurs, image: Image) -> Banding:
-    return Banding(Banding.margin + 2 * blurs.reach)
+    return Banding(Banding().margin + 2 * blurs.reach)
 
 
 def _deblur(blurs: Blurs, deblurring: Deblurring, stack: Stack) -> Iterator[Page]:

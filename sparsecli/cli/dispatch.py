@@ -3,10 +3,9 @@
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
-from dataclasses import dataclass
 from functools import partial
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 from sparsecli.cli.console import Console
 from sparsecli.cli.folders import Partners
@@ -21,8 +20,7 @@ _BYTES_IN_FLIGHT = 2**25
 _MOST_SENT_BYTES = 2**24
 
 
-@dataclass(frozen=True)
-class Dispatch:
+class Dispatch(NamedTuple):
     """`listed` are all the inputs, or none if a tar stream brings them. `shared` serve them all."""
 
     settings: Settings

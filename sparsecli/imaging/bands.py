@@ -1,8 +1,8 @@
 """Cutting planes that are too large for memory into bands of whole rows."""
 
 import math
-from dataclasses import dataclass
 from fractions import Fraction
+from typing import NamedTuple
 
 from sparsecli.imaging.tiling import ALIGNMENT
 from sparsecli.runtime.parallel import spans
@@ -11,8 +11,7 @@ from sparsecli.runtime.parallel import spans
 _MARGIN_SHARE = 0.25
 
 
-@dataclass(frozen=True)
-class Band:
+class Band(NamedTuple):
     """Gives the rows in `own`, and sees those in `seen`. Each row becomes `ratio` new ones."""
 
     own: slice
@@ -35,8 +34,7 @@ class Band:
         return self._new(self.seen.start)
 
 
-@dataclass(frozen=True)
-class Banding:
+class Banding(NamedTuple):
     """What a job needs of bands. A result's row depends on `margin` rows to each side.
 
     The job may make `size` of the planes, at a density of `factor` if it also crops. It is

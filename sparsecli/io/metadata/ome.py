@@ -1,6 +1,5 @@
 """The OME-XML that describes a microscope's TIFF file."""
 
-import html
 import math
 import re
 from collections.abc import Collection
@@ -52,6 +51,8 @@ def axes_by_series(text: str) -> tuple[PlaneAxes, ...]:
 
 def channel_names(text: str) -> tuple[str, ...]:
     """Return the names of the first series' channels."""
+    import html  # Its table of entities would slow every start.
+
     series = re.search(_SERIES, text, re.DOTALL)
     tags = re.findall(rf"<{_PREFIX}Channel\s[^<>]*>", series["contents"] if series else "")
     names = (re.search(r"""\sName=(["'])(.*?)\1""", tag) for tag in tags)
