@@ -83,7 +83,7 @@ def write_dicom(path, pixels, depth, **elements):
     file = pydicom.Dataset()
     file.SOPClassUID, file.SeriesInstanceUID = pydicom.uid.CTImageStorage, "1.2"
     file.ImageOrientationPatient, file.ImagePositionPatient = [1, 0, 0, 0, 1, 0], [0, 0, depth]
-    file.set_pixel_data(pixels, "MONOCHROME2", 16)
+    file.set_pixel_data(pixels, "MONOCHROME2", 8 * pixels.itemsize)
     file.update(elements)
     Path(path).parent.mkdir(exist_ok=True)
     file.save_as(path, enforce_file_format=True)

@@ -252,6 +252,34 @@ def test_a_mask_for_each_slice(cli, volume):
     assert np.flatnonzero(pydicom.dcmread("out/2.dcm").pixel_array != volume[2]).tolist() == [102]
 
 
+def test_a_palette_and_a_file_with_no_preamble(cli, coins):
+    tables = {}
+    for at, colour in enumerate(("Red", "Green", "Blue")):
+        tables[f"{colour}PaletteColorLookupTableDescriptor"] = [256, 0, 16]
+        tables[f"{colour}PaletteColorLookupTableData"] = (
+            np.arange(256, dtype="<u2") * (at + 1)
+        ).tobytes()
+    write_dicom("in.dcm", coins, 0, PhotometricInterpretation="PALETTE COLOR", **tables)
+    pydicom.Dataset(dict(pydicom.dcmread("in.dcm").items())).save_as("bare.dcm", implicit_vr=True)
+    for name in ("in.dcm", "bare.dcm"):
+        cli(f"{COPY} {name} -o out.dcm")
+        assert_array_equal(
+            pydicom.dcmread("out.dcm").pixel_array, coins[..., None] * np.arange(1, 4)
+        )
+
+
+def test_a_plate_keeps_its_wells(cli, volume):
+    zarr.create_group("in.zarr", attributes={"ome": {"plate": {"name": "one"}}})
+    for well in ("A", "A/1", "A/2"):
+        zarr.create_group(f"in.zarr/{well}", attributes={"ome": {"well": well}})
+    for number in (1, 2):
+        write_zarr(f"in.zarr/A/{number}/0", volume[number], "yx")
+    cli("upscale in.zarr -o out.zarr")
+    new = zarr.open_group("out.zarr")
+    assert new["A/2"].attrs["ome"] == {"well": "A/2"} and new.attrs["ome"]["plate"]["name"] == "one"
+    assert_array_equal(new["A/2/0/0"][...], sparsecli.upscale(volume[2]))
+
+
 def test_dicom_is_written_only_from_dicom_and_only_as_integers(cli, volume):
     write_dicom("in.dcm", volume[0], 0, RescaleSlope=2, RescaleIntercept=-9)
     cli.fails(f"{COPY} gray.png -o out.dcm", "no DICOM header")

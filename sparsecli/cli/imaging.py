@@ -28,9 +28,9 @@ from sparsecli.io.stacks import own_axes
 
 
 def format_for(image: Image, target: Target) -> str:
-    return target.format or (
-        lossless_format(image) if target.piped else output_format(image.format)
-    )
+    if target.format:
+        return target.format
+    return lossless_format(image) if target.piped else output_format(image.format)
 
 
 def encode_image(image: Image, target: Target, same_name: bool = False) -> Contents:
@@ -79,10 +79,8 @@ class Conversion:
         streamed = all(can_stream_to(request.targets.get(role)) for role in (MAIN, *sides))
         image = input_image(request, streamed)
         # What cannot be written is refused before the work, not after it.
-        corners = [
-            _corner(page)
-            for page in image.outlines[: 1 if image.streamed or target.slices else None]
-        ]
+        count = 1 if image.streamed or target.slices else None
+        corners = list(map(_corner, image.outlines[:count]))
         sketch = at_depth(replace(image, pages=corners, axes=own_axes(corners)), settings)
         _require_place(sketch, target)
         if request.source.slices and not target.slices and format_for(image, target) == "dicom":
@@ -103,23 +101,14 @@ class Conversion:
         )
 
     def _at_depth(self, results: Iterable[Page]) -> Iterable[Page]:
-        outlines = self.image.outlines
-        to_depth = depth_changer(outlines[0], self.settings.depth)
-
-        # FITS can mark in integers what was NaN.
-        marks = (
-            self.settings.depth in ("8", "16")
-            and format_for(self.whole, self.request.targets[MAIN]) == "fits"
-        )
+        outlines, depth = self.image.outlines, self.settings.depth
+        to_depth = depth_changer(outlines[0], depth)
+        is_fits = format_for(self.whole, self.request.targets[MAIN]) == "fits"
+        marks_nan = is_fits and depth in ("8", "16") and self.settings.data_range
 
         def change(old: Page, new: Page) -> Page:
-            if (
-                marks
-                and old.pixels.dtype.kind == "f"
-                and new.metadata.nodata is None
-                and self.settings.data_range
-            ):
-                new = replace(new, metadata=replace(new.metadata, nodata=np.nan))
+            if marks_nan and old.pixels.dtype.kind == "f" and new.metadata.nodata is None:
+                new = replace(new, metadata=replace(new.metadata, nodata=np.nan))  # As BLANK.
             # A page that was worked on as floats still has the range that it came with.
             white = None if new.pixels.dtype == old.pixels.dtype else white_level(old)
             return to_depth(new, self.settings.data_range or white)

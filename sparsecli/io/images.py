@@ -69,13 +69,13 @@ def _read(format: str, data: bytes, axes: str | None) -> Image:
 def _open(format: str, path: Path, axes: str | None) -> Image:
     if format == "npz" or (open_file := get_format(format).open) is None:
         return _read(format, read_file(path), axes)
+    scratch = None
     if path.is_file() and read_head(path).startswith(names.GZIP):
         from sparsecli.io.gzipped import gunzip
 
         scratch = Scratch()
-        gunzip(path, path := scratch.path / "plain")
-    else:
-        scratch = None
+        gunzip(path, scratch.path / "plain")
+        path = scratch.path / "plain"
     try:
         with explaining(damage_message(format)):
             return keeping(scratch, open_file(path, axes))

@@ -19,27 +19,29 @@ from sparsecli.io.series import Series, image_of, make_outlines
 _LETTERS = {"T": "T", "Z": "Z", "Y": "Z", "C": "C", "λ": "C", "Λ": "C"}
 
 
+def _steps(image: LifImage, ours: dict[str, str]) -> dict[str, float]:
+    """Return the steps along our axes, given the image's own name for each."""
+    steps = {}
+    for axis, own in ours.items():
+        if own in (("T",) if axis == "T" else ("X", "Y", "Z")):
+            first, second = image.coords[own][:2]
+            steps[axis] = abs(float(second - first)) * (1 if axis == "T" else 1e6)
+    return steps
+
+
 def _series(image: LifImage) -> Iterator[Series]:
     sizes = dict(image.sizes)
     samples = sizes.pop("S", 1)
-    (across, width), (down, height) = sizes.popitem(), sizes.popitem() if sizes else ("", 1)
+    across, width = sizes.popitem()
+    down, height = sizes.popitem() if sizes else ("", 1)
 
     def read(place: dict[str, int], rows: slice) -> NDArray:
         return image.frame(**place).reshape(height, width, samples)[rows]
 
-    steps = {
-        axis: abs(float(x[1] - x[0]))
-        for axis, x in image.coords.items()
-        if len(x) > 1 and axis in "XYZT"
-    }
-    depth = next((axis for axis in sizes if axis in "YZ"), "")
-    sides = {"X": across, "Y": down, "Z": depth}
-    voxel = {ours: steps[own] * 1e6 for ours, own in sides.items() if own in steps and own != "T"}
-    names = [
-        each.get("LUTName", "")
-        for each in image.xml_element.iterfind("Data/Image/ImageDescription/Channels/*")
-    ]
-    layout = Layout((), voxel | {"T": steps.get("T", 0) if "T" in sizes else 0}, names, image.name)
+    ours = {"X": across, "Y": down} | {_LETTERS[x]: x for x in sizes if x in "TZY"}
+    ours = {axis: own for axis, own in ours.items() if own in image.coords}
+    channels = image.xml_element.iterfind("Data/Image/ImageDescription/Channels/*")
+    layout = Layout((), _steps(image, ours), [x.get("LUTName", "") for x in channels], image.name)
     [outline] = make_outlines((height, width, samples), image.dtype, 1)
     return series_by_place(sizes, _LETTERS, layout, outline, read)
 

@@ -69,16 +69,10 @@ def _outline(file: Dataset, frame: int, own: Header, is_scaled: bool) -> Page:
     dtype, samples = pixel_dtype(file, as_float="PixelData" not in file), file.SamplesPerPixel
     bits, padding = file.get("BitsStored", 0), file.get("PixelPaddingValue")
     white = 2**bits - 1 if dtype.kind == "u" and 8 < bits < 8 * dtype.itemsize else None
-    if file.PhotometricInterpretation == "PALETTE COLOR":
-        dtype, samples, white, padding = (
-            apply_color_lut(np.zeros(1, dtype), file).dtype,
-            3,
-            None,
-            None,
-        )
-    storage = Storage(
-        white, tiff=TiffStorage(negative=file.PhotometricInterpretation == "MONOCHROME1")
-    )
+    if (colours := file.PhotometricInterpretation) == "PALETTE COLOR":
+        dtype, samples = apply_color_lut(np.zeros(1, dtype), file).dtype, 3
+        white = padding = None
+    storage = Storage(white, tiff=TiffStorage(negative=colours == "MONOCHROME1"))
     nodata: float | None = padding if isinstance(padding, int) else None
     if is_scaled:
         scaling = Scaling(*rescale_of(file, frame), dtype.name, white=white)

@@ -100,12 +100,8 @@ def _read(stream: BinaryIO, axes: str | None) -> Image:
     last = units[len(units) - 1]
     end = _span(last)[1]
     # astropy only warns of a unit that is cut off. The padding after the last is often missing.
-    has_data = size >= (
-        end - BLOCK + 1
-        if isinstance(last, fits.CompImageHDU)
-        else last.fileinfo()["datLoc"] + last.size
-    )
-    if not has_data or get(end, end + 1) == b"X":
+    padding = BLOCK - 1 if isinstance(last, fits.CompImageHDU) else -last.size % BLOCK
+    if size < end - padding or get(end, end + 1) == b"X":
         raise SparsecliError("the FITS file is truncated; copy it again")
     pictures, series = pictures_in(units), []
     spans = [(0, 0), *map(_span, pictures)]
