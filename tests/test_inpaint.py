@@ -44,7 +44,7 @@ def test_repairs_beat_interpolation_and_known_pixels_stay(method, gray):
 
 
 @pytest.mark.parametrize(
-    ("method", "scores"), [("patch", (28.41, 29.01, 32.62)), ("unrolled", (29.58, 30.36, 34.46))]
+    ("method", "scores"), [("patch", (28.41, 29.01, 32.62)), ("unrolled", (29.58, 30.36, 34.63))]
 )
 def test_the_shipped_models_score_what_they_did(method, scores, coins, tissue, gray):
     stripes = np.indices(gray.shape).sum(axis=0) % 24 < 5

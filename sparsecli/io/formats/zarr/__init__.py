@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import zarr
+
 from sparsecli.io.disk import Scratch
 from sparsecli.io.formats.base import Format
 from sparsecli.io.formats.volumes import as_numbers
@@ -9,6 +11,13 @@ from sparsecli.io.formats.zarr.reading import open_zarr
 from sparsecli.io.formats.zarr.writing import Writer
 from sparsecli.io.image import Page
 from sparsecli.io.metadata.record import Kind
+from sparsecli.runtime.parallel import job_count
+
+# Each of zarr's own threads keeps the memory of the chunks that it has decoded.
+_MOST_THREADS = 4
+zarr.config.set(
+    dict.fromkeys(["async.concurrency", "threading.max_workers"], min(job_count(), _MOST_THREADS))
+)
 
 
 def _write(pages: Sequence[Page], lost: list[str]) -> dict[str, bytes]:
