@@ -113,6 +113,13 @@ def test_mrc_has_a_finer_grid_and_true_statistics(cli, data, name):
         assert_allclose(header.origin.item(), (12 - 1.06 / 4, -30 - 1.06 / 4, 0), rtol=1e-5)
 
 
+def test_the_atoms_of_a_density_map_are_not_taken_for_noise(cli, data):
+    cli(f"denoise {data}/mrc/EMD-3001.map -o out.map")
+    old, new = mrcfile.read(data / "mrc/EMD-3001.map"), mrcfile.read("out.map")
+    assert min(map(likeness, old, new)) > 0.97
+    assert new[old > 0.5].mean() > 0.9 * old[old > 0.5].mean()
+
+
 def geometry(file):
     """The first frame's corner, and its steps along a row and down a column."""
     place = turn = sizes = file

@@ -1,7 +1,7 @@
 """Which channels are denoised together, and what their noise is."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -21,6 +21,8 @@ from sparsecli.restoration.volume import Volume
 _ALIKE = 1.35
 # If differences show a share of the variance in this range, they measure it better than one plane.
 _AGREEING = (0.75, 1.25)
+# The fresh share of what changes smoothly from plane to plane. With less, planes are copies.
+_SMOOTH, _NO_FINE_DETAIL = (0.005, 0.25), 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +107,11 @@ def _measure_stack(volume: Volume, channels: slice, detector: Detector | None) -
         return Measured(
             channels, planes, noise, lambda x: (detector.noise_in(x), _is_varied(x)), repeated
         )
+    if _is_scene(noise, fresh):
+        even = replace(
+            correct(noise).scaled(fresh**0.5), levels=np.ones((1, 1), np.float32), brightness=None
+        )
+        return Measured(channels, planes, even, lambda x: (even, _is_varied(x)))
     share = float(np.median(shares))
     factor = share**0.5 if _AGREEING[0] < share < _AGREEING[1] else 1.0
     if noise.is_plain:  # Its estimate is sure, so any excess is change in the scene.
@@ -113,6 +120,12 @@ def _measure_stack(volume: Volume, channels: slice, detector: Detector | None) -
     noise_in = partial(_noise_in_plane, summary, least, lambda x: correct(x).scaled(factor))
     repeated = 1 - fresh if fresh < _AGREEING[0] else 0.0
     return Measured(channels, planes, correct(noise).scaled(factor), noise_in, repeated)
+
+
+def _is_scene(noise: Noise, fresh: float) -> bool:
+    """What is smooth both within and across planes, like a density map, is no noise."""
+    spectrum = noise.spectrum[0]
+    return _SMOOTH[0] < fresh < _SMOOTH[1] and spectrum.flat[-1] < _NO_FINE_DETAIL * spectrum.mean()
 
 
 def _is_varied(planes: NDArray) -> bool:
