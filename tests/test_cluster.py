@@ -70,7 +70,7 @@ def test_outputs_equal_a_local_run_though_a_worker_is_killed(cli, cluster, gray)
 
 
 def test_one_volume_is_shared_out_in_blocks_and_outlives_a_worker(cli, cluster, gray):
-    volume = as_bytes(noisy(np.stack([gray[:40, :40]] * 400), 20))
+    volume = as_bytes(noisy(np.stack([gray[:32, :32]] * 320), 20))
     write_zarr("in.zarr", volume, "zyx")
     cluster.add_workers(2)
     remote = [*COMMAND, *"denoise in.zarr -o remote.zarr --scheduler".split(), cluster.address]

@@ -27,6 +27,7 @@ from sparsecli.io.archives import read_data
 from sparsecli.io.conversions import to_depth
 from sparsecli.io.images import read_image, write_image
 from sparsecli.io.metadata.changes import resample
+from sparsecli.io.names import output_format
 from sparsecli.runtime.feedback import listening
 from sparsecli.runtime.limits import Limits, limited_to
 
@@ -98,7 +99,7 @@ def assert_pixels_survive(data):
 def test_whole_files(data):
     with bounded(), suppress(SparsecliError):
         image = read_image(data)
-        write_image(image.pages, image.format)
+        write_image(image.pages, output_format(image.format))
         write_image(list(map(changed, image.pages)), "tiff")
 
 
