@@ -26,7 +26,7 @@ from PIL import Image, ImageCms
 
 import libraries
 import sparsecli
-from helpers import files_in, noisy
+from helpers import SAMPLES, files_in, noisy
 from libraries import COPY, in_order, ome_series, write_dicom, write_zarr
 
 VOLUMES = ["fits", "fits.gz", "fits.fz", "nii", "nii.gz", "mrc", "zarr"]
@@ -243,12 +243,14 @@ def test_slices_are_grouped_by_series_and_each_keeps_its_own_scale(cli, volume):
     assert result.exit_code == 1 and "1.2.98" in result.stderr and len(files_in("rest")) == 5
 
 
-def test_a_mask_for_each_slice(cli, volume):
+def test_a_mask_and_a_label_for_each_slice(cli, volume):
     for at, plane in enumerate(volume):
         write_dicom(f"in/{at}.dcm", plane, at)
         Path("masks").mkdir(exist_ok=True)
         np.save(f"masks/{at}.npy", np.arange(40 * 48).reshape(40, 48) == 100 + at)
     cli("inpaint in --mask masks --out-dir out")
+    cli(f"classify train {SAMPLES}/textures/test --method residual -o model.npz")
+    assert cli("classify predict in -m model.npz").count(b".dcm") == 4
     assert np.flatnonzero(pydicom.dcmread("out/2.dcm").pixel_array != volume[2]).tolist() == [102]
 
 

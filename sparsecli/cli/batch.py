@@ -47,11 +47,15 @@ class Batch:
             return parse(InputFile.of(source, stays))
 
     def inputs(
-        self, wanted: SuffixSets = (IMAGES,), sides: SideOutputs | None = None
+        self,
+        wanted: SuffixSets = (IMAGES,),
+        sides: SideOutputs | None = None,
+        by_slice: bool = False,
     ) -> Iterable[Input]:
         """Return the files to work on: a list, unless a tar stream brings them one by one.
 
-        No folder of outputs or partners is searched for them.
+        No folder of outputs or partners is searched for them. A DICOM volume is one, unless it is
+        wanted `by_slice` or has a partner for each slice.
         """
         settings, partners = self.settings, self.partners
         settings.check_standard_input(self._shared)
@@ -61,11 +65,12 @@ class Batch:
         found = list_inputs(settings.names, settings.recursive, folders, wanted, self.console.warn)
         if settings.in_place and not isinstance(found, list):
             raise OptionError("the files of a tar stream have no place for --in-place")
-        if partners is None:
-            return found
-        apart = (
-            x for each in found for x in (each.slices if partners.are_by_slice(each) else [each])
-        )
+
+        def files_of(source: Input) -> Iterable[Input]:
+            is_split = by_slice or (partners and partners.are_by_slice(source))
+            return source.slices if source.slices and is_split else [source]
+
+        apart = chain.from_iterable(map(files_of, found))
         return list(apart) if isinstance(found, list) else apart
 
     def _are_many(self, inputs: Iterable[Input], product: Product | None) -> bool:

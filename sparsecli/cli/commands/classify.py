@@ -48,7 +48,7 @@ def predict(batch: Batch, model: str, as_json: bool) -> None:
     """Label images, as CSV: path, label and the label's estimated probability."""
     task = partial(_predict, batch.load(model, _read_model))
     product = text_product(".json" if as_json else ".csv")
-    batch.combine(task, _json_lines if as_json else _csv, product, batch.inputs())
+    batch.combine(task, _json_lines if as_json else _csv, product, batch.inputs(by_slice=True))
 
 
 @options.command("sparsecli classify evaluate examples/ -m model.npz", inputs="FOLDER")
@@ -77,7 +77,7 @@ Example:
 def _list_examples(batch: Batch, least_classes: int) -> tuple[Input, list[Input]]:
     """Return the folder and its images. The class is the first part of each one's relative name."""
     name, *others = batch.settings.names
-    if name == STREAM and not others and not isinstance(piped := batch.inputs(), list):
+    if name == STREAM and not others and not isinstance(piped := batch.inputs(by_slice=True), list):
         return Input(name, "stdin"), _piped_examples(batch, list(piped))
     if others or name == STREAM:
         raise OptionError("name one folder, which has a subfolder for each class")
@@ -101,7 +101,7 @@ def _list_examples(batch: Batch, least_classes: int) -> tuple[Input, list[Input]
 
 def _piped_examples(batch: Batch, inputs: list[Input]) -> list[Input]:
     """Return a tar stream's images as a folder gives them. It may hold the folder itself."""
-    images = [x for each in inputs if not each.problem for x in each.slices or [each]]
+    images = [each for each in inputs if not each.problem]
     while len(set(map(_class_of, images))) == 1 and any(x.relative.count("/") > 1 for x in images):
         images = [replace(each, relative=each.relative.partition("/")[2]) for each in images]
     if loose := sum("/" not in each.relative for each in images):
