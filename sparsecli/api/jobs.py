@@ -22,9 +22,7 @@ from sparsecli.io.metadata.changes import resample
 from sparsecli.noise.jpeg import Quantisation
 from sparsecli.restoration.volume import Task, Volume
 from sparsecli.runtime.feedback import Notes, listener, listening
-from sparsecli.runtime.parallel import job_count, ordered_map, threads
-
-_BYTES_IN_FLIGHT = 2**25
+from sparsecli.runtime.parallel import most_ahead, ordered_map, threads
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,7 +163,7 @@ class Job:
         # Lone pages run side by side. The stacks of several channels take turns.
         owners = (np.argsort(groups, axis=None) // groups[0].size).tolist()
         places = zip(enumerate(owners), works, strict=False)
-        ahead = min(max(_BYTES_IN_FLIGHT // image.outlines[0].pixels.nbytes, 2), 3 * job_count())
+        ahead = most_ahead(image.outlines[0].pixels.nbytes)
         results = ordered_map(advance, places, ahead) if is_flat else map(advance, places)
         for done, (page, told) in enumerate(results, 1):
             told.pass_on(heard)

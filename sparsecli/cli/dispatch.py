@@ -13,9 +13,8 @@ from sparsecli.cli.inputs import Input
 from sparsecli.cli.settings import Settings
 from sparsecli.cli.tasks import InputFile, Order, Outcome, Request, Task, attempt
 from sparsecli.errors import SparsecliError
-from sparsecli.runtime.parallel import job_count, ordered_map
+from sparsecli.runtime.parallel import BYTES_IN_FLIGHT, most_ahead, ordered_map
 
-_BYTES_IN_FLIGHT = 2**25
 # On a cluster, a larger file is shared out in blocks.
 _MOST_SENT_BYTES = 2**24
 
@@ -72,10 +71,10 @@ class Dispatch(NamedTuple):
         else:
             # Large files keep the threads busy with their tiles, and need the memory.
             sizes = (
-                _BYTES_IN_FLIGHT if x.is_many_files() else x.size()
+                BYTES_IN_FLIGHT if x.is_many_files() else x.size()
                 for x in self.listed or [first.source]
             )
-            ahead = max(2, min(3 * job_count(), _BYTES_IN_FLIGHT // (max(sizes) + 1)))
+            ahead = most_ahead(max(sizes) + 1)
             outcomes = ordered_map(
                 lambda request: attempt(lambda: task(request[0]()), progress), requests, ahead
             )

@@ -115,7 +115,7 @@ class Partners:
         self._by_stem, self._volumes = defaultdict(list), dict[Input, Input]()
         for each in self.files:
             for file in (each, *each.slices):
-                if file not in each.slices or _key(file) != _key(each):
+                if file is each or _key(file) != _key(each):
                     self._by_stem[_key(file)].append(file)
                 self._volumes[file] = each
 

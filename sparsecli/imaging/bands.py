@@ -4,11 +4,8 @@ import math
 from fractions import Fraction
 from typing import NamedTuple
 
-from sparsecli.imaging.tiling import ALIGNMENT
+from sparsecli.imaging.tiling import ALIGNMENT, MARGIN_SHARE
 from sparsecli.runtime.parallel import spans
-
-# However wide the margins are, they are at most this share of what they surround.
-_MARGIN_SHARE = 0.25
 
 
 class Band(NamedTuple):
@@ -51,7 +48,7 @@ class Banding(NamedTuple):
         ratio = self.factor or Fraction(self.size[0] if self.size else height, height)
         step = math.lcm(ratio.denominator, ALIGNMENT)
         margin = -(-self.margin // step) * step
-        count = max(height // max(rows, int(margin / _MARGIN_SHARE), step), 1)
+        count = max(height // max(rows, int(margin / MARGIN_SHARE), step), 1)
         owns = spans(height // step * step, -(-(height // step) // count) * step or 1)
         owns = [*owns[:-1], slice(owns[-1].start if owns else 0, height)]
         seens = (slice(max(x.start - margin, 0), min(x.stop + margin, height)) for x in owns)

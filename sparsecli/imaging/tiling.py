@@ -11,6 +11,8 @@ Window = tuple[slice, slice]
 Mirror = Literal["reflect", "symmetric", "wrap"]
 # Tiles that start on this grid see a JPEG's blocks where the whole image has them.
 ALIGNMENT = 8
+# However wide the margins are, they are at most this share of what they surround.
+MARGIN_SHARE = 0.25
 
 
 @dataclass(frozen=True)

@@ -85,9 +85,7 @@ def depth_changer(first: Page, depth: str | None) -> Callable[[Page, float | Non
 def _to_floats(page: Page) -> Page:
     if page.storage.inks == "lab":
         page = to_rgb(page)
-    if page.storage.tiff.inverted:  # The numbers are the file's.
-        tiff = replace(page.storage.tiff, negative=True, inverted=False)
-        page = replace(invert(page), storage=replace(page.storage, tiff=tiff))
+    page = undo_positive(page)
     # float32 holds every integer of up to 24 bits.
     pixels = page.pixels.astype(np.promote_types(page.pixels.dtype, np.float32))
     alpha = page.alpha
@@ -188,6 +186,14 @@ def to_positive(page: Page) -> Page:
     if not page.storage.tiff.negative or page.pixels.dtype.kind == "f":
         return page
     tiff = replace(page.storage.tiff, negative=False, inverted=True)
+    return replace(invert(page), storage=replace(page.storage, tiff=tiff))
+
+
+def undo_positive(page: Page) -> Page:
+    """Return a page that `to_positive` has inverted with the file's own numbers again."""
+    if not page.storage.tiff.inverted:
+        return page
+    tiff = replace(page.storage.tiff, negative=True, inverted=False)
     return replace(invert(page), storage=replace(page.storage, tiff=tiff))
 
 

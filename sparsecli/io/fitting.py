@@ -45,8 +45,8 @@ def without_extras(pages: Sequence[Page], format: str) -> Sequence[Page]:
 
 def _obstacle(pages: Sequence[Page], format: str) -> str | None:
     """Return what of the pixels the format cannot hold, with the way out, or None."""
-    header = pages[0].metadata.header
-    if pages[0].storage.regrouping and header and header.is_zoomed and header.format == format:
+    header = pages[0].metadata.header_for(format)
+    if pages[0].storage.regrouping and header and header.is_zoomed:
         return "a true header after resizing along other `axes` than its own; write TIFF"
     target, pages = get_format(format), undo_regrouping(pages)
     pages = without_extras(pages, format)
@@ -129,7 +129,7 @@ class Fitter:
 
     def fit(self, page: Page, dtypes: set[str]) -> Page:
         """Return the page as it is to be written. `dtypes` are those of all the file's pages."""
-        if page.metadata.header and page.metadata.header.format == self._format:
+        if page.metadata.header_for(self._format):
             page = to_stored(page)
         page = _fit_pixels(get_format(self._format).prepare(page), self._format)
         page = _fit_profile(self._fit_metadata(page), self._format)
@@ -140,7 +140,7 @@ class Fitter:
 
     def _fit_metadata(self, page: Page) -> Page:
         supported, metadata = get_format(self._format).metadata, page.metadata
-        if metadata.header and metadata.header.format == self._format:
+        if metadata.header_for(self._format):
             supported += (Kind.HEADER,)
         if metadata.kinds().issubset(supported):
             return page

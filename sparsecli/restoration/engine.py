@@ -24,8 +24,6 @@ from sparsecli.runtime.feedback import listener
 from sparsecli.runtime.parallel import ordered_map
 from sparsecli.runtime.remote import exporter
 
-# However wide the margins are, they are at most this share of what they surround.
-_MARGIN_SHARE = 0.25
 # So many units from a block's middle, float32 could not tell noise from rounding.
 _FARTHEST = 1e7
 _SAMPLED_VALUES = 2**12
@@ -98,13 +96,13 @@ class Cutting:
     def tiles_of(self, size: tuple[int, ...]) -> Sequence[tiling.Tile]:
         if self.tiles is not None:
             return self.tiles
-        side = max(self.side, int(self.margin / _MARGIN_SHARE))
+        side = max(self.side, int(self.margin / tiling.MARGIN_SHARE))
         return tiling.tiles(size, side, self.margin, self.rim, tiling.ALIGNMENT)
 
     def slabs_of(self, volume: Volume) -> Iterator[tuple[range, range]]:
         """Yield the numbers of the planes that each slab gives, and of those that it sees."""
         steps, per_step, margin = len(volume) // volume.per_step, volume.per_step, self.depth_margin
-        count = -(-steps // max(self.depth, int(margin / _MARGIN_SHARE)))
+        count = -(-steps // max(self.depth, int(margin / tiling.MARGIN_SHARE)))
         for start, stop in pairwise(np.linspace(0, steps, count + 1, dtype=int).tolist()):
             first, last = max(start - margin, 0), min(stop + margin, steps)
             yield range(start * per_step, stop * per_step), range(first * per_step, last * per_step)

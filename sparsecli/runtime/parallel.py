@@ -14,6 +14,7 @@ from sparsecli.errors import require_at_least
 
 T = TypeVar("T")
 R = TypeVar("R")
+BYTES_IN_FLIGHT = 2**25
 
 _jobs: ContextVar[int | None] = ContextVar("jobs", default=None)
 _depth: ContextVar[int] = ContextVar("depth", default=0)
@@ -185,6 +186,11 @@ def ordered_map(
         # The garbage collector may run this while the thread holds the pool's lock, so take none.
         for task in pending:
             task.is_wanted = False
+
+
+def most_ahead(size: int) -> int:
+    """Return the `ahead` for items of so many bytes, so that large ones do not fill the memory."""
+    return max(2, min(3 * job_count(), BYTES_IN_FLIGHT // size))
 
 
 def run_all(function: Callable[[T], object], items: Iterable[T]) -> None:

@@ -116,8 +116,7 @@ def _residual(old: Page, new: Page, format: str, white: float | None) -> Page:
     """Return signed floats where the format has them, else the same steps from mid-grey."""
     types, exact = get_format(format).types, np.promote_types(old.pixels.dtype, np.float32)
     kept = old.metadata.only(Kind.DESCRIPTION, Kind.RESOLUTION)
-    if old.metadata.header and old.metadata.header.format == format:
-        kept = replace(kept, header=old.metadata.header)
+    kept = replace(kept, header=old.metadata.header_for(format))
     tiff = replace(old.storage.tiff, negative=False)
     storage = replace(old.storage, white=None, scaling=None, inks=None, tiff=tiff)
     with np.errstate(invalid="ignore"):

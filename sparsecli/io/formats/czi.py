@@ -29,7 +29,7 @@ _TYPES = {
 }
 
 
-def _describe(file: CziReader) -> tuple[dict[str, float], list[str]]:
+def _describe(file: CziReader) -> Layout:
     """Return the steps along the axes, and the channels' names."""
     root = ElementTree.fromstring(file.raw_metadata)
     distances = root.iterfind("Metadata/Scaling/Items/Distance")
@@ -37,7 +37,8 @@ def _describe(file: CziReader) -> tuple[dict[str, float], list[str]]:
     axes = "Metadata/Information/Image/Dimensions"
     steps = {axis: steps.get(axis, 0) for axis in "XYZ"}
     steps["T"] = float(root.findtext(f"{axes}/T/Positions/Interval/Increment") or 0)
-    return steps, [each.get("Name", "") for each in root.iterfind(f"{axes}/Channels/Channel")]
+    names = [each.get("Name", "") for each in root.iterfind(f"{axes}/Channels/Channel")]
+    return Layout((), steps, names)
 
 
 def _indices(file: CziReader) -> dict[str, Sequence[int]]:
@@ -45,7 +46,9 @@ def _indices(file: CziReader) -> dict[str, Sequence[int]]:
     return {axis: range(*span) for axis, span in bounds if axis not in "XY"}
 
 
-def _scene(file: CziReader, scene: int | None, box: Any, kind: str) -> Iterator[Series]:
+def _scene(
+    file: CziReader, whole: Layout, scene: int | None, box: Any, kind: str
+) -> Iterator[Series]:
     """Yield the series of a scene's channels that have this kind of pixel."""
     indices = _indices(file)
     indices["C"] = [channel for channel, own in file.pixel_types.items() if own == kind]
@@ -55,9 +58,9 @@ def _scene(file: CziReader, scene: int | None, box: Any, kind: str) -> Iterator[
         roi = (box.x, box.y + rows.start, box.w, rows.stop - rows.start)
         return file.read(roi, plane, scene)[..., ::-1]  # Colour is BGR.
 
-    (steps, names), (dtype, samples) = _describe(file), _TYPES[kind]
+    names, (dtype, samples) = whole.channels, _TYPES[kind]
     channels = [names[channel] for channel in indices["C"] if channel < len(names)]
-    layout = Layout((), steps, channels, "" if scene is None else f"Scene {scene}")
+    layout = Layout((), whole.steps, channels, "" if scene is None else f"Scene {scene}")
     [outline] = make_outlines((box.h, box.w, samples), dtype, 1)
     sizes = {axis: len(each) for axis, each in indices.items()}
     return series_by_place(sizes, _LETTERS, layout, outline, read)
@@ -83,9 +86,12 @@ def _open(path: Path, axes: str | None) -> Image:
     scenes = file.scenes_bounding_rectangle_no_pyramid or {
         None: file.total_bounding_rectangle_no_pyramid
     }
-    kinds = dict.fromkeys(file.pixel_types.values())
+    whole, kinds = _describe(file), dict.fromkeys(file.pixel_types.values())
     series = [
-        x for at, box in scenes.items() for kind in kinds for x in _scene(file, at, box, kind)
+        x
+        for at, box in scenes.items()
+        for kind in kinds
+        for x in _scene(file, whole, at, box, kind)
     ]
     _require_tiles(
         file, sum(len(x.outlines) * math.prod(x.outlines[0].pixels.shape[:2]) for x in series)

@@ -1,9 +1,9 @@
 """The container that HEIC and AVIF share: its code for colours, and adding metadata to it."""
 
 import struct
-import zlib
 from collections.abc import Iterator
 
+from sparsecli.io.formats.png import make_chunk
 from sparsecli.io.metadata import exif
 from sparsecli.io.metadata.record import Metadata
 
@@ -18,8 +18,7 @@ def colour_chunk(primaries: int, curve: int) -> bytes:
     """Return the code as `Metadata.gamma` has it, which is as a PNG's chunk, unless it is sRGB."""
     if primaries in _USUAL_PRIMARIES and curve in _USUAL_CURVES:
         return b""
-    body = _CICP + bytes([primaries, curve, 0, 1])
-    return (4).to_bytes(4) + body + zlib.crc32(body).to_bytes(4)
+    return make_chunk(_CICP, bytes([primaries, curve, 0, 1]))
 
 
 def colour_code(metadata: Metadata) -> tuple[int, int] | None:

@@ -39,7 +39,7 @@ _DEFLATE_RATIO = 1032
 _MOST_METADATA = 2**26
 
 
-def _chunk(kind: bytes, body: bytes | memoryview) -> bytes:
+def make_chunk(kind: bytes, body: bytes | memoryview) -> bytes:
     check = zlib.crc32(body, zlib.crc32(kind))
     return b"".join([struct.pack(">I4s", len(body), kind), body, struct.pack(">I", check)])
 
@@ -75,7 +75,7 @@ class _ChunkReader:
             except (ValueError, IndexError, struct.error, zlib.error):
                 self.lost.append(f"damaged {_name_of(kind)}")
         bodies = dict(chunks)
-        colour = b"".join(_chunk(kind, body) for kind, body in chunks if kind in _COLOUR_CHUNKS)
+        colour = b"".join(make_chunk(kind, body) for kind, body in chunks if kind in _COLOUR_CHUNKS)
         gamma = int.from_bytes(bodies.get(b"gAMA", b"")[:4]) or _USUAL_GAMMA[0]
         # Every other format assumes the usual colours, so only others are worth a warning.
         is_usual = gamma in _USUAL_GAMMA and b"cICP" not in bodies
@@ -140,7 +140,7 @@ class _ChunkReader:
         else:
             text = value.decode("utf-8" if kind == b"iTXt" else "latin-1", "surrogateescape")
             self._text[key] = f"{self._text[key]}\n{text}" if key in self._text else text
-            self._text_chunks.append(_chunk(kind, body))
+            self._text_chunks.append(make_chunk(kind, body))
 
 
 def _name_of(kind: bytes) -> str:
@@ -196,30 +196,30 @@ def _text_chunk(key: str, text: str) -> bytes:
     content = text.encode(errors="surrogateescape")
     is_plain = text.isascii() or content.decode(errors="replace") != text
     kind, gap = (b"tEXt", 1) if is_plain else (b"iTXt", 5)
-    return _chunk(kind, key.encode("latin-1") + bytes(gap) + content)
+    return make_chunk(kind, key.encode("latin-1") + bytes(gap) + content)
 
 
 def _metadata_chunks(page: Page, pixel_format: bytes, lost: list[str]) -> Iterator[bytes]:
     metadata, source = page.metadata, page.storage.png
     yield metadata.gamma or source.colour_chunks
     if metadata.icc_profile:
-        yield _chunk(b"iCCP", b"ICC profile\0\0" + zlib.compress(metadata.icc_profile))
+        yield make_chunk(b"iCCP", b"ICC profile\0\0" + zlib.compress(metadata.icc_profile))
     if metadata.exif:
-        yield _chunk(b"eXIf", metadata.exif.removeprefix(exif.HEADER))
+        yield make_chunk(b"eXIf", metadata.exif.removeprefix(exif.HEADER))
     if metadata.resolution:
         x, y, unit = metadata.resolution
         scale = {"inch": 100 / 2.54, "cm": 100, "none": 1}[unit]
         density = (min(max(round(each * scale), 1), 2**31 - 1) for each in (x, y))
-        yield _chunk(b"pHYs", struct.pack(">IIB", *density, unit != "none"))
+        yield make_chunk(b"pHYs", struct.pack(">IIB", *density, unit != "none"))
     if metadata.text:
         yield source.text_chunks or b"".join(_text_chunk(key, text) for key, text in metadata.text)
     for name, body in metadata.png_chunks:
         if name.encode() in _TIED_TO_PIXEL_FORMAT and source.pixel_format != pixel_format:
             lost.append(_name_of(name.encode()))
         else:
-            yield _chunk(name.encode(), body)
+            yield make_chunk(name.encode(), body)
     if metadata.xmp:
-        yield _chunk(b"iTXt", _XMP_KEY.encode() + bytes(5) + metadata.xmp)
+        yield make_chunk(b"iTXt", _XMP_KEY.encode() + bytes(5) + metadata.xmp)
 
 
 def _write(pages: Sequence[Page], lost: list[str]) -> bytes:

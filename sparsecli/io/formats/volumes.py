@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from sparsecli.errors import SparsecliError
-from sparsecli.io.conversions import invert, to_depth
+from sparsecli.io.conversions import to_depth, undo_positive
 from sparsecli.io.image import Page, are_alike
 from sparsecli.io.metadata import imagej, ome
 from sparsecli.io.metadata.dimensions import read_series
@@ -38,9 +38,7 @@ def foreign_layout(pages: Sequence[Page], format: str, lost: list[str]) -> Layou
 
 def as_numbers(page: Page) -> Page:
     """Return the page as the numbers that were read, in a type that every such format has."""
-    if page.storage.tiff.inverted:
-        tiff = replace(page.storage.tiff, negative=True, inverted=False)
-        page = replace(invert(page), storage=replace(page.storage, tiff=tiff))
+    page = undo_positive(page)
     if page.storage.is_light and page.storage.white:
         page = to_depth(page, "16")
     wider = {"bool": np.uint8, "float16": np.float32}.get(page.pixels.dtype.name)

@@ -114,6 +114,10 @@ class Metadata:
             *(f"JPEG segment {name}" for name, _ in self.jpeg_segments),
         ]
 
+    def header_for(self, format: str) -> Header | None:
+        """Return the header if it is this format's own, which alone can hold it."""
+        return self.header if self.header and self.header.format == format else None
+
     def with_header(self, **changes: Any) -> "Metadata":
         """Return a copy with these changes to its header, if it has one."""
         return replace(self, header=self.header._replace(**changes)) if self.header else self

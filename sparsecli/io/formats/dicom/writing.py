@@ -55,7 +55,7 @@ _LONGEST_TEXT = 1024
 
 
 def obstacle(page: Page) -> str | None:
-    if not (page.metadata.header and page.metadata.header.format == "dicom"):
+    if not page.metadata.header_for("dicom"):
         return "an image that has no DICOM header; write TIFF"
     dtype = np.dtype(page.storage.scaling.dtype if page.storage.scaling else page.pixels.dtype)
     return f"{dtype} pixels; write TIFF or NIfTI" if dtype.kind == "f" else None
