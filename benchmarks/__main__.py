@@ -9,6 +9,7 @@ PARTS = (
     "coding",
     "penalties",
     "learning",
+    "convolution",
     "estimators",
     "shapes",
     "denoising",

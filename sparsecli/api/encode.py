@@ -7,13 +7,19 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from sparsecli.api.common import as_masked_patches, axes_of, float_type, images_in, is_image
 from sparsecli.coding import encoding
+from sparsecli.coding.convolutional import encode_whole
+from sparsecli.coding.error_maps import error_maps
 from sparsecli.errors import SparsecliError
+from sparsecli.imaging.axes import joined
 from sparsecli.patches import dictionaries
+from sparsecli.patches.cutting import has_depth
 from sparsecli.patches.matching import match_dictionary
 from sparsecli.patches.missing import as_mask
-from sparsecli.records.kinds import Dictionary, Layout, Patches
+from sparsecli.patches.rasters import Raster
+from sparsecli.records.kinds import Codes, Dictionary, Layout, Patches
 from sparsecli.runtime.options import given, refuse
 from sparsecli.runtime.parallel import threads
+from sparsecli.solvers.convolutional.choice import WHERE
 
 
 def encode(
@@ -36,6 +42,9 @@ def encode(
     grid: int | None = None,
     joint: int | None = None,
     mask: ArrayLike | None = None,
+    convolutional: bool = False,
+    highpass: bool | None = None,
+    error_map: bool = False,
     stride: int | None = None,
     nodata: float | None = None,
     axes: str | None = None,
@@ -87,6 +96,14 @@ def encode(
     mask : array, optional
         True where an entry is missing, so that it does not count. It is shaped like the patches or
         one patch, or is an image's mask as in `inpaint`. A masked array's own mask counts too.
+    convolutional : bool
+        Code whole images, with the atoms as filters at every place, as a convolutional dictionary
+        always does. A 2-D array is then an image. The objective is ½‖x − Σ dₖ ∗ αₖ‖² + λ Σ‖αₖ‖₁.
+    highpass : bool, optional
+        Whether filters code an image less its smooth part. Left out, it is as they were learned;
+        with bare atoms, only integer images lose it.
+    error_map : bool
+        Also return how badly the surroundings of each pixel are coded, as floats.
     stride : int, optional
         Pixels between an image's patches. The default is half a patch.
     nodata : float, optional
@@ -102,6 +119,9 @@ def encode(
     -------
     Codes or csr_array
         The (n_patches, n_atoms) matrix alone for a bare array, else with what `decode` needs.
+        Convolutional codes have a row for each place where a filter overlaps the image.
+    (height, width) array, or one for each image
+        Only with `error_map`. That of a stack has the stack's axes.
 
     Examples
     --------
@@ -132,22 +152,48 @@ def encode(
     )
     dictionary = dictionaries.as_dictionary(dictionary, float_type(dtype))
     missing = None if mask is None else as_mask(mask)
+    whole = convolutional or dictionary.is_convolutional
+    if whole:
+        refuse(given(stride=stride), WHERE)
+    else:
+        refuse(given(highpass=highpass is not None), "without `convolutional`")
     with threads(jobs):
         is_array = axes is not None and not isinstance(data, Layout)
         if is_array and not hasattr(data, "__array__"):
             raise SparsecliError("with `axes`, give one array at a time")
-        if is_array or is_image(data[0] if isinstance(data, list) and data else data):
-            images = list(images_in(data, axes, dictionary.patch_shape, missing, nodata))
-            codes = encoding.encode_images(images, dictionary, options, stride)
-            own = axes_of(data, axes) if hasattr(data, "__array__") else None
-            layout = {"axes": own, "shape": np.shape(data)} if own else {}  # type: ignore[arg-type]
-            alphas = {
-                f"channel.{at}": x.alpha for at, x in enumerate(images) if x.alpha is not None
-            }
-            return replace(codes, options={**codes.options, **layout}, extras=alphas)
-        refuse(given(stride=stride, axes=axes, nodata=nodata), "on patches")
+        if whole and isinstance(data, Layout):
+            raise SparsecliError(f"filters code whole images; give an image, not {data.kind}")
+        if whole or is_array or is_image(data[0] if isinstance(data, list) and data else data):
+            if not (images := list(images_in(data, axes, dictionary.patch_shape, missing, nodata))):
+                raise SparsecliError("there are no images to code")
+            if whole:
+                codes = encode_whole(images, dictionary, options, highpass)
+            else:
+                codes = encoding.encode_images(images, dictionary, options, stride)
+            codes = _with_layout(codes, data, axes, images)
+            if not error_map:
+                return codes
+            return codes, _like_data(error_maps(images, codes, dictionary), codes)
+        refuse(given(stride=stride, axes=axes, nodata=nodata, error_map=error_map), "on patches")
         patches, known = as_masked_patches(data, missing)
         patches = match_dictionary(patches, dictionary, known)
         if isinstance(data, Patches):
             return encoding.encode_patches(patches, known, dictionary, options)
         return encoding.encode_rows(patches.patches, known, dictionary, options)
+
+
+def _with_layout(codes: Codes, data: Any, axes: str | None, images: list[Raster]) -> Codes:
+    """Return the codes with the array's axes and alpha, for `decode` to give back."""
+    own = axes_of(data, axes) if hasattr(data, "__array__") else None
+    layout = {"axes": own, "shape": np.shape(data)} if own else {}
+    alphas = {f"channel.{at}": x.alpha for at, x in enumerate(images) if x.alpha is not None}
+    return replace(codes, options={**codes.options, **layout}, extras=alphas)
+
+
+def _like_data(maps: list[NDArray], codes: Codes) -> NDArray | list[NDArray]:
+    """Return the error maps as the images were given: one, a list, or a stack without samples."""
+    if "axes" not in codes.options:
+        return maps[0] if len(maps) == 1 else maps
+    lengths = dict(zip(codes.options["axes"], codes.options["shape"], strict=True))
+    lengths.pop("S", None)
+    return joined(maps, "".join(lengths), tuple(lengths.values()), has_depth(codes.patch_shape))

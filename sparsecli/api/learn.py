@@ -8,10 +8,12 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from sparsecli.api.common import Images, as_masked_patches, float_type, images_in
 from sparsecli.api.extract import sample
+from sparsecli.api.filters import learn_filters
 from sparsecli.api.training import continue_from, train
 from sparsecli.errors import OptionError, SparsecliError, require_at_least, verbatim
 from sparsecli.learners import LEARNERS
 from sparsecli.learners.alternation import Alternation
+from sparsecli.learners.convolutional import Convolutional
 from sparsecli.learners.coupled import Coupled
 from sparsecli.learners.learning import LearningProblem
 from sparsecli.learners.unrolled import Unrolled
@@ -53,6 +55,7 @@ def learn(
     grid: int | None = None,
     joint: int | None = None,
     mask: ArrayLike | None = None,
+    highpass: bool | None = None,
     hold_out: float | None = None,
     iterations: int | None = None,
     batch_size: int | None = None,
@@ -79,18 +82,22 @@ def learn(
     ----------
     data : Patches, (n_patches, n_features) array, (height, width, channels) image, or images
         Patches are used as they are. Images are extracted, centred and normalised first.
-    method : {'online', 'sgd', 'ksvd', 'mod', 'bcd', 'nmf', 'pca', 'ica', 'unrolled', 'coupled'}
-        Left out, it is online, or the method that takes the other options. The last two train
+    method : {'online', 'sgd', 'ksvd', 'mod', 'bcd', 'nmf', 'pca', 'ica', 'convolutional', ...}
+        Left out, it is online, or the method that takes the other options. convolutional learns
+        filters for whole images, and takes a 2-D array as one. 'unrolled' and 'coupled' train
         models for `denoise`, `inpaint` and `upscale`, on images.
     n_atoms : int, optional
-        The default is 256, or what the penalty is for; for pca and ica it is the data's rank.
+        The default is 256, or what the penalty is for; for pca and ica it is the data's rank, and
+        for convolutional 64.
     lam, nonzeros, solver, threshold, step, ridge, weights, groups, tree, grid, joint : optional
         How patches are coded, as in `encode`, and the dictionary remembers it. The default is a
-        `lam` of 0.15; for ksvd, up to 10 `nonzeros`; for nmf, no penalty.
+        `lam` of 0.15; for ksvd, up to 10 `nonzeros`; for nmf, no penalty; for filters, 'auto'.
     positive : bool
         Keeps the codes from being negative, and the atoms too if the data never is.
     mask : array, optional
         What is missing, as in `encode`. One mask serves all images.
+    highpass : bool, optional
+        Whether convolutional filters code an image less its smooth part, as they do by default.
     hold_out : float, optional
         The share of patches to set aside. Their objective is recorded in `.held_out`.
     iterations : int, optional
@@ -181,11 +188,29 @@ def learn(
         if init is None or isinstance(init, str)
         else dictionaries.as_dictionary_or_model(init, real)
     )
-    method = method_of(own | given(method=method, init=start, checkpoint=checkpoint, truth=truth))
+    telling = given(method=method, init=start, checkpoint=checkpoint, truth=truth)
+    method = method_of(own | telling | given(highpass=highpass is not None))
     kind, where = choose(LEARNERS, method), f"with `method={method!r}`"
     if kind is not Unrolled:
         refuse(given(checkpoint=checkpoint, truth=truth), where)
     missing, takes_mask = None if mask is None else as_mask(mask), issubclass(kind, Alternation)
+    if kind is Convolutional:
+        refuse(given(hold_out=hold_out, stride=stride, count=count), where)
+        if isinstance(data, Layout):
+            raise SparsecliError("filters are learned from whole images; give images, not patches")
+        with threads(jobs):
+            return learn_filters(
+                configure(kind, own, where),
+                lambda shape: images_in(data, axes, shape, missing, nodata),
+                cutting,
+                coding,
+                n_atoms,
+                start or "patches",
+                highpass,
+                real,
+                seed,
+            )
+    refuse(given(highpass=highpass is not None), where)
     if not takes_mask:
         refuse(coding | given(hold_out=hold_out), where)
         if kind is not Unrolled or isinstance(start, str):
@@ -239,6 +264,8 @@ def method_of(options: Options) -> str:
         or getattr(options.get("init"), "method", None) == "unrolled"
     ):
         return "unrolled"
+    if "highpass" in options or getattr(options.get("init"), "is_convolutional", False):
+        return "convolutional"
     if "scale" in options and "task" not in options:
         return "coupled"
     own = options.keys() - {"n_atoms"}

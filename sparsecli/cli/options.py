@@ -118,6 +118,11 @@ sigma = click.option(
     help="White noise in the file's own units, or like 10%. Default: the noise is estimated.",
 )
 dtype = choice("dtype", DTYPES, "Of the work and the result. Default: float32.")
+highpass = click.option(
+    "--highpass/--no-highpass",
+    default=None,
+    help="Whether filters code an image less its smooth part. Default: yes, or as learned.",
+)
 patch_count = click.option(
     "--count",
     type=_Number(int, 1, or_text=True),

@@ -1,16 +1,19 @@
 """Rebuilding patches and images from their codes, with the preprocessing undone."""
 
 import math
+from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sparsecli.coding.convolutional import Synthesis
 from sparsecli.errors import MismatchError, SparsecliError, explaining
 from sparsecli.imaging.axes import joined
 from sparsecli.imaging.color import from_rgb, to_rgb
 from sparsecli.imaging.pixels import to_type, type_range
 from sparsecli.patches.averaging import Canvas
-from sparsecli.patches.cutting import chunks, has_depth
+from sparsecli.patches.cutting import Corners, chunks, has_depth
 from sparsecli.patches.preprocessing import undo
 from sparsecli.records.kinds import (
     Codes,
@@ -43,15 +46,22 @@ class Decoder:
         if matrix.dtype.itemsize > atoms.itemsize:
             require_in_range(matrix.data, "codes", 0, np.finfo(atoms.dtype).max, atoms.dtype)
         self._codes, self._atoms = codes, atoms
-        self._sparse = Sparse(
+        self._synthesis = Synthesis(codes, dictionary) if codes.is_convolutional else None
+
+    @cached_property
+    def _sparse(self) -> Sparse:
+        matrix = self._codes.matrix
+        return Sparse(
             matrix.indptr.astype(np.int64),
             np.require(matrix.indices, np.int32, ["C", "W"]),
-            np.require(matrix.data, atoms.dtype, ["C", "W"]),
+            np.require(matrix.data, self._atoms.dtype, ["C", "W"]),
         )
 
     def patches(self) -> Patches:
         """Return the rebuilt patches, with their preprocessing undone."""
         codes = self._codes
+        if codes.is_convolutional:
+            raise SparsecliError("convolutional codes have no patches; decode them to an image")
         shape = (self._codes.matrix.shape[0], self._atoms.shape[1])
         check_size(size=self._atoms.itemsize * math.prod(shape))
         rows = np.empty(shape, self._atoms.dtype)
@@ -97,26 +107,33 @@ class Decoder:
         rows = undo(codes.preprocessing, self._sparse.rows(span).times(self._atoms), means, norms)
         return rows.astype(self._atoms.dtype, copy=False)
 
-    def _decode_planes(self, number: int, sides: tuple[int, ...]) -> Matrix:
-        """Return the mean of the overlapping patches of view `number`, as planes."""
-        codes, shape, positions = self._codes, self._codes.patch_shape, self._codes.positions
+    def patches_of(self, number: int) -> Iterator[tuple[Matrix, Corners]]:
+        """Yield the rebuilt patches of view `number` with their corners, a chunk at a time."""
+        shape, positions = self._codes.patch_shape, self._codes.positions
         assert shape is not None and positions is not None
-        check_size(pixels=math.prod(sides[-2:]))
         members = np.flatnonzero(positions[:, 0] == number)
-        uncovered = SparsecliError(
-            "the patches do not cover the image; "
-            "extract with `count='all'` and a smaller `stride`, "
-            "or decode to patches, as an .npz file"
-        )
-        if len(members) * math.prod(shape) < math.prod(sides):
-            raise uncovered
-        canvas = Canvas((codes.channels, *sides), shape, self._atoms.dtype)
         runs = [
             slice(members[x.start], members[x.stop - 1] + 1) for x in chunks(len(members), shape)
         ]
         for run, rows in zip(runs, ordered_map(self._decode_rows, runs), strict=True):
             own = positions[run, 0] == number
-            canvas.add(rows[own], tuple(positions[run][own, 1:].T))
+            yield rows[own], tuple(positions[run][own, 1:].T)
+
+    def _average_patches(self, number: int, sides: tuple[int, ...]) -> Matrix:
+        """Return the mean of the overlapping patches of view `number`, as planes."""
+        codes, shape, positions = self._codes, self._codes.patch_shape, self._codes.positions
+        assert shape is not None and positions is not None
+        check_size(pixels=math.prod(sides[-2:]))
+        uncovered = SparsecliError(
+            "the patches do not cover the image; "
+            "extract with `count='all'` and a smaller `stride`, "
+            "or decode to patches, as an .npz file"
+        )
+        if np.count_nonzero(positions[:, 0] == number) * math.prod(shape) < math.prod(sides):
+            raise uncovered
+        canvas = Canvas((codes.channels, *sides), shape, self._atoms.dtype)
+        for rows, corners in self.patches_of(number):
+            canvas.add(rows, corners)
         if not canvas.weights.all():
             raise uncovered
         return canvas.finish()
@@ -125,7 +142,9 @@ class Decoder:
         """Return one view of an image, in the colours and the type of its source."""
         codes = self._codes
         sides = source.shape[:-1]
-        planes = self._decode_planes(number, sides).reshape(codes.channels, -1)
+        whole = self._synthesis
+        planes = whole.planes(number) if whole else self._average_patches(number, sides)
+        planes = planes.reshape(codes.channels, -1)
         was_grey = codes.channels == 3 and source.shape[-1] != 3
         view = np.empty((planes.shape[1], 1 if was_grey else codes.channels), source.dtype)
         for band in spans(len(view), _BAND_PIXELS):

@@ -27,16 +27,18 @@ _HAS_AVX512 = "avx512f" in target_features()
 _VECTOR_BITS = 2048 if _HAS_AVX512 else 512
 # A count for `tag_indices` that suits any search. Scores within 0.2% of each other may then tie.
 MAX_INDICES = 2**14
+# The lanes of a short vector, on any processor.
+SHORT = 8
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 
 
 class Vector(types.Type):
     """Floats that are held in registers. They have + - * / and `abs`, also against scalars."""
 
-    def __init__(self, dtype: Any) -> None:
+    def __init__(self, dtype: Any, count: int | None = None) -> None:
         self.dtype = dtype
-        self.count = _VECTOR_BITS // dtype.bitwidth
-        super().__init__(f"Vector({dtype})")
+        self.count = count or _VECTOR_BITS // dtype.bitwidth
+        super().__init__(f"Vector({dtype}, {self.count})")
 
 
 @register_model(Vector)
@@ -50,9 +52,10 @@ class _VectorModel(models.PrimitiveModel):
 
 
 def _vector_type(argument_types: tuple[Any, ...]) -> Vector:
-    """Return the vector type that suits the first vector or array among the arguments."""
-    first = next(each for each in argument_types if isinstance(each, Vector | types.Array))
-    return Vector(first.dtype)
+    """Return the type of the first vector among the arguments, or one for the first array."""
+    vectors = [each for each in argument_types if isinstance(each, Vector)]
+    arrays = [each for each in argument_types if isinstance(each, types.Array)]
+    return vectors[0] if vectors else Vector(arrays[0].dtype)
 
 
 def broadcast(builder: Any, scalar: Any, count: int) -> Any:
@@ -172,6 +175,19 @@ def load(_: Any, array: Any, offset: Any) -> Any:
 
 
 @intrinsic
+def load_short(_: Any, array: Any, offset: Any) -> Any:
+    """Return `array.flat[offset : offset + SHORT]`. It mixes only with other short vectors."""
+    vector = Vector(array.dtype, SHORT)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointer = context.get_value_type(vector).as_pointer()
+        address = _address(context, builder, signature, values)
+        return builder.load(builder.bitcast(address, pointer), align=4)
+
+    return vector(array, offset), generate
+
+
+@intrinsic
 def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     """Write a vector to where `load` would read it."""
 
@@ -211,7 +227,7 @@ def add_rows(_: Any, array: Any, offset: Any, pitch: Any, width: Any, vector: An
 @intrinsic
 def splat(_: Any, like: Any, value: Any) -> Any:
     """Return `value` in every lane, in the type of an array or of another vector."""
-    return Vector(like.dtype)(like, value), _broadcasting(lambda builder, like, vector: vector)
+    return _vector_type((like,))(like, value), _broadcasting(lambda builder, like, vector: vector)
 
 
 @intrinsic

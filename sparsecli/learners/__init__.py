@@ -3,6 +3,7 @@
 from typing import Any
 
 from sparsecli.learners.bcd import Bcd
+from sparsecli.learners.convolutional import Convolutional
 from sparsecli.learners.coupled import Coupled
 from sparsecli.learners.ica import Ica
 from sparsecli.learners.ksvd import Ksvd
@@ -22,6 +23,7 @@ LEARNERS: dict[str, type[Any]] = {
     "nmf": Nmf,
     "pca": Pca,
     "ica": Ica,
+    "convolutional": Convolutional,
     "unrolled": Unrolled,
     "coupled": Coupled,
 }

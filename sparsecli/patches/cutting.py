@@ -40,17 +40,22 @@ def has_depth(shape: Shape | None) -> bool:
     return len(shape or ()) == 3
 
 
-def require_patches(image: NDArray, shape: Shape) -> None:
+def with_depth(sides: Shape) -> Shape:
+    """Return (depth, height, width) for the sides of something flat or deep."""
+    return tuple(sides) if has_depth(sides) else (1, *sides)
+
+
+def require_patches(image: NDArray, shape: Shape, noun: str = "patch") -> None:
     if has_depth(shape) and len(image) < shape[0]:
         raise SparsecliError(
-            f"there {'is 1 plane' if len(image) == 1 else f'are {len(image)} planes'}, and a patch "
-            f"is {shape[0]} deep; give a stack, or a `patch_size` with less depth"
+            f"there {'is 1 plane' if len(image) == 1 else f'are {len(image)} planes'}, and a "
+            f"{noun} is {shape[0]} deep; give a stack, or a `patch_size` with less depth"
         )
     plane = image[0] if has_depth(shape) else image
     height, width = shape[-2:]
     if plane.shape[0] < height or plane.shape[1] < width:
         raise SparsecliError(
-            f"the image is {size_of(plane)}, smaller than a patch of {width}×{height}; "
+            f"the image is {size_of(plane)}, smaller than a {noun} of {width}×{height}; "
             "use a smaller `patch_size`"
         )
 

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from sparsecli.errors import MismatchError, SparsecliError
 from sparsecli.imaging.color import directions_to_rgb
 from sparsecli.imaging.pixels import require_numbers
-from sparsecli.patches.cutting import has_depth
+from sparsecli.patches.cutting import has_depth, with_depth
 from sparsecli.records.kinds import CENTER, Dictionary, Layout, Matrix, Model, Preprocessing
 from sparsecli.records.validation import require_in_range, validate
 
@@ -29,14 +29,16 @@ def as_dictionary(atoms: Any, dtype: DTypeLike | None = np.float32) -> Dictionar
         raise SparsecliError(f"a dictionary is wanted, not {atoms.kind}; make one with learn")
     array = np.asarray(atoms.atoms if isinstance(atoms, Dictionary) else atoms)
     require_numbers(array)
-    if not (2 <= array.ndim <= 4 and array.size and array.shape[3:] in ((), (1,), (3,))):
+    # A longer last axis is no channels, so the atoms are cubes.
+    has_channels = array.ndim == 4 and array.shape[3] <= 4
+    if not (2 <= array.ndim <= 4 and array.size) or (has_channels and array.shape[3] in (2, 4)):
         raise SparsecliError(
             "atoms are (n_atoms, n_features), or (n_atoms, height, width) with or without "
             f"three channels, not {array.shape}"
         )
     if not np.isfinite(array).all():
         raise SparsecliError("the atoms hold NaN or infinite values")
-    rows = (np.moveaxis(array, 3, 1) if array.ndim == 4 else array).reshape(len(array), -1)
+    rows = (np.moveaxis(array, 3, 1) if has_channels else array).reshape(len(array), -1)
     real: np.dtype = np.dtype(dtype or (float if rows.dtype == float else np.float32))
     require_in_range(rows, "atoms", np.finfo(real).tiny, np.finfo(real).max, real)
     rows = np.array(rows, real, order="C")
@@ -44,7 +46,8 @@ def as_dictionary(atoms: Any, dtype: DTypeLike | None = np.float32) -> Dictionar
     if array.ndim == 2:
         return dictionary
     space = "rgb" if array.shape[3:] == (3,) else "gray"
-    return replace(dictionary, patch_shape=(array.shape[1], array.shape[2]), color_space=space)
+    shape = array.shape[1:3] if has_channels else array.shape[1:]
+    return replace(dictionary, patch_shape=shape, color_space=space)
 
 
 def as_dictionary_or_model(item: Any, dtype: DTypeLike | None = np.float32) -> Dictionary | Model:
@@ -91,6 +94,15 @@ def for_task(task: str, item: Dictionary | Model, needs_model: bool) -> Dictiona
             f"this method needs a model learned with `method='unrolled'` `task={task!r}`{purpose}"
         )
     return item
+
+
+def as_filters(dictionary: Dictionary) -> Matrix:
+    """Return the atoms with any whitening undone, as (n_atoms, channels, depth, height, width)."""
+    assert dictionary.patch_shape is not None
+    atoms, unwhitening = dictionary.atoms, dictionary.preprocessing.unwhitening
+    if unwhitening is not None:
+        atoms = (atoms @ unwhitening).astype(atoms.dtype)
+    return atoms.reshape(len(atoms), dictionary.channels, *with_depth(dictionary.patch_shape))
 
 
 def in_pixels(dictionary: Dictionary) -> Matrix:

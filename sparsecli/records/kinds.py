@@ -96,7 +96,9 @@ class Patches(Origin):
 class Codes(Origin):
     """`matrix` is (n_patches, n_atoms). `error` is the mean squared norm of the residuals.
 
-    A matrix in another sparse format, or a dense one, is converted to CSR.
+    A matrix in another sparse format, or a dense one, is converted to CSR. Convolutional codes have
+    a row for each place of a filter, no `positions`, and the knots of the smooth part as `means`.
+    Their `error` is that of a pixel.
     """
 
     matrix: csr_array
@@ -109,6 +111,10 @@ class Codes(Origin):
 
             with explaining("the codes are not a matrix of numbers"):
                 object.__setattr__(self, "matrix", csr_array(self.matrix))
+
+    @property
+    def is_convolutional(self) -> bool:
+        return bool(self.options.get("convolutional"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,6 +133,10 @@ class Dictionary(Layout):
     @property
     def method(self) -> str | None:
         return self.options.get("method")
+
+    @property
+    def is_convolutional(self) -> bool:
+        return self.method == "convolutional"
 
     @property
     def digest(self) -> str:

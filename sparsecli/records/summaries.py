@@ -55,7 +55,7 @@ def _of_dictionary(dictionary: Dictionary) -> Facts:
 def _of_codes(codes: Codes) -> Facts:
     (count, n_atoms), nonzeros = codes.matrix.shape, np.diff(codes.matrix.indptr)
     return {
-        "n_patches": count,
+        "n_places" if codes.is_convolutional else "n_patches": count,
         "n_atoms": n_atoms,
         "mean_nonzeros": codes.matrix.nnz / max(count, 1),
         "max_nonzeros": int(nonzeros.max(initial=0)),

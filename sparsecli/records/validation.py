@@ -78,7 +78,8 @@ def image_sizes(item: Origin) -> list[tuple[int, ...]]:
     ]
 
 
-def _check_origin(item: Origin, count: int) -> None:
+def _check_origin(item: Origin, count: int | None) -> None:
+    """`count` is the number of patches. Convolutional codes have none."""
     for array, shape, part in ((item.means, (item.channels,), "means"), (item.norms, (), "norms")):
         if array is not None:
             require_array(array, (count, *shape), part)
@@ -92,7 +93,9 @@ def _check_origin(item: Origin, count: int) -> None:
             require_array(item.positions, (count, numbers), "positions").dtype.kind in "ui",
             "positions",
         )
-    if item.sources:
+    if count is None:
+        require(item.sources and item.patch_shape, "sources")
+    elif item.sources:
         require(item.positions is not None and item.patch_shape, "positions")
         positions, sizes = np.asarray(item.positions), np.array(image_sizes(item))
         require(
@@ -135,7 +138,7 @@ def validate(item: Item) -> Item:
         require(item.atoms.size, "atoms")
     _check_layout(item, n_features)
     if isinstance(item, Origin):
-        _check_origin(item, count)
+        _check_origin(item, None if isinstance(item, Codes) and item.is_convolutional else count)
     if isinstance(item, Model):
         require(item.task in ("denoise", "inpaint", "upscale"), "options")
         require(item.color_space in ("gray", "rgb") and item.patch_shape, "color_space")
@@ -144,6 +147,7 @@ def validate(item: Item) -> Item:
     if isinstance(item, Dictionary):
         _check_coding(item.options.get("coding", {}))
         require(isinstance(item.method or "", str), "options")
+        require(isinstance(item.options.get("contrast", 0), Real), "options")
         for array, length, part in (
             (item.objective, None, "objective"),
             (item.held_out, None, "held_out"),

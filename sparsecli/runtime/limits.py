@@ -28,6 +28,10 @@ def limited_to(limits: Limits) -> Iterator[None]:
         _limits.reset(token)
 
 
+def max_bytes() -> int:
+    return _limits.get().max_bytes
+
+
 def check_size(*, pixels: int = 0, pages: int = 0, size: int = 0) -> None:
     for unit, amount in (("pixels", pixels), ("pages", pages), ("bytes", size)):
         if amount > (limit := getattr(_limits.get(), f"max_{unit}")):

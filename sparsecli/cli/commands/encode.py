@@ -3,6 +3,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 import sparsecli
 from sparsecli.cli import options
@@ -17,21 +18,33 @@ from sparsecli.cli.contents import (
 )
 from sparsecli.cli.inputs import ARCHIVES, IMAGES
 from sparsecli.cli.masks import CodingMask
-from sparsecli.cli.outputs import NPZ_FILE
+from sparsecli.cli.outputs import IMAGE, NPZ_FILE, Target
 from sparsecli.cli.tasks import MAIN, Files, Request, notes
+from sparsecli.imaging.axes import joined, split
 from sparsecli.io.archives import write_archive
-from sparsecli.io.conversions import as_shown
+from sparsecli.io.conversions import as_shown, to_depth
+from sparsecli.io.disk import Contents
+from sparsecli.io.formats.base import get_format
+from sparsecli.io.image import Image, Page
+from sparsecli.io.images import write_image
+from sparsecli.io.metadata.changes import remove_units
+from sparsecli.io.metadata.record import Kind
 from sparsecli.io.stacks import stack_planes
 from sparsecli.io.wrapping import pack_wrapping
 from sparsecli.patches.cutting import has_depth
+from sparsecli.patches.dictionaries import as_dictionary, for_images
+from sparsecli.patches.rasters import Raster
 from sparsecli.runtime.options import given
 from sparsecli.solvers import SOLVERS
+
+_ERROR_MAP = replace(IMAGE, suffix=".tif")
 
 
 @options.command(
     "sparsecli encode photo.png -d atoms.npz --nonzeros 5 -o codes.npz",
     "sparsecli encode patches.npz -d atoms.npz --solver fista --lambda 0.1 -o codes.npz",
     "sparsecli encode patches.npz -d atoms.npz --groups 4 --lambda auto -o codes.npz",
+    "sparsecli encode photo.png -d atoms.npz --convolutional --error-map map.tif -o codes.npz",
     stacks=True,
 )
 @options.file("-d", "--dictionary", help="The atoms to code with.", required=True)
@@ -40,13 +53,27 @@ from sparsecli.solvers import SOLVERS
 @options.number("iterations", "The most steps of an iterative solver.", int)
 @options.number("tol", "When an iterative solver has converged. 0 runs all --iterations.")
 @options.number("stride", "Pixels between an image's patches. Default: half a patch.", int)
+@options.switch("convolutional", "Code whole images, with the atoms as filters at every place.")
+@options.highpass
+@options.file("--error-map", help="Write how badly the surroundings of each pixel are coded.")
 @options.dtype
 def encode(
-    batch: Batch, dictionary: str, stride: int | None, mask: str | None, **chosen: Any
+    batch: Batch,
+    dictionary: str,
+    stride: int | None,
+    mask: str | None,
+    highpass: bool | None,
+    error_map: str | None,
+    **chosen: Any,
 ) -> None:
     """Find sparse codes for patches or images. With no options, as the dictionary was learned."""
 
     def dry_run(loaded: Any) -> Any:
+        if _codes_whole_images(loaded, chosen):
+            suited = for_images(as_dictionary(loaded), loaded.channels)
+            blank: Any = Raster(np.zeros((*np.asarray(suited.patch_shape), suited.channels)))
+            sparsecli.encode(blank, loaded, **chosen, stride=stride)
+            return loaded
         # What has a row for each patch is tried on those.
         tried = dict(chosen)
         if mask:
@@ -56,13 +83,22 @@ def encode(
         sparsecli.encode(np.empty((0, loaded.atoms.shape[1])), loaded, **tried)
         return loaded
 
-    chosen, masks = load_arrays(batch, given(**chosen)), CodingMask.load(batch, mask)
+    chosen = load_arrays(batch, given(**chosen)) | {"highpass": highpass}
+    masks = CodingMask.load(batch, mask)
     chosen |= given(dictionary=load_dictionary(batch, dictionary, dry_run), stride=stride)
-    batch.each(partial(_encode, chosen, masks), NPZ_FILE, batch.inputs((IMAGES, ARCHIVES)))
+    sides = {"error_map": (error_map, _ERROR_MAP)}
+    inputs = batch.inputs((IMAGES, ARCHIVES), sides)
+    batch.each(partial(_encode, chosen, masks), NPZ_FILE, inputs, sides)
+
+
+def _codes_whole_images(dictionary: Any, chosen: dict[str, Any]) -> bool:
+    return "convolutional" in chosen or dictionary.method == "convolutional"
 
 
 def _encode(chosen: dict[str, Any], mask: CodingMask, request: Request) -> Files:
-    if holds_patches(request):
+    files, target = Files(), request.targets.get("error_map")
+    chosen = chosen | {"error_map": target is not None}
+    if holds_patches(request, _codes_whole_images(chosen["dictionary"], chosen)):
         missing = mask.for_patches(request)
         codes = sparsecli.encode(read_patches(request, missing), **chosen, mask=missing)
     else:
@@ -70,10 +106,29 @@ def _encode(chosen: dict[str, Any], mask: CodingMask, request: Request) -> Files
         image = replace(image, pages=list(map(as_shown, image.pages)))
         cubes = has_depth(chosen["dictionary"].patch_shape)
         rasters: Any = rasters_of(image, cubes, mask.for_image(image, request))
-        codes = replace(sparsecli.encode(rasters, **chosen), extras=pack_wrapping(image))
+        result = sparsecli.encode(rasters, **chosen)
+        codes, maps = result if target else (result, None)
+        codes = replace(codes, extras=pack_wrapping(image))
         if cubes:
             array, axes = stack_planes([page.pixels for page in image.pages], image)
             codes = replace(codes, options={**codes.options, "axes": axes, "shape": array.shape})
+        if target:
+            planes: list[Any] = maps if isinstance(maps, list) else [maps]
+            if cubes:
+                planes = split(joined(planes, axes[:-1], array.shape[:-1], cubes), axes[:-1])
+            files["error_map"] = _write_error_map(planes, image, target)
     nonzeros = codes.matrix.nnz / max(codes.matrix.shape[0], 1)
     notes().found(mean_nonzeros=nonzeros, mean_squared_error=codes.error)
-    return {MAIN: write_archive(codes)}
+    return files | {MAIN: write_archive(codes)}
+
+
+def _write_error_map(planes: list[NDArray], image: Image, target: Target) -> Contents:
+    """Return floats where the format has them, else a picture in which the worst error is white."""
+    format, pages = target.format or "tiff", []
+    worst = max(float(plane.max()) for plane in planes) or 1.0
+    for plane, old in zip(planes, image.pages, strict=True):
+        # A description of the axes counts the samples too.
+        kept = (Kind.RESOLUTION, Kind.DESCRIPTION) if old.n_samples == 1 else (Kind.RESOLUTION,)
+        page = Page(np.atleast_3d(plane), metadata=remove_units(old).metadata.only(*kept))
+        pages.append(page if get_format(format).types is None else to_depth(page, "8", worst))
+    return write_image(pages, format)

@@ -46,11 +46,13 @@ Data = sparsecli.Patches | Sequence[Raster]
     "sparsecli learn photos/ -o atoms.npz",
     "sparsecli learn patches.npz --method ksvd --atoms 128 --nonzeros 5 -o atoms.npz",
     "sparsecli learn patches.npz --tree 5,2 --lambda auto --iterations 20 -o tree.npz",
+    "sparsecli learn photos/ --method convolutional --atoms 16 --iterations 20 -o filters.npz",
     stacks=True,
 )
 @options.choice("method", LEARNERS, "Default: online, or the method that takes the options.")
-@options.number("n_atoms", "Default: 256; for pca and ica the rank; for unrolled, per step.", int)
+@options.number("n_atoms", "Default: 256, 64 filters, or for pca and ica the rank.", int)
 @options.coding_options(SOLVERS)
+@options.highpass
 @options.number("hold_out", "The share of patches to set aside, and record the objective on.")
 @options.number("iterations", "Updates of the dictionary.", int)
 @options.number("batch_size", "Patches, or crops, for each update.", int)
@@ -70,16 +72,24 @@ Data = sparsecli.Patches | Sequence[Raster]
 @options.patch_count
 @options.dtype
 def learn(
-    batch: Batch, init: str | None, truth: str | None, mask: str | None, **chosen: Any
+    batch: Batch,
+    init: str | None,
+    truth: str | None,
+    mask: str | None,
+    highpass: bool | None,
+    **chosen: Any,
 ) -> None:
     """Learn a dictionary from patches or from images.
 
     Images are extracted, centred and normalised first, except that unrolled and coupled make
     their own training pairs. The default sparsity is --lambda 0.15; with ksvd, --nonzeros 10.
-    nmf does not centre, and by default has no penalty.
+    nmf does not centre, and by default has no penalty. convolutional learns filters for whole
+    images, by default with --lambda auto. For unrolled, --atoms counts those of one step.
     """
     start = init if init in ("patches", "dct") else load_dictionary(batch, init, lambda own: own)
     chosen = load_arrays(batch, given(**chosen, init=start, seed=batch.settings.seed))
+    if highpass is not None:
+        chosen["highpass"] = highpass
     if truth and chosen.setdefault("method", "unrolled") != "unrolled":
         refuse(["truth"], f"with `method={chosen['method']!r}`")
     if truth:
@@ -108,7 +118,7 @@ def _usual_checkpoint(output: str | None, chosen: dict[str, Any]) -> Path | None
 
 
 def _data(chosen: dict[str, Any], mask: CodingMask, request: Request) -> Data:
-    if holds_patches(request):
+    if holds_patches(request, for_filters=method_of(chosen) == "convolutional"):
         return read_patches(request, mask.for_patches(request))
     chosen = _with_patch_size(chosen)
     image = without_overviews(input_image(request, streamed=not wants_cubes(chosen)))

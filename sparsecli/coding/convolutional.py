@@ -1,0 +1,189 @@
+"""Coding whole images with filters, and rebuilding them. The codes have a row for each place."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array, vstack
+
+from sparsecli.errors import SparsecliError
+from sparsecli.imaging.splines import knot_shape, spline
+from sparsecli.patches import dictionaries
+from sparsecli.patches.cutting import require_patches, with_depth
+from sparsecli.patches.details import View, contrast, knot_spacings
+from sparsecli.patches.rasters import Raster
+from sparsecli.records.kinds import CENTER, Codes, Dictionary, Matrix, Preprocessing, Source
+from sparsecli.records.validation import image_sizes, require
+from sparsecli.runtime.feedback import listener
+from sparsecli.runtime.limits import check_size, max_bytes
+from sparsecli.runtime.parallel import ordered_map, spans
+from sparsecli.solvers.convolutional.choice import choose_lasso
+from sparsecli.solvers.convolutional.frame import Frame, Nonzeros
+from sparsecli.solvers.convolutional.lasso import ConvolutionalLasso, Solution
+
+# Of a nonzero while it is found, in the matrix, and in the file.
+_BYTES_PER_NONZERO = 32
+# So many windows, of about so many pixels, tell how many nonzeros there will be.
+_TRIALS, _TRIAL_PIXELS = 24, 48**2
+_PLACES_PER_CHUNK = 2**18
+
+
+def encode_whole(
+    images: list[Raster], dictionary: Dictionary, options: Mapping[str, Any], highpass: bool | None
+) -> Codes:
+    """Return the convolutional codes of the images, with all that `decode` needs."""
+    suited = dictionaries.for_images(dictionary, dictionary.channels)
+    assert suited.patch_shape is not None
+    shape, parts = suited.patch_shape, []
+    for raster in images:
+        dictionaries.require_channels(dictionary, raster.values.shape[-1])
+        require_patches(raster.values, shape, "filter")
+        parts += raster.parts(suited.channels == 3)
+    if highpass is None and dictionaries.is_bare(dictionary):
+        # Floats may have been prepared for these filters. Integers cannot have been.
+        highpass = images[0].values.dtype.kind != "f"
+    if highpass is None:
+        highpass = CENTER in dictionary.preprocessing.steps
+    filters = dictionaries.as_filters(suited)
+
+    def view_of(part: Raster) -> View:
+        return View.of(part, suited.color_space, filters.dtype)
+
+    def prepare(part: Raster) -> tuple[View, Matrix | None]:
+        return view_of(part).split(shape) if highpass else (view_of(part), None)
+
+    learned = dictionary.options if dictionary.is_convolutional else {}
+    rows = filters.reshape(len(filters), -1)
+    solver = choose_lasso(options, learned, rows, lambda: contrast(map(view_of, parts), shape))
+    pixels = sum(part.values[..., 0].size for part in parts)
+    if pixels * len(filters) * _BYTES_PER_NONZERO > max_bytes():
+        some = parts[:: math.ceil(len(parts) / _TRIALS)]
+        windows = (_windows(prepare(x)[0], filters, _TRIALS // len(some)) for x in some)
+        _require_room(solver, filters, list(chain.from_iterable(windows)), pixels)
+
+    def code(part: Raster) -> tuple[csr_array, Matrix | None, float]:
+        view, knots = prepare(part)
+        progress = listener().progress if len(parts) == 1 else None
+        solution = solver(view.planes, filters, view.known, progress)
+        del view
+        if not solution.converged:
+            listener().warn("the codes stopped short of the tolerance; raise `iterations` or `tol`")
+        return _as_csr(solution, len(filters), filters.dtype), knots, solution.error
+
+    matrices, all_knots, errors = zip(*ordered_map(code, parts), strict=True)
+    matrix = matrices[0] if len(matrices) == 1 else vstack(matrices, format="csr")
+    if not np.isfinite(matrix.data).all():
+        raise SparsecliError(f"the codes are too large for {filters.dtype}; rescale the atoms")
+    listener().found(lam=solver.lam)
+    return Codes(
+        matrix,
+        dictionary.digest,
+        sum(errors) / pixels,
+        patch_shape=shape,
+        color_space=suited.color_space,
+        preprocessing=Preprocessing((CENTER,) if highpass else ()),
+        means=np.concatenate([x.reshape(len(x), -1).T for x in all_knots]) if highpass else None,
+        sources=tuple(Source(x.values.shape, x.values.dtype.name) for x in images),
+        options={"convolutional": True, "from_images": True, "coding": solver.options()},
+    )
+
+
+def _windows(view: View, filters: Matrix, count: int) -> list[View]:
+    """Return small windows from all over a view."""
+    sides, rng = view.planes.shape[1:], np.random.default_rng(0)
+    depth = min(sides[0], 2 * filters.shape[2])
+    wanted = np.maximum([depth, *[math.isqrt(_TRIAL_PIXELS // depth)] * 2], filters.shape[2:])
+    corners = rng.integers(np.maximum(np.subtract(sides, wanted), 0) + 1, size=(count, 3))
+    return [view.crop(*map(slice, corner, corner + wanted)) for corner in corners]
+
+
+def _require_room(
+    solver: ConvolutionalLasso, filters: Matrix, windows: list[View], pixels: int
+) -> None:
+    """Refuse a λ whose codes, to judge by those of some windows, would not fit in memory."""
+
+    def density(window: View) -> float:
+        solution = solver(window.planes, filters, window.known)
+        return sum(len(part.weights) for part in solution.parts) / window.planes[0].size
+
+    count = pixels * float(np.mean(list(ordered_map(density, windows))))
+    if (size := round(count * _BYTES_PER_NONZERO)) > max_bytes():
+        raise SparsecliError(
+            f"at a `lam` of {solver.lam:g} the codes would take about {size:,} bytes, "
+            f"past the limit of {max_bytes():,}; raise `lam` or `max_bytes`"
+        )
+
+
+def _as_csr(solution: Solution, n_atoms: int, dtype: np.dtype) -> csr_array:
+    """Return the code as a matrix. Its parts are let go one by one, to save memory."""
+    frame, parts = solution.frame, solution.parts
+    n_places, count = math.prod(frame.places), sum(len(part.weights) for part in parts)
+    starts: NDArray = np.zeros(n_places + 1, "i4" if max(count, n_places) < 2**31 else "i8")
+    for part in parts:
+        corners, counts = np.unique(part.corners, return_counts=True)
+        starts[frame.numbers_of(corners) + 1] = counts
+    starts.cumsum(out=starts)
+    indices, weights = np.empty(count, starts.dtype), np.empty(count, dtype)
+    while parts:
+        part = parts.pop()
+        ranks = np.arange(len(part.corners)) - np.searchsorted(part.corners, part.corners)
+        slots = starts[frame.numbers_of(part.corners)] + ranks
+        indices[slots], weights[slots] = part.atoms, part.weights
+    matrix = csr_array((weights, indices, starts), shape=(n_places, n_atoms))
+    matrix.sort_indices()
+    return matrix
+
+
+class Synthesis:
+    """Convolutional codes with their filters, checked to go together."""
+
+    def __init__(self, codes: Codes, dictionary: Dictionary) -> None:
+        shape = codes.patch_shape
+        assert shape is not None
+        self._codes, self._spacings = codes, knot_spacings(shape)
+        self._filters = dictionaries.as_filters(
+            replace(dictionary, patch_shape=shape, color_space=codes.color_space)
+        )
+        sizes = list(map(with_depth, image_sizes(codes)))
+        self._frames = [Frame((codes.channels, *x), self._filters.shape[1:]) for x in sizes]
+        self._first_rows = np.cumsum([0, *(math.prod(x.places) for x in self._frames)])
+        require(self._first_rows[-1] == codes.matrix.shape[0], "codes")
+        self._knot_shapes = [knot_shape(each, self._spacings) for each in sizes]
+        self._first_knots = np.cumsum([0, *map(math.prod, self._knot_shapes)])
+        require(codes.means is None or len(codes.means) == self._first_knots[-1], "means")
+
+    def _nonzeros(self, number: int) -> Iterator[Nonzeros]:
+        matrix, (first, end) = self._codes.matrix, self._first_rows[number : number + 2]
+        for span in spans(end - first, _PLACES_PER_CHUNK):
+            starts = matrix.indptr[first + span.start : first + span.stop + 1]
+            places: NDArray = np.arange(span.start, span.stop).repeat(np.diff(starts))
+            entries = slice(starts[0], starts[-1])
+            yield Nonzeros(
+                self._frames[number].corners_of(places),
+                matrix.indices[entries].astype(np.int32),
+                matrix.data[entries].astype(self._filters.dtype),
+            )
+
+    def planes(self, number: int) -> Matrix:
+        """Return the (channels, depth, height, width) planes of a view, with its smooth part."""
+        frame, means = self._frames[number], self._codes.means
+        check_size(pixels=math.prod(frame.shape[-2:]))
+        planes = frame.synthesise(self._filters, self._nonzeros(number))
+        if means is not None:
+            knots = means[slice(*self._first_knots[number : number + 2])].T.astype(planes.dtype)
+            knots = knots.reshape(-1, *self._knot_shapes[number])
+            planes += spline(knots, frame.shape[1:], self._spacings)
+        return planes
+
+    def penalties(self, number: int) -> NDArray:
+        """Return a view's λ·w·|α| as planes, each spread as its filter's squares are."""
+        coding = self._codes.options["coding"]
+        squares = self._filters.astype(float) ** 2
+        totals = squares.sum(axis=(1, 2, 3, 4))
+        shares = coding["lam"] * np.asarray(coding.get("weights", 1)) / np.where(totals, totals, 1)
+        sizes = (x._replace(weights=abs(x.weights).astype(float)) for x in self._nonzeros(number))
+        return self._frames[number].synthesise(np.ascontiguousarray((squares.T * shares).T), sizes)
