@@ -34,6 +34,8 @@ NEW_USES = {
     "v2/codes": f"decode {{}} -d {RELEASED}/v2/dictionary.npz",
     "v2/unrolled-upscale": "upscale gray.png -d {}",
     "v3/unrolled-denoise": "denoise gray.png --sigma 9 -d {}",
+    "v3/filters": "encode gray.png -d {}",
+    "v3/filter-codes": f"decode {{}} -d {RELEASED}/v3/filters.npz",
 }
 
 
@@ -87,6 +89,12 @@ def test_later_files_mean_what_they_meant(folder):
     assert_allclose(sparsecli.decode(again, dictionary, image=True), stack, atol=3)
     brick = read(SAMPLES / "textures/train/brick/1.png")[:12, :12]
     assert sparsecli.classify(brick, sparsecli.load(folder / "residual.npz"))[0] == "brick"
+
+
+def test_version_3_convolutional_codes_give_their_image():
+    codes, filters = (sparsecli.load(RELEASED / f"v3/{x}.npz") for x in ("filter-codes", "filters"))
+    corner = read(SAMPLES / "photos/cameraman.png")[60:76, 100:120]
+    assert_allclose(sparsecli.decode(codes, filters), corner, atol=2)
 
 
 @pytest.mark.parametrize(("version", "score"), [(2, 23.92), (3, 25.24)])

@@ -103,7 +103,8 @@ def encode(
         Whether filters code an image less its smooth part. Left out, it is as they were learned;
         with bare atoms, only integer images lose it.
     error_map : bool
-        Also return how badly the surroundings of each pixel are coded, as floats.
+        Also return how badly the surroundings of each pixel are coded: their root mean square
+        error, which for filters includes the penalty. A 2-D array is then an image.
     stride : int, optional
         Pixels between an image's patches. The default is half a patch.
     nodata : float, optional
@@ -161,9 +162,11 @@ def encode(
         is_array = axes is not None and not isinstance(data, Layout)
         if is_array and not hasattr(data, "__array__"):
             raise SparsecliError("with `axes`, give one array at a time")
-        if whole and isinstance(data, Layout):
-            raise SparsecliError(f"filters code whole images; give an image, not {data.kind}")
-        if whole or is_array or is_image(data[0] if isinstance(data, list) and data else data):
+        if (whole or error_map) and isinstance(data, Layout):
+            needs = "filters code whole images" if whole else "an `error_map` is of an image"
+            raise SparsecliError(f"{needs}; give one, not {data.kind}")
+        first = data[0] if isinstance(data, list) and data else data
+        if whole or error_map or is_array or is_image(first):
             if not (images := list(images_in(data, axes, dictionary.patch_shape, missing, nodata))):
                 raise SparsecliError("there are no images to code")
             if whole:
@@ -174,7 +177,7 @@ def encode(
             if not error_map:
                 return codes
             return codes, _like_data(error_maps(images, codes, dictionary), codes)
-        refuse(given(stride=stride, axes=axes, nodata=nodata, error_map=error_map), "on patches")
+        refuse(given(stride=stride, axes=axes, nodata=nodata), "on patches")
         patches, known = as_masked_patches(data, missing)
         patches = match_dictionary(patches, dictionary, known)
         if isinstance(data, Patches):

@@ -103,10 +103,10 @@ def read_patches(request: Request, mask: NDArray | None = None) -> Patches:
     return validate(as_masked_patches(read_data(request.data), mask)[0])
 
 
-def holds_patches(request: Request, for_filters: bool = False) -> bool:
-    """Return whether the input is no image. A bare 2-D array is patches, except `for_filters`."""
+def holds_patches(request: Request, needs_image: bool = False) -> bool:
+    """Return whether the input is no image. A bare 2-D array is patches, unless one is needed."""
     is_matrix = request.format == "npy" and not request.axes and count_axes(request.head) == 2
-    return request.format == "npz" or (is_matrix and not for_filters)
+    return request.format == "npz" or (is_matrix and not needs_image)
 
 
 def parse_array(data: bytes) -> NDArray:

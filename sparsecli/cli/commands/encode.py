@@ -98,7 +98,8 @@ def _codes_whole_images(dictionary: Any, chosen: dict[str, Any]) -> bool:
 def _encode(chosen: dict[str, Any], mask: CodingMask, request: Request) -> Files:
     files, target = Files(), request.targets.get("error_map")
     chosen = chosen | {"error_map": target is not None}
-    if holds_patches(request, _codes_whole_images(chosen["dictionary"], chosen)):
+    needs_image = target is not None or _codes_whole_images(chosen["dictionary"], chosen)
+    if holds_patches(request, needs_image):
         missing = mask.for_patches(request)
         codes = sparsecli.encode(read_patches(request, missing), **chosen, mask=missing)
     else:

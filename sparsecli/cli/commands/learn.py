@@ -118,7 +118,7 @@ def _usual_checkpoint(output: str | None, chosen: dict[str, Any]) -> Path | None
 
 
 def _data(chosen: dict[str, Any], mask: CodingMask, request: Request) -> Data:
-    if holds_patches(request, for_filters=method_of(chosen) == "convolutional"):
+    if holds_patches(request, needs_image=method_of(chosen) == "convolutional"):
         return read_patches(request, mask.for_patches(request))
     chosen = _with_patch_size(chosen)
     image = without_overviews(input_image(request, streamed=not wants_cubes(chosen)))
