@@ -127,9 +127,15 @@ def test_a_joint_error_bound_is_on_the_mean_square_of_a_run():
     assert all(0.1 < squares[at : at + 4].mean() <= 0.49 for at in (0, 4, 8))
 
 
-@pytest.mark.parametrize("rule", [{"nonzeros": 3}, {"lam": 0.02}, {"max_error": 0.3}], ids=str)
+@pytest.mark.parametrize(
+    "rule",
+    [{"nonzeros": 3}, {"lam": 0.02}, {"lam": 0.02, "ridge": 0.3}, {"max_error": 0.3}],
+    ids=str,
+)
 def test_a_mask_is_the_same_as_leaving_entries_out(rule):
-    missing = MISSING | (np.arange(11) == 5)[:, None]
+    # From none to most, since sums run over whichever entries are fewer.
+    shares = np.array([0, 0.1, 0.2, 0.3, 0.4, 1, 0.5, 0.55, 0.6, 0.65, 0.7])[:, None]
+    missing = np.random.default_rng(0).random(ROWS.shape).argsort(axis=1) < shares * ROWS.shape[1]
     codes = coded(np.where(missing, np.nan, ROWS), ATOMS, mask=missing, **rule)
     assert not codes[5].any()
     for row, seen, code in zip(ROWS, ~missing, codes, strict=True):

@@ -11,7 +11,7 @@ from sparsecli.errors import OptionError, SparsecliError, verbatim
 from sparsecli.imaging.axes import guess_axes, split
 from sparsecli.imaging.pixels import as_image, require_numbers
 from sparsecli.patches.cutting import Shape, has_depth
-from sparsecli.patches.missing import Mask, known_entries, refuse_masked
+from sparsecli.patches.missing import Mask, known_entries, refuse_masked, zero_unknown
 from sparsecli.patches.rasters import Raster
 from sparsecli.records.kinds import DTYPES, Layout, Patches
 from sparsecli.records.validation import validate
@@ -94,6 +94,6 @@ def as_masked_patches(data: Any, mask: NDArray | None) -> tuple[Patches, Mask | 
     known = known_entries(rows, mask)
     rows = np.asarray(rows)
     if known is not None:
-        rows = np.where(known, rows, 0)
+        rows = zero_unknown(rows, known)
     patches = validate(replace(data, patches=rows)) if isinstance(data, Patches) else Patches(rows)
     return patches, known

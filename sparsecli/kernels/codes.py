@@ -15,6 +15,7 @@ from sparsecli.kernels.vectors import (
     greater_bits,
     lanes,
     load,
+    load_like,
     maximum,
     reduce_max,
     splat,
@@ -138,26 +139,10 @@ def correlation_row(patches: Array, patch: int, columns: Array, block: Array) ->
 
 
 @inlined
-def masked_gram_row(columns: Array, known: Array, features: Array, atom: int, out: Array) -> None:
-    """Set `out` to an atom's product with every other, on the `known` features alone."""
-    width = len(out)
-    count = 0
-    for feature in range(len(known)):
-        features[count] = feature
-        count += known[feature]  # A branch on a random mask costs masked coding 15%.
-    for start in range(0, width, lanes(out)):
-        products = splat(out, 0)
-        for slot in range(count):
-            row = features[slot] * width
-            products += load(columns, row + start) * at(columns, row + atom)
-        store(out, start, products)
-
-
-@inlined
 def orthogonalise(rest: Vector, rows: Array, first: int, end: int, atom: int, start: int) -> Vector:
     """Return a part of an atom's Gram row, less what the basis `rows.flat[first:end]` explains."""
     while first < end:  # LLVM would unroll a range, which costs more than it saves here.
-        rest -= load(rows, first + start) * at(rows, first + atom)
+        rest -= load_like(rest, rows, first + start) * at(rows, first + atom)
         first += rows.shape[1]
     return rest
 

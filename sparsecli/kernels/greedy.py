@@ -16,10 +16,10 @@ from sparsecli.kernels.codes import (
     copy_row,
     correlate,
     correlation_row,
-    masked_gram_row,
     orthogonalise,
     subtract_row,
 )
+from sparsecli.kernels.masked import list_features, masked_gram_row, masked_lengths
 from sparsecli.kernels.vectors import (
     Vector,
     at,
@@ -27,10 +27,12 @@ from sparsecli.kernels.vectors import (
     fast_maximum,
     lanes,
     load,
+    load_wide,
     reduce_argmax,
     splat,
     store,
     tag_indices,
+    wide_lanes,
 )
 from sparsecli.runtime.compiling import inlined, kernel
 
@@ -128,8 +130,10 @@ def _pursue_interleaved(
     independence: float,
     min_gain: float,
     max_norm: float,
-    known: Array,
+    masked: bool,
+    ridges: Array,
     features: Array,
+    are_missing: bool,
 ) -> None:
     """Choose atoms for a few patches, until each has removed its `excess` squared residual.
 
@@ -138,7 +142,6 @@ def _pursue_interleaved(
     """
     width = scratch.shape[1]
     height = len(scratch) // INTERLEAVED
-    masked = len(known) > 0
     first_try = max_norm == np.inf
     n_active = 0
     for each in range(len(correlations)):
@@ -191,20 +194,23 @@ def _pursue_interleaved(
         rows = gram
         row = atom * width
         if masked:
-            masked_gram_row(columns, known[member], features, atom, scratch[top + _MASKED_ROW])
+            masked_gram_row(
+                columns, gram, ridges, features, are_missing, atom, scratch[top + _MASKED_ROW]
+            )
             rows = scratch
             row = (top + _MASKED_ROW) * width
             scratch[top + _REMAINING, atom] = np.inf
-        # One pass makes the new direction, updates the correlations, and finds the next atom.
-        best = splat(correlations, 0)
         basis = (top + BASIS) * width
         new = (top + BASIS + size) * width
+        for start in range(0, width, wide_lanes(scratch)):
+            whole = orthogonalise(load_wide(rows, row + start), scratch, basis, new, atom, start)
+            store(scratch, new + start, whole * inverse)
+        # One pass updates the correlations, and finds the next atom.
+        best = splat(correlations, 0)
         for start in range(0, width, lanes(correlations)):
-            direction = orthogonalise(load(rows, row + start), scratch, basis, new, atom, start)
-            direction *= inverse
+            direction = load(scratch, new + start)
             values = load(correlations, correlations_at + start) - direction * step
             left = load(scratch, remaining_at + start) - direction * direction
-            store(scratch, new + start, direction)
             store(correlations, correlations_at + start, values)
             store(scratch, remaining_at + start, left)
             best = fast_maximum(best, _gains(values, left, floors, start, positive))
@@ -231,8 +237,9 @@ def orthogonal_pursuit(
     min_gain: float,
     max_norm: float,
     known: Array,
+    ridges: Array,
 ) -> None:
-    """Code by order-recursive OMP. `lengths` are the atoms' squared norms, on `known` features.
+    """Code by order-recursive OMP on any `known` features. `lengths` are the atoms' squared norms.
 
     An atom is ranked as if at least its entry of `floors` remained of it. It is passed over if
     under `independence` remains, or if it gains too little for the weights that it takes: only
@@ -245,11 +252,19 @@ def orthogonal_pursuit(
     features = np.empty(len(columns), np.int64)
     height = len(scratch) // INTERLEAVED
     end = 0
-    for first in range(0, len(patches), INTERLEAVED):
+    masked = len(known) > 0
+    n_listed, are_missing = 0, True
+    # A masked patch goes alone, so that the rows of its features stay in the first-level cache.
+    together = 1 if masked else INTERLEAVED
+    for first in range(0, len(patches), together):
         row = correlation_row(patches, first, columns, block)
-        count = min(INTERLEAVED, len(patches) - first)
+        count = min(together, len(patches) - first)
+        if masked:
+            n_listed, are_missing = list_features(known[first], columns.shape[1], features)
+        listed = features[:n_listed]
         for member in range(count):
-            copy_row(lengths, first + member, scratch[member * height + _REMAINING])
+            remaining = scratch[member * height + _REMAINING]
+            masked_lengths(columns, lengths, ridges, listed, are_missing, remaining)
             excess[member] = max(1 - max_errors[first + member], 0)
         _pursue_interleaved(
             block[row : row + count],
@@ -266,8 +281,10 @@ def orthogonal_pursuit(
             independence,
             min_gain,
             max_norm,
-            known[first:],
-            features,
+            masked,
+            ridges,
+            listed,
+            are_missing,
         )
         for member in range(count):
             own, size = scratch[member * height :], sizes[member]

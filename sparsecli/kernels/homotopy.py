@@ -22,9 +22,9 @@ from sparsecli.kernels.codes import (
     copy_row,
     correlation_row,
     fill,
-    masked_gram_row,
     orthogonalise,
 )
+from sparsecli.kernels.masked import list_features, masked_gram_row
 from sparsecli.kernels.vectors import (
     Vector,
     at,
@@ -171,13 +171,16 @@ def follow_path(
     kkt_tol: float,
     kkt_share: float,
     known: Array,
+    whole_gram: Array,
     ridges: Array,
     path: Array,
 ) -> None:
     """Lower λ from where the code is zero to `targets`, to `max_errors`, or to `nonzeros` atoms.
 
-    With a mask of `known` features, `gram` is working space with a row for each slot. Without
-    `lasso` no atom ever leaves. If `path` has rows, each gets a kink's weights and then its λ.
+    With a mask of `known` features, `gram` is working space with a row for each slot, made from
+    `whole_gram` and `ridges`. Without `lasso` no atom ever leaves. If `path` has rows, each gets a
+    kink's weights and then its λ.
+
     Kinks within `margin` of the end are skipped. A code that misses the optimality conditions by
     more than `kkt_tol`, or than `kkt_share` of λ, is unreliable.
     """
@@ -194,12 +197,15 @@ def follow_path(
     support = np.empty(len(basis), np.int64)
     features = np.empty(len(columns), np.int64)
     masked = len(known) > 0
+    n_listed, are_missing = 0, True
     end = 0
     rows = np.empty(len(basis), np.int64) if masked else support
     for slot in range(len(basis)):
         rows[slot] = slot
     for patch in range(len(patches)):
         correlations = block[correlation_row(patches, patch, columns, block)]
+        if masked:
+            n_listed, are_missing = list_features(known[patch], width, features)
         own_costs = all_costs[min(patch, len(all_costs) - 1)]
         copy_row(block, patch % BLOCK_ROWS, intercept[:width])
         copy_row(all_costs, patch, costs)
@@ -233,8 +239,10 @@ def follow_path(
             if event > stop and leaving < 0:
                 if size < len(basis):
                     if masked:
-                        masked_gram_row(columns, known[patch], features, atom, gram[size])
-                        gram[size, atom] += ridges[atom]
+                        listed = features[:n_listed]
+                        masked_gram_row(
+                            columns, whole_gram, ridges, listed, are_missing, atom, gram[size]
+                        )
                     support[size] = atom
                     remaining = gram[rows[size], atom]
                     for row in range(size):

@@ -25,6 +25,8 @@ from sparsecli.runtime.compiling import FAST_MATH, inlined, target_features
 _HAS_AVX512 = "avx512f" in target_features()
 # Several registers wide, to hide latency, but narrow enough that five vectors never spill.
 _VECTOR_BITS = 2048 if _HAS_AVX512 else 512
+# For a loop that needs just one vector, which may then fill half of the registers.
+_WIDE_BITS = 2048
 # A count for `tag_indices` that suits any search. Scores within 0.2% of each other may then tie.
 MAX_INDICES = 2**14
 # The lanes of a short vector, on any processor.
@@ -164,27 +166,44 @@ def at(_: Any, array: Any, offset: Any) -> Any:
     return array.dtype(array, offset), generate
 
 
+def _load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    pointer = context.get_value_type(signature.return_type).as_pointer()
+    address = _address(context, builder, signature, values)
+    return builder.load(builder.bitcast(address, pointer), align=4)
+
+
 @intrinsic
 def load(_: Any, array: Any, offset: Any) -> Any:
     """Return `array.flat[offset : offset + lanes(array)]`."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_vector_address(context, builder, signature, values), align=4)
-
-    return Vector(array.dtype)(array, offset), generate
+    return Vector(array.dtype)(array, offset), _load
 
 
 @intrinsic
 def load_short(_: Any, array: Any, offset: Any) -> Any:
     """Return `array.flat[offset : offset + SHORT]`. It mixes only with other short vectors."""
-    vector = Vector(array.dtype, SHORT)
+    return Vector(array.dtype, SHORT)(array, offset), _load
+
+
+@intrinsic
+def wide_lanes(_: Any, array: Any) -> Any:
+    """Return how many of the array's values a wide vector holds."""
+    return types.int64(array), lambda *_: _INT64(_WIDE_BITS // array.dtype.bitwidth)
+
+
+@intrinsic
+def load_wide(_: Any, array: Any, offset: Any) -> Any:
+    """Return `wide_lanes(array)` values, which likewise mix only with other wide vectors."""
+    return Vector(array.dtype, _WIDE_BITS // array.dtype.bitwidth)(array, offset), _load
+
+
+@intrinsic
+def load_like(_: Any, like: Any, array: Any, offset: Any) -> Any:
+    """Return a vector as long as another."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pointer = context.get_value_type(vector).as_pointer()
-        address = _address(context, builder, signature, values)
-        return builder.load(builder.bitcast(address, pointer), align=4)
+        return _load(context, builder, like(array, offset), values[1:])
 
-    return vector(array, offset), generate
+    return like(like, array, offset), generate
 
 
 @intrinsic

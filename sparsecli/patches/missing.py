@@ -30,6 +30,13 @@ def known_entries(rows: NDArray, mask: NDArray | None) -> Mask | None:
     return np.broadcast_to(~mask if hidden is None else ~(mask | hidden), rows.shape)
 
 
+def zero_unknown(rows: NDArray, known: Mask) -> NDArray:
+    """Return `np.where(known, rows, 0)`, which on a random mask is many times slower."""
+    if rows.itemsize > 8:
+        return np.where(known, rows, 0)
+    return (rows.view(f"u{rows.itemsize}") * known).view(rows.dtype)
+
+
 def known_at(missing: Mask, shape: Shape, corners: Corners, channels: int) -> Mask:
     """Return which entries of the patches at `corners` are known."""
     return np.tile(~cut(missing[None], shape, corners), channels)

@@ -52,13 +52,9 @@ class Atoms:
         np.einsum("aa->a", gram)[:] += self.ridges
         return gram
 
-    def squared_lengths(self, known: NDArray[np.bool_]) -> Matrix:
-        """Return the atoms' squared norms on each row of `known`, or once if it has none."""
-        if not len(known):
-            return self.pad(self.gram.diagonal())
-        lengths = empty(len(known), self.width, dtype=self.dtype)
-        np.matmul(known.astype(self.dtype), self.columns**2, out=lengths)
-        return np.add(lengths, self.ridges, out=lengths)
+    @cached_property
+    def squared_lengths(self) -> Matrix:
+        return self.pad(self.gram.diagonal())
 
     @cached_property
     def axes(self) -> PrincipalAxes:

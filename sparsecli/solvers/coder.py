@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from sparsecli.errors import SparsecliError
 from sparsecli.kernels.codes import UNRELIABLE, normalize_rows, restore_units, row_norms
+from sparsecli.patches.missing import zero_unknown
 from sparsecli.records.kinds import Matrix
 from sparsecli.runtime.feedback import listener
 from sparsecli.runtime.parallel import ordered_map, spans
@@ -66,7 +67,7 @@ class Coder:
         if known is None:
             known = _ALL_KNOWN
         else:
-            patches = np.where(known, patches, 0)
+            patches = zero_unknown(patches, known)
             known = np.array(known, bool, order="C")
         patches = np.ascontiguousarray(patches, float if patches.dtype == float else self.dtype)
         penalty = self.solver.penalty.select(span)

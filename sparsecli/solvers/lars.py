@@ -101,6 +101,7 @@ class Lars(Solver):
             limits.kkt_tol + _SKIP_FACTOR * tol,
             kkt_share * mean_cost,
             chunk.known,
+            atoms.gram,
             atoms.ridges,
             path,
             extra_rows=max_nonzeros,

@@ -56,7 +56,7 @@ class Omp(Solver):
         max_nonzeros = int(min(self.nonzeros or atoms.count, *atoms.rows.shape))
         limits = atoms.precision
         max_errors = chunk.max_errors(self.max_error)
-        lengths = atoms.squared_lengths(chunk.known)
+        lengths = atoms.squared_lengths
         rounding = limits.independence, limits.min_gain, float(limits.max_norm)
         if (run := min(chunk.penalty.run, len(max_errors))) > 1:
             return run_kernel(
@@ -84,6 +84,7 @@ class Omp(Solver):
             self.floors(atoms),
             *rounding,
             chunk.known,
+            atoms.ridges,
             extra_rows=INTERLEAVED * (BASIS + max_nonzeros),
         )
 
