@@ -99,7 +99,7 @@ demo/classify.png: $(wildcard $(SAMPLES)/textures/*/*/*.png) | $(WORK)
 
 # ---- The pictures in docs/
 
-pictures: $(DEMO) $(addprefix $(WORK)/,preview.png preprocessing.png holes.png stack.png components.png colour.png structures.png path.png)
+pictures: $(DEMO) $(addprefix $(WORK)/,preview.png preprocessing.png holes.png stack.png components.png colour.png structures.png filters.png flaws.png path.png)
 	cp $^ docs/pictures
 
 $(WORK)/preview.png: $(UNSEEN)/coins.png | $(WORK)
@@ -127,6 +127,14 @@ $(WORK)/colour.png: $(GALLERY)/drawn
 
 $(WORK)/structures.png: $(GALLERY)/drawn
 	$(DRAW) row $@ tree $(GALLERY)/tree.png grid $(GALLERY)/grid.png
+
+$(WORK)/filters.png: $(GALLERY)/drawn
+	$(DRAW) row $@ patches $(GALLERY)/patchwise.png convolutional $(GALLERY)/filters.png
+
+$(WORK)/flaws.png: $(SAMPLES)/flawed.png | $(WORK)
+	$(SPARSECLI) learn $(SAMPLES)/textures/train/brick -o $(WORK)/good.npz
+	$(SPARSECLI) encode $< -d $(WORK)/good.npz --error-map $(WORK)/errors.png -o /dev/null
+	$(DRAW) row --height 256 $@ flawed $< 'error map' $(WORK)/errors.png
 
 $(WORK)/path.png: docs/gallery.md | $(WORK)
 	$(DRAW) path $@ $<

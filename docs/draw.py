@@ -35,10 +35,11 @@ def draw() -> None:
 @draw.command()
 @click.argument("output")
 @click.argument("words", nargs=-1)
-def row(output: str, words: tuple[str, ...]) -> None:
+@click.option("--height", default=0)
+def row(output: str, words: tuple[str, ...], height: int) -> None:
     """WORDS are a caption and a file for each panel."""
     panels = list(zip(words[::2], map(Image.open, words[1::2]), strict=True))
-    captioned(panels).save(output, optimize=True)
+    captioned(panels, height).save(output, optimize=True)
 
 
 @draw.command()

@@ -81,6 +81,11 @@ def check_coding(page):
     assert np.mean((page.rebuilt - page.stack) ** 2) < page.stack.var()
 
 
+def check_convolutional(page):
+    assert psnr(read("approx.png"), CAT) > 37
+    assert_allclose(page.rebuilt, sparsecli.decode(page.codes, page.filters), atol=1e-5)
+
+
 def check_deblurring(page):
     tissue = read(SAMPLES / "unseen/immunohistochemistry.png")
     assert psnr(read("sharp.png"), tissue) > psnr(read("shaken.png"), tissue) + 2
@@ -116,7 +121,7 @@ def check_files(page):
 
 
 def check_gallery(page):
-    names = "pca ica nmf sparse colour white tree grid".split()
+    names = "pca ica nmf sparse colour white tree grid patchwise filters".split()
     assert all(is_a_mosaic(f"{name}.png") for name in names)
     first = [np.flatnonzero(each).tolist() for each in page.weights]
     assert first[0] == [] and [0, 1, 2] in first and all(np.diff(page.lams) < 0)
@@ -129,6 +134,10 @@ def check_guide(page):
     assert np.diff(sparsecli.load("codes.npz").matrix.indptr).max() == 3
     assert psnr(read("approx.png"), CAMERAMAN) > 26 and is_a_mosaic("atoms.png")
     assert read("both.png").shape[1] >= 2 * CAMERAMAN.shape[1]
+    assert psnr(read("filtered.png"), CAMERAMAN) > 33
+    errors = read("flaws.png")
+    scratch, spot, mortar = errors[40, 23], errors[89, 87], errors[60:120, 28:33].max()
+    assert min(scratch, spot) > 1.3 * mortar
 
 
 def check_inpainting(page):

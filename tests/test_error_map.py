@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.ndimage import gaussian_filter
 from sklearn.metrics import roc_auc_score
 
 import sparsecli
-from helpers import read, write
+from helpers import as_bytes, noisy, read, write
 
 
 def cloth(angle=0.5, seed=0):
@@ -39,11 +40,34 @@ def test_the_map_is_the_error_in_the_images_own_units(convolutional):
     assert_allclose(sparsecli.encode(image.astype("u2"), blank, **options)[1], 500, rtol=0.01)
 
 
-def test_the_map_of_filters_includes_their_penalty():
-    image = np.full((30, 30), 5.0)
+def test_the_map_of_filters_counts_the_penalty_that_one_filter_would_not_need():
+    image, square = np.full((40, 40), 5.0), np.ones((1, 2, 2))
     options = {"lam": 1, "convolutional": True, "error_map": True}
-    errors = sparsecli.encode(image, np.full((1, 1, 1), 2.0), weights=[2], **options)[1]
-    assert_allclose(errors, np.sqrt(1**2 + 2 * 2 * 2), rtol=1e-3)
+    lone = sparsecli.encode(image, 2 * square[:, :1, :1], weights=[2], **options)[1]
+    assert_allclose(lone, 1, rtol=1e-3)
+    # Each pixel costs 4, and one filter for a window of four would cost each only 2.
+    split = sparsecli.encode(image, 2 * square * [[1, 0], [0, 0]], weights=[2], **options)[1]
+    assert_allclose(split, np.sqrt(1**2 + 2 * (4 - 2)), rtol=1e-3)
+
+
+@pytest.mark.parametrize("method", ["online", "convolutional"])
+def test_strong_edges_that_are_known_hide_no_faint_scratch(method):
+    y, x = np.mgrid[:128, :128]
+    lines = gaussian_filter(120.0 * ((x % 32 < 10) | ((y % 24 < 6) & (x % 64 < 40))), 0.8)
+    scratch = (np.abs(y - 0.6 * x - 20) < 1) & (x > 20) & (x < 100)
+    good, part = (as_bytes(noisy(60 + lines + 40 * scratch * at, 3, at)) for at in (0, 1))
+    dictionary = sparsecli.learn([good], method=method, n_atoms=64, iterations=50)
+    errors = sparsecli.encode(part, dictionary, error_map=True)[1]
+    assert roc_auc_score(scratch.ravel(), errors.ravel()) > 0.96
+
+
+@pytest.mark.parametrize("convolutional", [False, True])
+def test_a_stain_shows_though_the_atoms_never_see_it(dictionary, convolutional):
+    y, x = np.mgrid[:96, :112]
+    stain = 25 * np.exp(-((y - 40) ** 2 + (x - 70) ** 2) / 50)
+    part = as_bytes(noisy(128 - stain, 10))
+    errors = sparsecli.encode(part, dictionary, convolutional=convolutional, error_map=True)[1]
+    assert errors[40, 70] > 2 * np.percentile(errors, 90)
 
 
 @pytest.mark.parametrize("convolutional", [False, True])

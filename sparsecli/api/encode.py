@@ -104,7 +104,7 @@ def encode(
         with bare atoms, only integer images lose it.
     error_map : bool
         Also return how badly the surroundings of each pixel are coded: their root mean square
-        error, which for filters includes the penalty. A 2-D array is then an image.
+        error, which for filters includes a part of the penalty. A 2-D array is then an image.
     stride : int, optional
         Pixels between an image's patches. The default is half a patch.
     nodata : float, optional

@@ -1,8 +1,7 @@
-"""Coding whole images with filters, and rebuilding them. The codes have a row for each place."""
+"""Coding whole images with filters. The codes have a row for each place."""
 
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Mapping
 from itertools import chain
 from typing import Any
 
@@ -11,25 +10,21 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array, vstack
 
 from sparsecli.errors import SparsecliError
-from sparsecli.imaging.splines import knot_shape, spline
 from sparsecli.patches import dictionaries
-from sparsecli.patches.cutting import require_patches, with_depth
-from sparsecli.patches.details import View, contrast, knot_spacings
+from sparsecli.patches.cutting import require_patches
+from sparsecli.patches.details import View, contrast
 from sparsecli.patches.rasters import Raster
 from sparsecli.records.kinds import CENTER, Codes, Dictionary, Matrix, Preprocessing, Source
-from sparsecli.records.validation import image_sizes, require
 from sparsecli.runtime.feedback import listener
-from sparsecli.runtime.limits import check_size, max_bytes
-from sparsecli.runtime.parallel import ordered_map, spans
+from sparsecli.runtime.limits import max_bytes
+from sparsecli.runtime.parallel import ordered_map
 from sparsecli.solvers.convolutional.choice import choose_lasso
-from sparsecli.solvers.convolutional.frame import Frame, Nonzeros
 from sparsecli.solvers.convolutional.lasso import ConvolutionalLasso, Solution
 
 # Of a nonzero while it is found, in the matrix, and in the file.
 _BYTES_PER_NONZERO = 32
 # So many windows, of about so many pixels, tell how many nonzeros there will be.
 _TRIALS, _TRIAL_PIXELS = 24, 48**2
-_PLACES_PER_CHUNK = 2**18
 
 
 def encode_whole(
@@ -136,54 +131,3 @@ def _as_csr(solution: Solution, n_atoms: int, dtype: np.dtype) -> csr_array:
     matrix = csr_array((weights, indices, starts), shape=(n_places, n_atoms))
     matrix.sort_indices()
     return matrix
-
-
-class Synthesis:
-    """Convolutional codes with their filters, checked to go together."""
-
-    def __init__(self, codes: Codes, dictionary: Dictionary) -> None:
-        shape = codes.patch_shape
-        assert shape is not None
-        self._codes, self._spacings = codes, knot_spacings(shape)
-        self._filters = dictionaries.as_filters(
-            replace(dictionary, patch_shape=shape, color_space=codes.color_space)
-        )
-        sizes = list(map(with_depth, image_sizes(codes)))
-        self._frames = [Frame((codes.channels, *x), self._filters.shape[1:]) for x in sizes]
-        self._first_rows = np.cumsum([0, *(math.prod(x.places) for x in self._frames)])
-        require(self._first_rows[-1] == codes.matrix.shape[0], "codes")
-        self._knot_shapes = [knot_shape(each, self._spacings) for each in sizes]
-        self._first_knots = np.cumsum([0, *map(math.prod, self._knot_shapes)])
-        require(codes.means is None or len(codes.means) == self._first_knots[-1], "means")
-
-    def _nonzeros(self, number: int) -> Iterator[Nonzeros]:
-        matrix, (first, end) = self._codes.matrix, self._first_rows[number : number + 2]
-        for span in spans(end - first, _PLACES_PER_CHUNK):
-            starts = matrix.indptr[first + span.start : first + span.stop + 1]
-            places: NDArray = np.arange(span.start, span.stop).repeat(np.diff(starts))
-            entries = slice(starts[0], starts[-1])
-            yield Nonzeros(
-                self._frames[number].corners_of(places),
-                matrix.indices[entries].astype(np.int32),
-                matrix.data[entries].astype(self._filters.dtype),
-            )
-
-    def planes(self, number: int) -> Matrix:
-        """Return the (channels, depth, height, width) planes of a view, with its smooth part."""
-        frame, means = self._frames[number], self._codes.means
-        check_size(pixels=math.prod(frame.shape[-2:]))
-        planes = frame.synthesise(self._filters, self._nonzeros(number))
-        if means is not None:
-            knots = means[slice(*self._first_knots[number : number + 2])].T.astype(planes.dtype)
-            knots = knots.reshape(-1, *self._knot_shapes[number])
-            planes += spline(knots, frame.shape[1:], self._spacings)
-        return planes
-
-    def penalties(self, number: int) -> NDArray:
-        """Return a view's λ·w·|α| as planes, each spread as its filter's squares are."""
-        coding = self._codes.options["coding"]
-        squares = self._filters.astype(float) ** 2
-        totals = squares.sum(axis=(1, 2, 3, 4))
-        shares = coding["lam"] * np.asarray(coding.get("weights", 1)) / np.where(totals, totals, 1)
-        sizes = (x._replace(weights=abs(x.weights).astype(float)) for x in self._nonzeros(number))
-        return self._frames[number].synthesise(np.ascontiguousarray((squares.T * shares).T), sizes)

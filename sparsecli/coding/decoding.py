@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsecli.coding.convolutional import Synthesis
+from sparsecli.coding.synthesis import Synthesis
 from sparsecli.errors import MismatchError, SparsecliError, explaining
 from sparsecli.imaging.axes import joined
 from sparsecli.imaging.color import from_rgb, to_rgb
