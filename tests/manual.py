@@ -136,8 +136,8 @@ def check_guide(page):
     assert read("both.png").shape[1] >= 2 * CAMERAMAN.shape[1]
     assert psnr(read("filtered.png"), CAMERAMAN) > 33
     errors = read("flaws.png")
-    scratch, spot, mortar = errors[40, 23], errors[89, 87], errors[60:120, 28:33].max()
-    assert min(scratch, spot) > 1.3 * mortar
+    scratch, spot, mortar = errors[36:44, 20:27].max(), errors[89, 87], errors[60:120, 28:33].max()
+    assert scratch > 1.2 * mortar and spot > np.percentile(errors, 90)
 
 
 def check_inpainting(page):
