@@ -158,7 +158,9 @@ export SPARSECLI_DATA
 BUILT := build/dictionaries
 DENOISERS := $(foreach space,gray rgb,denoise-$(space) denoise-$(space)-real)
 SHIPPED := patches $(DENOISERS) inpaint upscale upscale-2 upscale-3 upscale-4
-UNROLLED := $(BIN)/sparsecli learn --method unrolled
+# glibc would hand each step's tensors back to the system, which costs a seventh of the time.
+KEEP_MEMORY := MALLOC_TRIM_THRESHOLD_=4000000000 MALLOC_MMAP_THRESHOLD_=1000000000
+UNROLLED := $(KEEP_MEMORY) $(BIN)/sparsecli learn --method unrolled
 
 dictionaries: $(SHIPPED:%=$(BUILT)/%.npz)
 	cp $^ sparsecli/data
