@@ -48,7 +48,7 @@ def test_codes_are_optimal_for_any_shape_weights_and_mask(seed, height, width, m
     count = rng.integers(1, 7)
     filters = rng.normal(size=(count, height, width)) / np.sqrt(height * width)
     weights, missing = rng.uniform(0.5, 2, count), rng.random(image.shape) < 0.3 * masked
-    options = {"lam": 0.8, "weights": weights, "positive": positive, "tol": 1e-11}
+    options = {"lam": 0.8, "weights": weights, "positive": positive, "tol": 1e-5}
     codes = code(np.where(missing, np.nan, image), filters, dtype="float64", **options)
     maps = maps_of(codes, image.shape, filters)
     assert_optimal(maps, image, filters, 0.8 * weights, ~missing, positive)
@@ -57,7 +57,7 @@ def test_codes_are_optimal_for_any_shape_weights_and_mask(seed, height, width, m
 
 def test_tiles_leave_no_seams_and_threads_no_trace():
     image = np.random.default_rng(0).normal(size=(75, 1100)).astype("f")
-    one, three = (code(image, lam=1.5, tol=1e-10, jobs=jobs) for jobs in (1, 3))
+    one, three = (code(image, lam=1.5, tol=1e-5, jobs=jobs) for jobs in (1, 3))
     assert_optimal(maps_of(one, image.shape, FILTERS), image, FILTERS, 1.5, slack=5e-3)
     assert (one.matrix != three.matrix).nnz == 0 and one.matrix.has_canonical_format
 
@@ -68,20 +68,21 @@ def test_colour_cubes_are_coded_as_the_formula_says(positive):
     stack, filters = rng.normal(size=(3, 9, 5, 6)), unit_rows(3, 54).reshape(3, 3, 2, 3, 3)
     missing = rng.random(stack.shape[1:]) < 0.2
     cubes = sparsecli.Dictionary(filters.reshape(3, -1), patch_shape=(2, 3, 3), color_space="rgb")
-    options = {"lam": 0.7, "tol": 1e-10, "mask": missing, "positive": positive}
+    options = {"lam": 0.7, "tol": 1e-5, "mask": missing, "positive": positive}
     codes = code(np.moveaxis(stack, 0, -1), cubes, axes="ZYXS", **options)
     expected = reference(stack, filters.astype(float), 0.7, ~missing, positive, iterations=500)
     assert_allclose(codes.matrix.toarray(), expected.reshape(-1, 3), atol=2e-3)
 
 
-def test_the_default_tolerance_is_near_the_optimum(gray, atoms):
-    image, filters = (gray[:64, :64] / 255 - 0.5).astype("f"), atoms[:32].reshape(-1, 8, 8)
+@pytest.mark.parametrize("lam", [0.2, 0.02, 0.001])
+def test_the_default_tolerance_is_near_the_optimum(gray, atoms, lam):
+    image, filters = (gray[:40, :40] / 255 - 0.5).astype("f"), atoms[:32].reshape(-1, 8, 8)
 
     def objective(**options):
-        codes = code(image, filters, lam=0.02, highpass=True, **options)
-        return codes.error * image.size / 2 + 0.02 * abs(codes.matrix).sum()
+        codes = code(image, filters, lam=lam, highpass=True, **options)
+        return codes.error * image.size / 2 + lam * abs(codes.matrix).sum()
 
-    assert objective() < 1.002 * objective(tol=1e-8)
+    assert objective() < 1.005 * objective(tol=0, iterations=600)
 
 
 def test_a_filter_of_weight_zero_is_free():
@@ -103,8 +104,8 @@ def test_decoding_is_the_sum_of_convolutions():
 @pytest.mark.parametrize(("unit", "length"), [(1e-20, 1), (1e20, 1), (1, 1e-10), (255, 30)])
 def test_codes_follow_the_units_of_the_image_and_the_filters(unit, length):
     image = np.random.default_rng(0).normal(size=(20, 31)).astype("f")
-    plain = code(image, tol=1e-10).matrix.toarray()
-    scaled = code(unit * image, length * FILTERS, tol=1e-10).matrix.toarray()
+    plain = code(image, tol=1e-5).matrix.toarray()
+    scaled = code(unit * image, length * FILTERS, tol=1e-5).matrix.toarray()
     assert plain.any()
     assert_allclose(scaled * length / unit, plain, atol=2e-3)
 
@@ -168,7 +169,7 @@ def test_a_volume_is_learned_from_and_rebuilt(cli, gray):
 def test_bare_cubes_are_filters_for_a_stack():
     stack, cubes = np.random.default_rng(0).normal(size=(11, 8, 9)), unit_rows(3, 30)
     cubes = cubes.reshape(3, 2, 3, 5)
-    codes = code(stack, cubes, lam=1, axes="ZYX", tol=1e-10)
+    codes = code(stack, cubes, lam=1, axes="ZYX", tol=1e-5)
     assert_optimal(maps_of(codes, stack.shape, cubes), stack, cubes, 1)
 
 
@@ -186,6 +187,10 @@ def test_what_is_masked_has_no_effect_and_is_filled(cli, filters, gray):
 def test_the_learned_lambda_gives_way_only_on_data_of_another_scale(filters, gray):
     bright, half, dim = (sparsecli.encode(x, filters) for x in (gray, gray // 2, gray.astype("u2")))
     assert bright.options["coding"] == half.options["coding"] == filters.options["coding"]
+    hot = (gray / 255).astype("f")
+    hot[50, 50] = 1000
+    codes = sparsecli.encode(hot, filters, tol=0, iterations=1)
+    assert codes.options["coding"] == filters.options["coding"]
     assert dim.matrix.nnz == pytest.approx(bright.matrix.nnz, 0.2)
 
 

@@ -10,7 +10,7 @@ from scipy.ndimage import gaussian_filter
 from sklearn.metrics import roc_auc_score
 
 import sparsecli
-from helpers import as_bytes, noisy, read, write
+from helpers import CASES, as_bytes, noisy, read, write
 
 
 def cloth(angle=0.5, seed=0):
@@ -94,4 +94,24 @@ def test_a_folder_gets_a_map_for_each_image_and_the_same_codes(cli, photo, gray)
 def test_patches_have_no_map_and_it_replaces_no_input(cli):
     cli("extract gray.png --count 9 -o patches.npz")
     cli.fails("encode patches.npz -d atoms.npz --error-map map.tif", "is of an image")
+    cli.fails("encode gray.png -d atoms.npz --stride 9 --error-map map.tif", "--stride")
     cli.fails("encode gray.png -d atoms.npz --error-map gray.png", "--in-place", status=2)
+
+
+@pytest.mark.parametrize("name", ["two-series.ome.tif", "imagej-1um.tif", "geo-nodata.tif"])
+def test_the_map_has_the_geometry_of_its_image(cli, name):
+    cli(f"encode {CASES / name} -d atoms.npz --nonzeros 1 --error-map map.tif")
+    with tifffile.TiffFile(CASES / name) as old, tifffile.TiffFile("map.tif") as new:
+        assert [x.shape for x in new.series] == [x.shape for x in old.series]
+        assert new.pages[0].resolution == old.pages[0].resolution
+        assert new.geotiff_metadata == old.geotiff_metadata
+
+
+def test_the_map_of_a_scan_lies_on_it(cli, gray):
+    nibabel = pytest.importorskip("nibabel")
+    affine = np.array([[0, 2, 0, 5], [-2, 0, 0, 6], [0, 0, 3, 7], [0, 0, 0, 1]])
+    nibabel.Nifti1Image(np.dstack([gray[:30, :40]] * 5), affine).to_filename("scan.nii")
+    cli("encode scan.nii -d atoms.npz --error-map map.nii")
+    cli("encode scan.nii -d atoms.npz --error-map map.tif")
+    assert_array_equal(nibabel.load("map.nii").affine, affine)
+    assert_array_equal(nibabel.load("map.nii").get_fdata().T, tifffile.imread("map.tif"))

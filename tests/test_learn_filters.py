@@ -75,7 +75,7 @@ def test_shifted_copies_and_unused_filters_are_redundant():
 def test_the_sample_is_bounded_and_from_all_the_images(monkeypatch):
     monkeypatch.setattr(crops, "_MOST_SAMPLES", 40 * 100)
     images = (Raster(np.full((10, 10, 1), number / 1000)) for number in range(1000))
-    kept = crops.sample_crops(images, (3, 3), None, False, "f", np.random.default_rng(0))
+    kept, _ = crops.sample_crops(images, (3, 3), None, False, "f", np.random.default_rng(0))
     assert len(kept) == 40 and 0.35 < np.mean([crop.planes for crop in kept]) < 0.65
 
 

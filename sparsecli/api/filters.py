@@ -14,7 +14,7 @@ from sparsecli.learners.convolutional.crops import sample_crops
 from sparsecli.learners.convolutional.renewal import from_windows
 from sparsecli.patches import dictionaries
 from sparsecli.patches.cutting import PATCH_SIZE, Shape, patch_shape_of, with_depth
-from sparsecli.patches.details import contrast
+from sparsecli.patches.details import Scale
 from sparsecli.patches.rasters import Raster
 from sparsecli.records.kinds import CENTER, Dictionary, Model, Preprocessing
 from sparsecli.records.validation import require_in_range
@@ -62,12 +62,12 @@ def learn_filters(
         highpass = not (earlier and learned) or CENTER in earlier.preprocessing.steps
     shape, space = _layout(cutting, earlier)
     unit_filters = np.ones((n_atoms, 1))
-    choose_lasso(coding, learned, unit_filters, lambda: 1.0)  # Refuse options before any work.
+    choose_lasso(coding, learned, unit_filters, lambda: Scale(1, 1))  # Refuse before any work.
     rng = np.random.default_rng(seed)
-    crops = sample_crops(images(shape), shape, space, highpass, dtype, rng)
-    most, strength = float(np.finfo(dtype).max) ** (1 / 3), contrast(crops, shape)
-    require_in_range(np.array(strength), "images", 1 / most, most, dtype)
-    solver = choose_lasso(coding, learned, unit_filters, lambda: strength)
+    crops, scale = sample_crops(images(shape), shape, space, highpass, dtype, rng)
+    most = float(np.finfo(dtype).max) ** (1 / 3)
+    require_in_range(np.array(scale.contrast), "images", 1 / most, most, dtype)
+    solver = choose_lasso(coding, learned, unit_filters, lambda: scale)
     window = (len(crops[0].planes), *with_depth(shape))
     if earlier:
         first = dictionaries.as_filters(earlier)
@@ -77,7 +77,7 @@ def learn_filters(
     else:
         first = from_windows([crop.planes for crop in crops], n_atoms, window, rng)
     filters, objective, usage = learner(crops, first, solver, rng, is_fresh=not earlier)
-    if strength and not usage.any():
+    if scale.contrast and not usage.any():
         listener().warn("every code was zero, so nothing was learned; try a lower `lam`")
     history = [earlier.objective] if earlier and learned and earlier.objective is not None else []
     return Dictionary(
@@ -93,6 +93,6 @@ def learn_filters(
             "seed": int(seed),
             "init": earlier.digest if earlier else start,
             "coding": solver.options(),
-            "contrast": strength,
+            **scale._asdict(),
         },
     )

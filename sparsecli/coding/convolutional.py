@@ -12,7 +12,7 @@ from scipy.sparse import csr_array, vstack
 from sparsecli.errors import SparsecliError
 from sparsecli.patches import dictionaries
 from sparsecli.patches.cutting import require_patches
-from sparsecli.patches.details import View, contrast
+from sparsecli.patches.details import View, scale_of
 from sparsecli.patches.rasters import Raster
 from sparsecli.records.kinds import CENTER, Codes, Dictionary, Matrix, Preprocessing, Source
 from sparsecli.runtime.feedback import listener
@@ -53,7 +53,7 @@ def encode_whole(
 
     learned = dictionary.options if dictionary.is_convolutional else {}
     rows = filters.reshape(len(filters), -1)
-    solver = choose_lasso(options, learned, rows, lambda: contrast(map(view_of, parts), shape))
+    solver = choose_lasso(options, learned, rows, lambda: scale_of(map(view_of, parts), shape))
     pixels = sum(part.values[..., 0].size for part in parts)
     if pixels * len(filters) * _BYTES_PER_NONZERO > max_bytes():
         some = parts[:: math.ceil(len(parts) / _TRIALS)]

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from sparsecli.coding.decoding import Decoder
 from sparsecli.coding.synthesis import Synthesis
+from sparsecli.errors import SparsecliError
 from sparsecli.imaging.pixels import type_range
 from sparsecli.kernels.codes import row_norms
 from sparsecli.patches.averaging import Canvas
@@ -91,6 +92,8 @@ def _of_patches(
         energies = np.maximum(np.vecdot(patterns, patterns), np.finfo(float).tiny)
         errors -= patterns * (np.vecdot(errors, patterns) / energies)[:, None]
         canvas.add(errors**2, corners)
+    if not canvas.weights.all():
+        raise SparsecliError("the patches must cover the image for an `error_map`; lower `stride`")
     return canvas.finish()
 
 
@@ -103,11 +106,10 @@ def _of_filters(
     """
     filters = synthesis.filters
     lengths = row_norms(filters.reshape(len(filters), -1))
-    costs = (
-        coding["lam"] * np.asarray(coding.get("weights", 1)) / np.where(lengths, lengths, np.inf)
-    )
+    inverses = 1 / np.where(lengths, lengths, np.inf)
+    costs = coding["lam"] * np.asarray(coding.get("weights", 1)) * inverses
     # A nonzero's penalty is spread as its filter's squares are.
-    spreads = (np.square(filters.T, dtype=float) * costs / np.where(lengths, lengths, 1)).T
+    spreads = (np.square(filters.T, dtype=float) * costs * inverses).T
     penalty = mean(synthesis.sum_of(number, spreads.astype(filters.dtype, order="C"), np.abs))
     energy = mean(np.square(synthesis.sum_of(number, filters, np.positive), dtype=float))
     least = costs[lengths > 0].min(initial=costs.max()) * np.sqrt(energy / filters[0].size)

@@ -56,7 +56,7 @@ def require_patches(image: NDArray, shape: Shape, noun: str = "patch") -> None:
     if plane.shape[0] < height or plane.shape[1] < width:
         raise SparsecliError(
             f"the image is {size_of(plane)}, smaller than a {noun} of {width}×{height}; "
-            "use a smaller `patch_size`"
+            "extract or learn with a smaller `patch_size`"
         )
 
 

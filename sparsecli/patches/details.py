@@ -58,13 +58,36 @@ class View(NamedTuple):
         return View(detail, self.known), knots
 
 
-def contrast(views: Iterable[View], shape: Shape) -> float:
-    """Return the root mean square of the views' detail. What may be rounding counts as none."""
-    energy, count = 0.0, 0
-    for view in views:
-        samples = view.split(shape)[0].planes.ravel()
-        rounding = 16 * np.finfo(samples.dtype).eps * max(view.planes.max(), -view.planes.min())
+class Scale(NamedTuple):
+    """The root mean square of images' detail, and their mean magnitude."""
+
+    contrast: float
+    brightness: float
+
+
+class ScaleMeter:
+    """Measures the scale of the known samples in a stream of views."""
+
+    def __init__(self) -> None:
+        self._energy = self._magnitude = 0.0
+        self._count = 0
+
+    def add(self, view: View, detail: View) -> None:
+        magnitudes, samples = np.abs(view.planes), detail.planes.ravel()
+        rounding = 16 * np.finfo(samples.dtype).eps * magnitudes.max()
         if max(samples.max(), -samples.min()) > rounding:
-            energy += float(np.einsum("i,i", samples, samples, dtype=float))
-        count += view.size() * len(view.planes)
-    return (energy / max(count, 1)) ** 0.5
+            self._energy += float(np.einsum("i,i", samples, samples, dtype=float))
+        known = True if view.known is None else view.known
+        self._magnitude += float(magnitudes.sum(dtype=float, where=known))
+        self._count += view.size() * len(view.planes)
+
+    def result(self) -> Scale:
+        count = max(self._count, 1)
+        return Scale((self._energy / count) ** 0.5, self._magnitude / count)
+
+
+def scale_of(views: Iterable[View], shape: Shape) -> Scale:
+    meter = ScaleMeter()
+    for view in views:
+        meter.add(view, view.split(shape)[0])
+    return meter.result()

@@ -147,7 +147,8 @@ def validate(item: Item) -> Item:
     if isinstance(item, Dictionary):
         _check_coding(item.options.get("coding", {}))
         require(isinstance(item.method or "", str), "options")
-        require(isinstance(item.options.get("contrast", 0), Real), "options")
+        for key in ("contrast", "brightness"):
+            require(isinstance(item.options.get(key, 0), Real), "options")
         for array, length, part in (
             (item.objective, None, "objective"),
             (item.held_out, None, "held_out"),

@@ -30,6 +30,7 @@ from sparsecli.io.images import write_image
 from sparsecli.io.metadata.changes import remove_units
 from sparsecli.io.metadata.record import Kind
 from sparsecli.io.stacks import stack_planes
+from sparsecli.io.storage import Storage, TiffStorage
 from sparsecli.io.wrapping import pack_wrapping
 from sparsecli.patches.cutting import has_depth
 from sparsecli.patches.dictionaries import as_dictionary, for_images
@@ -125,11 +126,22 @@ def _encode(chosen: dict[str, Any], mask: CodingMask, request: Request) -> Files
 
 def _write_error_map(planes: list[NDArray], image: Image, target: Target) -> Contents:
     """Return floats where the format has them, else a picture in which the worst error is white."""
-    format, pages = target.format or "tiff", []
-    worst = max(float(plane.max()) for plane in planes) or 1.0
-    for plane, old in zip(planes, image.pages, strict=True):
-        # A description of the axes counts the samples too.
-        kept = (Kind.RESOLUTION, Kind.DESCRIPTION) if old.n_samples == 1 else (Kind.RESOLUTION,)
-        page = Page(np.atleast_3d(plane), metadata=remove_units(old).metadata.only(*kept))
-        pages.append(page if get_format(format).types is None else to_depth(page, "8", worst))
+    format = target.format or "tiff"
+    if get_format(format).types is None:
+        pages = [_in_place_of(old, x, format) for old, x in zip(image.pages, planes, strict=True)]
+    else:
+        worst = max(float(plane.max()) for plane in planes) or 1.0
+        pages = [to_depth(Page(np.atleast_3d(plane)), "8", worst) for plane in planes]
     return write_image(pages, format)
+
+
+def _in_place_of(old: Page, plane: NDArray, format: str) -> Page:
+    """Return a page of floats with the geometry of the old one, so that it lies on top of that."""
+    kinds = [Kind.DESCRIPTION, Kind.RESOLUTION, *([Kind.TIFF_TAGS] if format == "tiff" else [])]
+    plain = remove_units(old).metadata
+    metadata = replace(plain.only(*kinds), header=plain.header_for(format))
+    tiff = TiffStorage(
+        shape_note=old.storage.tiff.shape_note, described_shape=old.storage.tiff.described_shape
+    )
+    storage = Storage(regrouping=old.storage.regrouping, tiff=tiff, npy=old.storage.npy)
+    return Page(np.atleast_3d(plane), metadata=metadata, storage=storage)

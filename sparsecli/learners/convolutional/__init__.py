@@ -20,7 +20,7 @@ from sparsecli.solvers.convolutional.lasso import ConvolutionalLasso, Solution
 
 _PIXELS_PER_BATCH = 50_000
 # Rough codes point the filters the same way.
-_TOL, _ROUNDS = 1e-2, 6
+_TOL, _ROUNDS = 0.2, 6
 # In this share of the iterations, λ falls to its value and filters may be moved or replaced.
 _SEARCH, _BETWEEN_RENEWALS = 0.6, 10
 

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 
 from sparsecli.errors import SparsecliError
 from sparsecli.patches.cutting import Shape, has_depth, require_patches, with_depth
-from sparsecli.patches.details import View
+from sparsecli.patches.details import Scale, ScaleMeter, View
 from sparsecli.patches.missing import NOTHING_KNOWN
 from sparsecli.patches.rasters import Raster
 from sparsecli.patches.sampling import parts_in
@@ -32,16 +32,18 @@ def sample_crops(
     highpass: bool,
     dtype: DTypeLike,
     rng: np.random.Generator,
-) -> list[View]:
-    """Return a uniform sample of crops. With no `space`, they are RGB if any image is."""
+) -> tuple[list[View], Scale]:
+    """Return a uniform sample of crops, and their scale. With no `space`, any colour is kept."""
     places = _DEEP_PLACES if has_depth(shape) else _FLAT_PLACES
     kept: list[tuple[float, int, View]] = []
     samples, number, channels = 0, 0, 0
+    meter = ScaleMeter()
     for raster in images:
         require_patches(raster.values, shape, "filter")
         for part in parts_in(raster, space):
             view = View.of(part, space or ("rgb" if part.values.shape[-1] == 3 else "gray"), dtype)
-            view = view.split(shape)[0] if highpass else view
+            meter.add(view, detail := view.split(shape)[0])
+            view = detail if highpass else view
             channels = max(channels, len(view.planes))
             for window in product(*map(_cuts, view.planes.shape[1:], places, with_depth(shape))):
                 if (crop := view.crop(*window)).size():
@@ -51,7 +53,8 @@ def sample_crops(
                     samples -= heapq.heappop(kept)[2].planes.size
     if not kept:
         raise SparsecliError(NOTHING_KNOWN if channels else "there are no images to learn from")
-    return [
+    crops = [
         crop._replace(planes=np.broadcast_to(crop.planes, (channels, *crop.planes.shape[1:])))
         for _, _, crop in sorted(kept)
     ]
+    return crops, meter.result()

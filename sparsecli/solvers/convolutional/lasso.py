@@ -28,6 +28,8 @@ _SWEEPS, _RELAXATION = 8, 1.6
 _FALL = 0.75
 # Beside an image whose peak is 1, no filter with this cost is ever used.
 _PROHIBITIVE = 1e18
+# Nor does a lower cost than this call for more accuracy.
+_LEAST_COST = 1e-4
 
 
 def reference(
@@ -114,6 +116,7 @@ class _Problem:
         count = len(rows) + -len(rows) % FILTERS_AT_ONCE
         self._rows = padded(rows, count, rows.shape[1], dtype=filters.dtype)
         self._strips = as_strips(filters)
+        self.rounding = 8 * float(np.finfo(filters.dtype).eps)
 
     def energy(self) -> float:
         return float(row_norms(self._residual[None])[0] ** 2)
@@ -148,15 +151,15 @@ class ConvolutionalLasso:
     """Minimise ½‖x − Σₖ dₖ ∗ αₖ‖² + λ Σₖ wₖ‖αₖ‖₁ on the known samples.
 
     Each round adds, at each place, the filter that breaks the optimality conditions most, and then
-    sweeps over the nonzeros. It stops once all that the weights gain by moving one at a time, which
-    is zero only at the optimum, is under `tol` times the objective.
+    sweeps over the nonzeros. It stops once they break those conditions by under `tol` times λ, as a
+    root mean square.
     """
 
     lam: float
     positive: bool = False
     weights: NDArray | None = None
     iterations: int = 1000
-    tol: float = 2e-5
+    tol: float = 0.01
 
     def __post_init__(self) -> None:
         require_positive(lam=self.lam)
@@ -206,9 +209,10 @@ class ConvolutionalLasso:
     ) -> bool:
         """Improve the tiles' codes in rounds, and return whether they reached the optimum."""
         tiles = list(chain(*board))
-        # A smaller gain is rounding.
-        floor = problem.energy() * (8 * float(np.finfo(tiles[0].code.weights.dtype).eps)) ** 2
-        factors = self._continuation(costs)
+        usual_cost = float(np.median(costs[costs > 0])) if costs.any() else 0
+        usual_cost = min(max(usual_cost, _LEAST_COST), _PROHIBITIVE)
+        slack = max(self.tol * usual_cost, problem.rounding)
+        factors = self._continuation(usual_cost)
         least_gain = 0.0
         for number, factor in enumerate(islice(chain(factors, repeat(1.0)), self.iterations), 1):
             visit = partial(problem.visit, problem.padded_costs(costs * factor))
@@ -218,8 +222,9 @@ class ConvolutionalLasso:
                 progress(number, max(number + 1, 2 * len(factors)), None)
             if factor > 1:
                 continue
-            objective = problem.energy() / 2 + sum(tile.penalty for tile in tiles)
-            allowed = max(self.tol * objective, floor) if self.tol else -1.0
+            # A weight that breaks its condition by v gains v²/2 by moving.
+            count = sum(len(tile.code.weights) for tile in tiles)
+            allowed = count * slack**2 / 2 if self.tol else -1.0
             is_near = sum(tile.gain for tile in tiles) <= allowed
             if is_near and not least_gain:
                 return True
@@ -227,8 +232,8 @@ class ConvolutionalLasso:
             least_gain = 0.0 if is_near else max(allowed, 0) / len(tiles) / 2
         return not self.tol
 
-    def _continuation(self, costs: NDArray) -> list[float]:
+    def _continuation(self, usual_cost: float) -> list[float]:
         """Return what the costs are multiplied by in the first rounds."""
-        usual = max(float(np.median(costs[costs > 0])) if costs.any() else 1, 1 / _PROHIBITIVE)
-        count = min(round(math.log(min(usual, 1), _FALL)), self.iterations // 2)
-        return np.geomspace(1 / min(usual, 1), 1, count, endpoint=False).tolist()
+        end = min(usual_cost, 1)
+        count = min(round(math.log(end, _FALL)), self.iterations // 2)
+        return np.geomspace(1 / end, 1, count, endpoint=False).tolist()
