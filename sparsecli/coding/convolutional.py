@@ -16,10 +16,11 @@ from sparsecli.patches.details import View, scale_of
 from sparsecli.patches.rasters import Raster
 from sparsecli.records.kinds import CENTER, Codes, Dictionary, Matrix, Preprocessing, Source
 from sparsecli.runtime.feedback import listener
-from sparsecli.runtime.limits import max_bytes
+from sparsecli.runtime.limits import usable_bytes
 from sparsecli.runtime.parallel import ordered_map
 from sparsecli.solvers.convolutional.choice import choose_lasso
-from sparsecli.solvers.convolutional.lasso import ConvolutionalLasso, Solution
+from sparsecli.solvers.convolutional.frame import Frame, Nonzeros
+from sparsecli.solvers.convolutional.lasso import ConvolutionalLasso
 
 # Of a nonzero while it is found, in the matrix, and in the file.
 _BYTES_PER_NONZERO = 32
@@ -55,7 +56,7 @@ def encode_whole(
     rows = filters.reshape(len(filters), -1)
     solver = choose_lasso(options, learned, rows, lambda: scale_of(map(view_of, parts), shape))
     pixels = sum(part.values[..., 0].size for part in parts)
-    if pixels * len(filters) * _BYTES_PER_NONZERO > max_bytes():
+    if pixels * len(filters) * _BYTES_PER_NONZERO > usable_bytes():
         some = parts[:: math.ceil(len(parts) / _TRIALS)]
         windows = (_windows(prepare(x)[0], filters, _TRIALS // len(some)) for x in some)
         _require_room(solver, filters, list(chain.from_iterable(windows)), pixels)
@@ -63,11 +64,13 @@ def encode_whole(
     def code(part: Raster) -> tuple[csr_array, Matrix | None, float]:
         view, knots = prepare(part)
         progress = listener().progress if len(parts) == 1 else None
-        solution = solver(view.planes, filters, view.known, progress)
-        del view
-        if not solution.converged:
+        frame, pieces, residual, error, _, converged = solver(
+            view.planes, filters, view.known, progress
+        )
+        del view, residual  # The matrix needs their memory.
+        if not converged:
             listener().warn("the codes stopped short of the tolerance; raise `iterations` or `tol`")
-        return _as_csr(solution, len(filters), filters.dtype), knots, solution.error
+        return _as_csr(frame, pieces, len(filters), filters.dtype), knots, error
 
     matrices, all_knots, errors = zip(*ordered_map(code, parts), strict=True)
     matrix = matrices[0] if len(matrices) == 1 else vstack(matrices, format="csr")
@@ -106,16 +109,15 @@ def _require_room(
         return sum(len(part.weights) for part in solution.parts) / window.planes[0].size
 
     count = pixels * float(np.mean(list(ordered_map(density, windows))))
-    if (size := round(count * _BYTES_PER_NONZERO)) > max_bytes():
+    if (size := round(count * _BYTES_PER_NONZERO)) > usable_bytes():
         raise SparsecliError(
             f"at a `lam` of {solver.lam:g} the codes would take about {size:,} bytes, "
-            f"past the limit of {max_bytes():,}; raise `lam` or `max_bytes`"
+            f"but memory and `max_bytes` allow {usable_bytes():,}; raise `lam`"
         )
 
 
-def _as_csr(solution: Solution, n_atoms: int, dtype: np.dtype) -> csr_array:
+def _as_csr(frame: Frame, parts: list[Nonzeros], n_atoms: int, dtype: np.dtype) -> csr_array:
     """Return the code as a matrix. Its parts are let go one by one, to save memory."""
-    frame, parts = solution.frame, solution.parts
     n_places, count = math.prod(frame.places), sum(len(part.weights) for part in parts)
     starts: NDArray = np.zeros(n_places + 1, "i4" if max(count, n_places) < 2**31 else "i8")
     for part in parts:

@@ -1,5 +1,6 @@
 """Limits on the size of inputs, which are checked before any memory is taken."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -28,8 +29,12 @@ def limited_to(limits: Limits) -> Iterator[None]:
         _limits.reset(token)
 
 
-def max_bytes() -> int:
-    return _limits.get().max_bytes
+def usable_bytes() -> int:
+    """Return `max_bytes`, or the machine's memory if that is less."""
+    limit = _limits.get().max_bytes
+    if not hasattr(os, "sysconf"):
+        return limit
+    return min(limit, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
 
 
 def check_size(*, pixels: int = 0, pages: int = 0, size: int = 0) -> None:

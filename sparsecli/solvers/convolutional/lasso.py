@@ -159,7 +159,7 @@ class ConvolutionalLasso:
     positive: bool = False
     weights: NDArray | None = None
     iterations: int = 1000
-    tol: float = 0.01
+    tol: float = 0.02
 
     def __post_init__(self) -> None:
         require_positive(lam=self.lam)
