@@ -178,7 +178,7 @@ def test_training_sees_the_model_as_upscaling_applies_it(torch):
     for scale, small, large in zip((2, 3, 4), planes, larges, strict=True):
         rim = scale * (enlarger := Enlarger(model, scale)).reach
         errors = large.numpy(force=True)[0, :, rim:-rim, rim:-rim] - enlarger(small)
-        assert errors.std() < 0.03  # Training may round to 16 bits.
+        assert errors.std() < 1e-3
 
 
 @pytest.mark.parametrize("task", ["denoise", "upscale"])
@@ -201,6 +201,48 @@ def test_a_resumed_run_ends_as_an_unbroken_one(torch, task, gray, tmp_path, monk
     )
     with pytest.raises(sparsecli.SparsecliError, match="other images or options"):
         sparsecli.learn([gray[:100]], **options)
+
+
+def test_a_run_can_be_made_longer_but_not_shorter(torch, gray, tmp_path):
+    options = SMALL | {"checkpoint": tmp_path / "state"}
+    short = sparsecli.learn([gray], **options, iterations=4)
+    longer = sparsecli.learn([gray], **options, iterations=7)
+    assert len(longer.objective) == 7 and longer.digest != short.digest
+    assert_array_equal(longer.objective[:4], short.objective)
+    with pytest.raises(sparsecli.SparsecliError, match="has had 7 iterations"):
+        sparsecli.learn([gray], **options, iterations=5)
+
+
+def test_the_model_is_an_average_of_the_last_weights(torch):
+    from sparsecli.learners.unrolled.trainer import Trainer, as_arrays
+
+    class Jittering(Trainer):
+        def trained_arrays(self):
+            return as_arrays(self._averages)
+
+        def _losses(self, batch):
+            return (self._values["x"] - self._tensor(batch)) ** 2
+
+    trainer, rng = Jittering({"x": np.zeros(500)}), np.random.default_rng(0)
+    for count in range(1, 1500):
+        trainer.learn_from(rng.normal(3, 1, 500), 0.1, count)
+    averaged, last = trainer.trained_arrays()["x"], trainer.state()["x.value"]
+    assert averaged.mean() == pytest.approx(3, abs=0.3) and averaged.std() < 0.6 * last.std()
+
+
+@pytest.mark.parametrize("shape", [(1, 64, 1, 1), (2, 128, 7, 5), (3, 64, 18, 23)])
+def test_the_fast_correlation_and_its_gradients_agree_with_pytorch(torch, shape):
+    from sparsecli.learners.unrolled.correlation import correlate
+
+    torch.manual_seed(0)
+    inputs = [torch.randn(each).requires_grad_() for each in (shape, (64, shape[1], 3, 3))]
+    pull = torch.randn(shape[0], 64, *shape[2:])
+    ours, theirs = (
+        [out.detach(), *torch.autograd.grad(out, inputs, pull)]
+        for out in (correlate(*inputs), torch.conv2d(*inputs, padding=1))
+    )
+    for found, expected in zip(ours, theirs, strict=True):
+        assert_allclose(found, expected, atol=1e-3 * float(expected.std()))
 
 
 def test_the_kernels_agree_with_pytorch(torch):

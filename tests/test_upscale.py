@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -63,6 +64,19 @@ def test_the_unrolled_kernels_follow_the_formula(scale):
     assert_allclose(enlarger(planes), unrolled.reference(planes, model, scale), atol=1e-3)
     grey = unrolled.reference(planes * [[[1]], [[0]], [[0]]], model, scale)[:1]
     assert_allclose(enlarger(planes[:1]), grey, atol=1e-3)
+
+
+@given(st.integers(1, 70), st.integers(1, 2), st.integers(1, 9), st.integers(1, 9))
+def test_a_model_of_any_size_follows_the_formula(n_atoms, steps, height, width):
+    rng, taps = np.random.default_rng(0), 9 * n_atoms
+    shapes = dict.fromkeys(("analysis", "synthesis"), (steps, n_atoms, taps)) | {
+        "detail": (3 * 29, taps)
+    }
+    weights = {name: rng.normal(0, taps**-0.5, shape).astype("f") for name, shape in shapes.items()}
+    model = replace(shipped("upscale"), atoms=unit_rows(n_atoms, 75), weights=weights)
+    enlarger = Enlarger(model, 4)
+    planes = noisy(np.zeros((3, 2 * enlarger.reach + height, 2 * enlarger.reach + width)), 1)
+    assert_allclose(enlarger(planes), unrolled.reference(planes, model, 4), atol=2e-3)
 
 
 def test_the_bounds_follow_the_formula(coins):

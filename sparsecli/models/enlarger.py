@@ -6,17 +6,15 @@ Its thresholds are sums of features, with no constant, so it works alike in any 
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.lib.stride_tricks import sliding_window_view
 
-from sparsecli.kernels.blocks import ROW_MULTIPLE, padded, zeros
-from sparsecli.kernels.convolution import PLANES_AT_ONCE, correlate
+from sparsecli.kernels.blocks import empty, padded, round_up
+from sparsecli.kernels.convolution import correlate, transformed
 from sparsecli.models.coupled import SCALES
 from sparsecli.records.kinds import Matrix, Model
 from sparsecli.records.validation import require, require_array
 
 FIRST_SIDE, SIDE = 5, 3
-# Planes that lie a multiple of 4 kB apart would evict each other from the cache.
-_PAGE, _STAGGER = 1024, 80
 
 
 class Filters(NamedTuple):
@@ -39,7 +37,6 @@ def scales_of(model: Model) -> tuple[int, ...]:
 def filters_of(model: Model) -> Filters:
     """Return the model's filters. They are checked, since the kernel trusts every shape."""
     atoms = require_array(model.atoms, (None, model.channels * FIRST_SIDE**2), "atoms")
-    require(len(atoms) % PLANES_AT_ONCE == 0, "atoms")
     taps, weights = len(atoms) * SIDE**2, model.weights
     analysis = require_array(weights.get("analysis"), (None, len(atoms), taps), "analysis")
     synthesis = require_array(weights.get("synthesis"), analysis.shape, "synthesis")
@@ -55,52 +52,46 @@ def detail_filters(model: Model, scale: int) -> Matrix:
     return rows.reshape(model.channels, scale**2, -1)
 
 
-def _group(filters: Matrix) -> Matrix:
-    whole = padded(filters, len(filters) + -len(filters) % PLANES_AT_ONCE, filters.shape[1])
-    return padded(whole.reshape(-1, PLANES_AT_ONCE, filters.shape[1]).swapaxes(1, 2))
+def _transformed(filters: Matrix) -> Matrix:
+    return transformed(filters.reshape(len(filters), -1, SIDE, SIDE).transpose(2, 3, 1, 0))
 
 
 class Enlarger:
     """A model that is ready for one scale. It gives none of the `reach` pixels along each edge."""
 
     def __init__(self, model: Model, scale: int) -> None:
-        filters, self._scale = filters_of(model), scale
-        self._atoms, self._detail = filters.atoms, detail_filters(model, scale)
+        filters, detail, self._scale = filters_of(model), detail_filters(model, scale), scale
+        self._atoms = padded(filters.atoms.T, filters.atoms.shape[1], round_up(len(filters.atoms)))
+        self._detail = _transformed(detail.reshape(-1, detail.shape[-1]))
         pairs = zip(filters.analysis, filters.synthesis, strict=True)
-        self._steps = [(_group(analysis), _group(synthesis)) for analysis, synthesis in pairs]
+        self._steps = [tuple(map(_transformed, pair)) for pair in pairs]
         self.reach = FIRST_SIDE // 2 + (2 * len(self._steps) + 1) * (SIDE // 2)
+
+    def _features(self, planes: Matrix) -> Matrix:
+        """Return the first ones, as (1, rows, columns, atoms)."""
+        windows = sliding_window_view(planes, (FIRST_SIDE, FIRST_SIDE), axis=(1, 2))
+        taps = windows.transpose(0, 3, 4, 1, 2).reshape(len(planes) * FIRST_SIDE**2, -1)
+        features = empty(taps.shape[1], self._atoms.shape[1])
+        np.matmul(taps.T, self._atoms[: len(taps)], features)
+        return features.reshape(1, *windows.shape[1:3], -1)
 
     def __call__(self, planes: Matrix) -> Matrix:
         """Enlarge planes in opponent colours. A colour model also takes the brightness alone."""
-        (channels, height, width), scale, seen = planes.shape, self._scale, 0
-        pitch = -(-(height * width + 2 * ROW_MULTIPLE) // _PAGE) * _PAGE + _STAGGER
-        image = padded(planes.reshape(channels, -1), channels, pitch)
-
-        def apply(source: Matrix, filters: Matrix, out: Matrix, add: bool, floor: float) -> None:
-            nonlocal seen
-            side = FIRST_SIDE if source is image else SIDE
-            seen += side // 2
-            taps, edge = _taps(len(source), pitch, side, width), seen * (width + 1)
-            correlate(source, taps, filters, edge, height * width - edge, add, floor, out)
-
-        features, codes = zeros(2, len(self._atoms), pitch)
-        apply(image, _group(self._atoms[:, : channels * FIRST_SIDE**2]), features, False, -np.inf)
+        features = self._features(planes)
+        codes = empty(*features.shape)
         for analysis, synthesis in self._steps:
-            apply(features, analysis, codes, False, 0.0)
-            apply(codes, synthesis, features, True, -np.inf)
-        filters = _group(self._detail[:channels].reshape(channels * scale**2, -1))
-        detail = zeros(len(filters) * PLANES_AT_ONCE, pitch)
-        apply(features, filters, detail, False, -np.inf)
+            correlate(features, analysis, codes, floor=0.0)
+            correlate(codes, synthesis, features, add=True)
+        # No more than 48 planes, for which the codes always have room.
+        detail = np.ndarray((*codes.shape[:3], self._detail.shape[2]), codes.dtype, codes)
+        correlate(features, self._detail, detail)
 
-        inner = np.s_[..., seen:-seen, seen:-seen]
-        detail = detail[: channels * scale**2, : height * width]
-        detail = detail.reshape(channels, scale, scale, height, width)[inner]
-        large = np.empty((channels, *(side * scale for side in detail.shape[-2:])), np.float32)
+        scale, rim = self._scale, self.reach - FIRST_SIDE // 2
+        small = planes[:, self.reach : -self.reach, self.reach : -self.reach]
+        channels, height, width = small.shape
+        detail = detail[0, rim:-rim, rim:-rim, : channels * scale**2]
+        detail = detail.reshape(height, width, channels, scale, scale).transpose(3, 4, 2, 0, 1)
+        large = np.empty((channels, height * scale, width * scale), np.float32)
         for down, right in np.ndindex(scale, scale):
-            np.add(planes[inner], detail[:, down, right], large[:, down::scale, right::scale])
+            np.add(small, detail[down, right], large[:, down::scale, right::scale])
         return large
-
-
-def _taps(planes: int, pitch: int, side: int, width: int) -> NDArray[np.int64]:
-    around = np.arange(side) - side // 2
-    return (np.arange(planes)[:, None, None] * pitch + around[:, None] * width + around).ravel()

@@ -64,7 +64,10 @@ class Unrolled:
         checkpoint: Model | None = None,
         keep: Callable[[Model], None] | None = None,
     ) -> Model:
-        """Hand checkpoints to `keep`. Given one back, end just as an unbroken run would."""
+        """Hand checkpoints to `keep`. Given one back, end just as an unbroken run would.
+
+        With more `iterations` than before, the rate follows the longer schedule from there on.
+        """
         from sparsecli.learners.unrolled.trainer import one_torch_thread
 
         kind = TASKS[self.task]
@@ -74,17 +77,8 @@ class Unrolled:
         options = self._options(task, init)
         trainer, losses = task.trainer(options["steps"], options["n_atoms"], init), list[float]()
         if checkpoint is not None:
-            state = getattr(checkpoint, "training_state", None)
-            if (
-                not state
-                or checkpoint.options != options
-                or checkpoint.architecture != task.architecture
-            ):
-                raise SparsecliError(
-                    "the checkpoint is of a run with other images or options; "
-                    "delete it to start anew"
-                )
-            trainer.resume(state)
+            _check_checkpoint(checkpoint, task, options)
+            trainer.resume(checkpoint.training_state)
             losses = np.asarray(checkpoint.objective).tolist()
 
         def model() -> Model:
@@ -109,7 +103,8 @@ class Unrolled:
                 safe = Unrolled.learning_rate
                 raise SparsecliError(f"training diverged; a `learning_rate` of {safe} is safe")
             listener().progress(count, self.iterations, float(np.mean(losses[-100:])))
-            if keep and time.monotonic() - kept_at > _SECONDS_BETWEEN_CHECKPOINTS:
+            is_due = time.monotonic() - kept_at > _SECONDS_BETWEEN_CHECKPOINTS
+            if keep and (is_due or count == self.iterations):
                 keep(replace(model(), training_state=trainer.state()))
                 kept_at = time.monotonic()
         return model()
@@ -139,6 +134,19 @@ def _check_init(init: Model | None, task: Task) -> None:
             "`init` is a denoiser of sparsecli 0.1, which can be applied but not trained further; "
             "start from one in sparsecli/data, or leave `init` out"
         )
+
+
+def _check_checkpoint(checkpoint: Model, task: Task, options: dict[str, Any]) -> None:
+    if (
+        not getattr(checkpoint, "training_state", None)
+        or {**checkpoint.options, "iterations": options["iterations"]} != options
+        or checkpoint.architecture != task.architecture
+    ):
+        raise SparsecliError(
+            "the checkpoint is of a run with other images or options; delete it to start anew"
+        )
+    if (done := np.asarray(checkpoint.objective).size) > options["iterations"]:
+        raise SparsecliError(f"the checkpoint has had {done} iterations, more than `iterations`")
 
 
 def _at_several_sizes(examples: TrainingSet, task: type[Task]) -> TrainingSet:

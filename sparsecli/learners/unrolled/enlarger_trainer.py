@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from sparsecli.learners.unrolled.batches import ShrunkBatch
-from sparsecli.learners.unrolled.optimizer import FAST_FLOAT
+from sparsecli.learners.unrolled.correlation import correlate
 from sparsecli.learners.unrolled.trainer import Trainer, as_arrays, log_errors
 from sparsecli.models.enlarger import FIRST_SIDE, SIDE
 
@@ -36,8 +36,13 @@ def first_parameters(
 
 
 def _correlate(planes: Tensor, filters: Tensor) -> Tensor:
-    shaped = filters.to(planes.dtype).unflatten(1, (-1, SIDE, SIDE))
-    return functional.conv2d(planes, shaped, padding=SIDE // 2)
+    return correlate(planes, filters.unflatten(1, (-1, SIDE, SIDE)))
+
+
+def _centred(atoms: Tensor) -> Tensor:
+    """Return them with no mean, so that the model is blind to a shift of the image's values."""
+    planes = atoms.unflatten(1, (-1, FIRST_SIDE, FIRST_SIDE))
+    return planes - planes.mean((2, 3), keepdim=True)
 
 
 class EnlargerTrainer(Trainer):
@@ -45,20 +50,15 @@ class EnlargerTrainer(Trainer):
         super().__init__(values)
         self._scales = scales
 
-    def _atoms(self) -> Tensor:
-        """Return them with no mean, so that the model is blind to a shift of the image's values."""
-        atoms = self._values["atoms"].unflatten(1, (-1, FIRST_SIDE, FIRST_SIDE))
-        return atoms - atoms.mean((2, 3), keepdim=True)
-
     def trained_arrays(self) -> dict[str, NDArray]:
-        return as_arrays(self._values | {"atoms": self._atoms()})
+        return as_arrays(self._averages | {"atoms": _centred(self._averages["atoms"])})
 
     def enlarge(self, small: Tensor) -> list[Tensor]:
         """Enlarge (crops, channels, height, width) planes: an equal run of crops by each scale."""
         values = self._values
         rimmed = functional.pad(small, [FIRST_SIDE // 2] * 4, "replicate")
         rimmed = rimmed.contiguous(memory_format=torch.channels_last)
-        features = functional.conv2d(rimmed, self._atoms()).to(FAST_FLOAT)
+        features = functional.conv2d(rimmed, _centred(values["atoms"]))
         for analysis, synthesis in zip(values["analysis"], values["synthesis"], strict=True):
             features = features + _correlate(_correlate(features, analysis).relu_(), synthesis)
         details = values["detail"].split([small.shape[1] * scale**2 for scale in self._scales])

@@ -32,13 +32,13 @@ class PatchTrainer(Trainer):
         self._overlaps = self._tensor(np.array([[stage.overlap] for stage in self._stages]))
 
     def trained_arrays(self) -> dict[str, NDArray]:
-        tensors = self._weights()._asdict() | {"momenta": self._values["momenta"]}
+        tensors = self._weights(self._averages)._asdict() | {"momenta": self._averages["momenta"]}
         synthesis = tensors.pop("synthesis")
         tensors["atoms"], tensors["memory"] = synthesis.tensor_split([-PATCH_AREA], 2)
         return as_arrays(tensors) | {"layout": self._layout}
 
-    def _weights(self) -> Weights:
-        values, gains = self._values, self._values["log_gains"].exp()
+    def _weights(self, values: Mapping[str, Tensor]) -> Weights:
+        gains = values["log_gains"].exp()
 
         def atoms(name: str, gain: Tensor) -> Tensor:
             # Atoms with no mean make the model blind to any shift of the image's values.
@@ -51,7 +51,8 @@ class PatchTrainer(Trainer):
 
     def inpaint(self, filled: NDArray, holes: NDArray) -> Tensor:
         """Return a `HoledBatch`'s planes with their holes repaired."""
-        steps = map(Weights._make, zip(*(each.unbind() for each in self._weights()), strict=True))
+        arrays = (each.unbind() for each in self._weights(self._values))
+        steps = map(Weights._make, zip(*arrays, strict=True))
         mask = self._tensor(holes)
         start = current = previous = self._tensor(with_memory(filled))
         for stage, weights, (inertia, anchor) in zip(

@@ -14,6 +14,8 @@ from sparsecli.learners.unrolled import optimizer
 
 # Without decay, weights grow and a long run ends no better than a short one.
 _WEIGHT_DECAY = 0.05
+# The average of the weights remembers about this share of the run so far.
+_AVERAGED_SHARE = 0.03
 
 
 @contextmanager
@@ -42,7 +44,7 @@ def log_errors(errors: Tensor, rim: int, negligible: float) -> Tensor:
 
 
 class Trainer(ABC):
-    """Holds the parameters, and what the optimiser remembers of each."""
+    """Holds the parameters, their averages, and what the optimiser remembers of each."""
 
     # The parameters with two axes or more that are no matrices.
     tables: ClassVar[tuple[str, ...]] = ()
@@ -53,27 +55,30 @@ class Trainer(ABC):
         self._values = {
             name: self._tensor(values[name]).requires_grad_() for name in sorted(values)
         }
+        self._averages = {name: value.detach().clone() for name, value in self._values.items()}
         self._moments: dict[str, dict[str, Tensor]] = {name: {} for name in values}
 
     def state(self) -> dict[str, NDArray]:
-        """Return each parameter as "NAME.value", and the optimiser's memory as "NAME.PART"."""
-        return {
-            f"{name}.{part}": tensor.numpy(force=True).copy()
-            for name, value in self._values.items()
-            for part, tensor in {"value": value, **self._moments[name]}.items()
-        }
+        """Return "NAME.value", "NAME.average", and the optimiser's memory as "NAME.PART"."""
+        tensors: dict[str, Tensor] = {}
+        for name, value in self._values.items():
+            parts = {"value": value, "average": self._averages[name], **self._moments[name]}
+            tensors |= {f"{name}.{part}": tensor for part, tensor in parts.items()}
+        return as_arrays(tensors)
 
     def resume(self, state: Mapping[str, NDArray]) -> None:
         for key, array in state.items():
             name, part = key.split(".")
             if part == "value":
                 self._values[name] = self._tensor(array).requires_grad_()
+            elif part == "average":
+                self._averages[name] = self._tensor(array)
             else:
                 self._moments[name][part] = self._tensor(array)
 
     @abstractmethod
     def trained_arrays(self) -> dict[str, NDArray]:
-        """Return the model's `atoms`, and its weights."""
+        """Return the model's `atoms` and its weights, from the averages."""
 
     @abstractmethod
     def _losses(self, batch: Any) -> Tensor: ...
@@ -90,5 +95,6 @@ class Trainer(ABC):
                 else:
                     step = optimizer.adam(value.grad, self._moments[name], count)
                 value.mul_(1 - rate * _WEIGHT_DECAY).sub_(step, alpha=rate)
+                self._averages[name].lerp_(value, 1 / (1 + _AVERAGED_SHARE * count))
                 value.grad = None
         return loss.item()

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from sparsecli.learners.unrolled.batches import NoisyBatch
+from sparsecli.learners.unrolled.correlation import correlate
 from sparsecli.learners.unrolled.optimizer import FAST_FLOAT
 from sparsecli.learners.unrolled.trainer import Trainer, as_arrays, log_errors
 from sparsecli.models.unet.inputs import pixel_filters
@@ -32,9 +33,14 @@ def _filters(rows: Tensor, side: int) -> Tensor:
     return rows.unflatten(1, (side, side, -1)).permute(0, 3, 1, 2)
 
 
+def _mix(planes: Tensor, rows: Tensor) -> Tensor:
+    """Correlate with 1×1 filters, for which `conv2d` on one thread takes a slow path."""
+    return (planes.permute(0, 2, 3, 1) @ rows.T).permute(0, 3, 1, 2)
+
+
 class UNetTrainer(Trainer):
     def trained_arrays(self) -> dict[str, NDArray]:
-        arrays = as_arrays(self._values)
+        arrays = as_arrays(self._averages)
         return arrays | {"atoms": pixel_filters(arrays["first"], len(arrays["last"]) // 4)}
 
     def predict_noise(self, features: Tensor, conditions: Tensor) -> Tensor:
@@ -49,9 +55,9 @@ class UNetTrainer(Trainer):
 
         def threshold(state: Tensor, steps: Iterable[int]) -> Tensor:
             for step in steps:
-                codes = functional.conv2d(state, _filters(analyses[step], 3), padding=1)
+                codes = correlate(state, _filters(analyses[step], 3))
                 codes = codes.add_(biases[step]).relu_()
-                state = functional.conv2d(codes, _filters(syntheses[step], 1)).add_(state)
+                state = state + _mix(codes, syntheses[step])
             return state
 
         def descend(state: Tensor, size: int) -> Tensor:
@@ -65,7 +71,7 @@ class UNetTrainer(Trainer):
 
         planes = features.to(FAST_FLOAT, memory_format=torch.channels_last)
         state = functional.conv2d(planes, _filters(weights.first, 3), padding=1).add_(first_biases)
-        return (descend(state, 0).permute(0, 2, 3, 1) @ weights.last.T).float().permute(0, 3, 1, 2)
+        return _mix(descend(state, 0), weights.last).float()
 
     def _losses(self, batch: NoisyBatch) -> Tensor:
         features, conditions, levels, noise = map(self._tensor, batch)

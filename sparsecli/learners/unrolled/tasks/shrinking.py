@@ -8,7 +8,6 @@ from PIL.Image import Resampling
 from sparsecli.imaging.color import from_rgb, mix, opponent_axes
 from sparsecli.imaging.operators import Downscale
 from sparsecli.imaging.windows import detailed_window
-from sparsecli.kernels.convolution import PLANES_AT_ONCE
 from sparsecli.learners.tiles import TrainingSet
 from sparsecli.learners.unrolled.batches import ShrunkBatch
 from sparsecli.learners.unrolled.task import Task
@@ -33,8 +32,8 @@ _SHARE_OF_GREY = 0.12
 
 class Shrinking(Task):
     command, architecture = "upscale", "enlarger"
-    usual_steps, usual_atoms = 4, 32
-    atom_multiple, patch_side = PLANES_AT_ONCE, FIRST_SIDE
+    usual_steps, usual_atoms = 3, 64
+    atom_multiple, patch_side = 1, FIRST_SIDE
     sizes, crop = (1.0,), 160
 
     def __init__(self, examples: TrainingSet, seed: int, scale: int | None = None) -> None:
