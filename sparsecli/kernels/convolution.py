@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from sparsecli.kernels.blocks import Array, multiply, padded, round_up, zeros
-from sparsecli.kernels.vectors import lanes, load, maximum, splat, store
+from sparsecli.kernels.vectors import Vector, lanes, load, maximum, splat, store
 from sparsecli.runtime.compiling import inlined, kernel
 
 _G = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
@@ -22,9 +22,7 @@ _TILE, _WINDOW, _ENTRIES = 4, 6, 36
 # The tiles that are worked on together. Their windows stay in the second-level cache.
 _STRIP = 24
 
-# Vectors have their arithmetic only where they are compiled.
-Vector = Any
-Vectors = tuple[Vector, ...]
+Vectors = tuple[Any, ...]
 Corner = tuple[int, int, int]
 
 
