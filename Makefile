@@ -73,15 +73,13 @@ $(WORK)/atoms.npz: $(PHOTOS) | $(WORK)
 demo/atoms.png: $(WORK)/atoms.npz
 	$(SPARSECLI) show $< --sort --zoom 4 -o $@
 
-demo/denoise.png: $(UNSEEN)/immunohistochemistry.png | $(WORK)
-	$(SPARSECLI) degrade $< --noise 25 -o $(WORK)/noisy.png
-	$(SPARSECLI) denoise $(WORK)/noisy.png -o $(WORK)/clean.png
-	$(DRAW) row $@ noisy $(WORK)/noisy.png denoise $(WORK)/clean.png
+demo/denoise.png: $(SAMPLES)/real/noisy.jpg | $(WORK)
+	$(SPARSECLI) denoise $< -o $(WORK)/clean.png
+	$(DRAW) zoomed --box 230 290 450 470 $@ 'as shot' $< denoise $(WORK)/clean.png
 
-demo/deblur.png: $(UNSEEN)/immunohistochemistry.png $(SAMPLES)/shake.png | $(WORK)
-	$(SPARSECLI) degrade $< --kernel $(lastword $^) --noise 1.5 -o $(WORK)/shaken.png
-	$(SPARSECLI) deblur $(WORK)/shaken.png -o $(WORK)/sharp.png --save-kernel $(WORK)/blur.bmp
-	$(DRAW) row $@ shaken $(WORK)/shaken.png deblur $(WORK)/sharp.png 'its blur' $(WORK)/blur.bmp
+demo/deblur.png: $(SAMPLES)/real/shaken.jpg | $(WORK)
+	$(SPARSECLI) deblur $< -o $(WORK)/sharp.png --save-kernel $(WORK)/blur.bmp
+	$(DRAW) row --height 250 $@ 'as shot' $< deblur $(WORK)/sharp.png 'its blur' $(WORK)/blur.bmp
 
 demo/inpaint.png: $(SAMPLES)/scratched.png $(SAMPLES)/scratches.png | $(WORK)
 	$(SPARSECLI) inpaint $< --mask $(lastword $^) -o $(WORK)/repaired.png

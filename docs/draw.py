@@ -44,6 +44,17 @@ def row(output: str, words: tuple[str, ...], height: int) -> None:
 
 @draw.command()
 @click.argument("output")
+@click.argument("words", nargs=-1)
+@click.option("--box", nargs=4, type=int, required=True, help="Left, top, right and bottom.")
+def zoomed(output: str, words: tuple[str, ...], box: tuple[int, int, int, int]) -> None:
+    """As row, but of a part, with each pixel doubled."""
+    parts = (Image.open(name).crop(box) for name in words[1::2])
+    doubled = (x.resize((2 * x.width, 2 * x.height), Image.Resampling.NEAREST) for x in parts)
+    captioned(list(zip(words[::2], doubled, strict=True))).save(output, optimize=True)
+
+
+@draw.command()
+@click.argument("output")
 @click.argument("table", type=Path)
 def labelled(output: str, table: Path) -> None:
     """Each image in the output of classify predict, over its label."""

@@ -61,11 +61,24 @@ def is_a_mosaic(name):
     return min(read(name).shape[:2]) > 100 and read(name).std() > 20
 
 
+def roughness(image):
+    return np.diff(np.float32(image), axis=0).std()
+
+
+def is_sharper(result, source):
+    """Its edges are steeper, and its blank paper is no rougher."""
+    after, before = read(result), read(SAMPLES / "real" / source)
+    edges = [roughness(gaussian_filter(x * 1.0, 1.5)) for x in (after, before)]
+    blank = np.s_[230:270, 20:120] if source == "shaken.jpg" else np.s_[330:370, 20:120]
+    return edges[0] > 1.5 * edges[1] and roughness(after[blank]) < roughness(before[blank])
+
+
 def check_readme(page):
-    assert psnr(read("clean/cat.png"), CAT) > psnr(read("noisy/cat.png"), CAT) + 8
-    assert psnr(read("sharp.png"), CAT) > psnr(sparsecli.degrade(CAT, disk=3), CAT) + 3
+    shot, table = read(SAMPLES / "real/noisy.jpg"), np.s_[440:475, 440:540]
+    assert roughness(read("clean.png")[table]) < roughness(shot[table]) / 3
+    assert psnr(read("clean.png"), shot) > 30 and is_sharper("sharp.png", "shaken.jpg")
     assert is_repaired("fixed.png", 3) and is_a_mosaic("atoms.png")
-    assert is_enlarged("large.png", CAT, (3 * CAT.shape[0], 3 * CAT.shape[1]))
+    assert is_enlarged("large/noisy.png", read("clean.png"), (958, 1280))
     assert sparsecli.load("atoms.npz").atoms.shape == (256, 192)
 
 
@@ -87,8 +100,7 @@ def check_convolutional(page):
 
 
 def check_deblurring(page):
-    tissue = read(SAMPLES / "unseen/immunohistochemistry.png")
-    assert psnr(read("sharp.png"), tissue) > psnr(read("shaken.png"), tissue) + 2
+    assert is_sharper("sharp.png", "shaken.jpg") and is_sharper("focused.png", "defocused.jpg")
     assert psnr(read("fitted.png"), COINS) > psnr(read("streaked.png"), COINS) + 5
     truth, blurred = 100 + 2.2 * cells()[0], tifffile.imread("cells.tif")
     for name, gain in {"sharp.tif": 2, "lucy.tif": 1.5, "confocal.tif": 1.5}.items():

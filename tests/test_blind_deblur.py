@@ -5,16 +5,21 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.ndimage import gaussian_filter
 from scipy.signal import correlate
 
 import sparsecli
 from helpers import SAMPLES, as_bytes, json_lines, noisy, psnr, read, write
 from sparsecli.imaging.operators import Blur
 from sparsecli.imaging.psf import Psf, psf_from, spread
+from sparsecli.restoration.deblurring.cepstrum import streak_and_disk
 from sparsecli.restoration.deblurring.finding import Finding, Search
 from sparsecli.restoration.deblurring.regions import Grey
 from sparsecli.restoration.deblurring.ripples import without_ripples
+from sparsecli.restoration.deblurring.spectrum import Spectrum
 from sparsecli.restoration.deblurring.turning import Turn, bent
 
 # A hook with its centre of mass in the middle, where an estimate has it.
@@ -53,6 +58,45 @@ def test_a_shake_is_found_undone_and_saved(cli):
 
 def test_a_defocus_is_found(scene):
     assert likeness(sparsecli.estimate_psf(shot(scene, disk=4)), psf_from(disk=4).kernel) > 0.9
+
+
+def test_a_real_page_shows_its_streak_or_its_disk():
+    """Their source gives a streak of 31 pixels at 86° from the left, and a disk of 19."""
+    shaken, defocused = (read(SAMPLES / f"real/{x}.jpg") for x in ("shaken", "defocused"))
+    (across, along), directions = spread(sparsecli.estimate_psf(shaken))
+    assert along == pytest.approx(31 / 12**0.5, rel=0.2) and across < 2
+    assert abs(directions[0, 1]) > 0.98
+    assert likeness(sparsecli.estimate_psf(defocused), psf_from(disk=9.5).kernel) > 0.95
+
+
+def camera_shot(scene, **blur):
+    """With noise that the camera has smoothed."""
+    grain = gaussian_filter(noisy(np.zeros(scene.shape), 7), 0.7)
+    return as_bytes(sparsecli.degrade(scene * 1.0, **blur) + grain)
+
+
+@given(st.floats(10, 40), st.floats(0, 180), st.floats(4, 9))
+def test_the_cepstrum_tells_any_streak_or_disk(length, angle, radius):
+    scene = read(SAMPLES / "unseen/coins.png")
+    streak, _ = streak_and_disk(Grey.of(camera_shot(scene, motion=(length, angle))[None]), 51)
+    _, disk = streak_and_disk(Grey.of(camera_shot(scene, disk=radius)[None]), 51)
+    ends = [x * np.exp(1j * np.radians(y)) for x, y in (streak.numbers, (length, angle))]
+    assert min(abs(ends[0] - ends[1]), abs(ends[0] + ends[1])) < 0.15 * length
+    assert disk.numbers[0] == pytest.approx(radius, rel=0.15)
+
+
+@pytest.mark.parametrize("blur", [{"motion": (25, 40)}, {"disk": 6}])
+def test_smoothed_noise_neither_hides_a_blur_nor_grows(blur):
+    scene = read(SAMPLES / "unseen/coins.png")
+    image = camera_shot(scene, **blur)
+    assert psnr(sparsecli.deblur(image), scene) > psnr(image, scene) + 2
+
+
+def test_a_spectrum_tells_the_noise_in_a_blurs_dips():
+    scene, psf = read(SAMPLES / "unseen/coins.png"), psf_from(disk=6)
+    grey = Grey.of(camera_shot(scene, disk=6)[None])
+    variance = Spectrum.of_first_dips(grey, psf).noise(psf.kernel)
+    assert variance**0.5 * grey.span == pytest.approx(7, rel=0.25)
 
 
 def test_a_real_shake_is_undone(public_data):

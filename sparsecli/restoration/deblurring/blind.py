@@ -7,8 +7,10 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from sparsecli.imaging.psf import Psf, named_psf, spread
+from sparsecli.noise.blurred import variance_in
+from sparsecli.restoration.deblurring.cepstrum import streak_and_disk
 from sparsecli.restoration.deblurring.field import Field
-from sparsecli.restoration.deblurring.fitting import fitted
+from sparsecli.restoration.deblurring.fitting import fitted, misfit_of
 from sparsecli.restoration.deblurring.light import Curve
 from sparsecli.restoration.deblurring.pyramid import Estimate, Recipe
 from sparsecli.restoration.deblurring.regions import Grey
@@ -26,7 +28,7 @@ _RECIPES = (
 _PART, _KERNELS_ACROSS = 1536, 10
 _NIGHT_SHARE = 0.3
 # The least that an estimated kernel leaves unexplained, as a share of the range.
-MISFIT = 0.008
+_MISFIT = 0.008
 # A kernel whose σ is less than this many pixels is what any lens and sensor leave.
 _SHARP = 1.15
 # One with more of its light in a single pixel is a sharp point, and echoes of the scene.
@@ -40,6 +42,8 @@ _LEAST_PRESENCE = 0.25
 _FEW_PIXELS = 360**2
 # A tone curve makes dark edges steeper, by up to this factor.
 _STEEPEST, _WINDOW, _WINDOWS, _GLARE = 1.4, 256, 6, 9
+# The share of a free kernel's evidence that wins. A defocus is a disk, but few shakes are straight.
+_AS_GOOD = {"disk": 0.75, "motion": 1.0}
 
 
 def usual_size(size: tuple[int, ...]) -> int:
@@ -59,15 +63,15 @@ def _named_like(kernel: NDArray, most: int) -> list[Psf]:
 
 @dataclass(frozen=True)
 class Choice:
-    """`estimate` is there for a free kernel."""
+    """`estimate` is there for a free kernel. `misfit` is its error, as a share of the range."""
 
     psf: Psf
     estimate: Estimate | None = None
     turn: Turn | None = None
-    presence: float = 0.0
+    misfit: float = 0.0
 
     def refined(self, curve: Curve | None, size: tuple[int, ...]) -> Field:
-        psf = Psf.of(self.estimate.refined(curve, MISFIT).kernel) if self.estimate else self.psf
+        psf = Psf.of(self.estimate.refined(curve, _MISFIT).kernel) if self.estimate else self.psf
         return self.turn.field(psf, size) if self.turn else Field(psf)
 
 
@@ -84,17 +88,22 @@ def _steepness(grey: Grey, kernel: NDArray) -> float:
     windows, spoilt = grey.best(_WINDOW, _WINDOWS)
     sound = ~ndimage.maximum_filter(spoilt, _GLARE, axes=(1, 2))
 
-    def along(axis: int) -> float:
-        order = (1 - axis, axis)
-        slopes = np.abs(ndimage.gaussian_filter(windows, 1, order, axes=(1, 2))) * sound
-        profile = ndimage.gaussian_filter1d(kernel.sum(axis=1 - axis), 1, mode="constant")
+    gradients = [ndimage.gaussian_filter(windows, 1, x, axes=(1, 2)) for x in ((1, 0), (0, 1))]
+
+    def along(direction: NDArray) -> float:
+        slopes = np.abs(np.tensordot(direction, gradients, 1)) * sound
+        places = np.tensordot(direction, np.indices(kernel.shape), 1).ravel()
+        offsets = np.arange(places.min(), places.max() + 1)[:, None] - places
+        profile = np.exp(-(offsets**2) / 2) @ kernel.ravel() / np.sqrt(2 * np.pi)
         return np.quantile(slopes, 0.999) / profile.max()
 
-    return max(along(0), along(1))
+    # Along the kernel's own axes, since a streak leaves the edges that run with it sharp.
+    steepest = max(map(along, spread(kernel)[1].T))
+    # Blurred print is far lighter than its ink, so the darkest value is not black.
+    return steepest * grey.span / (grey.span + max(grey.low, 0))
 
 
-def choose(grey: Grey, most: int) -> Choice | None:
-    """Return the picture's blur, or None if it is sharp or nothing explains it."""
+def _by_edges(grey: Grey, most: int) -> Choice | None:
     [values], [spoilt] = grey.best(max(_PART, _KERNELS_ACROSS * most), 1)
     part = replace(grey, values=values, spoilt=spoilt)
     estimates = list(ordered_map(lambda x: Estimate.of(part, most, x), _RECIPES))
@@ -121,7 +130,29 @@ def choose(grey: Grey, most: int) -> Choice | None:
     turn = Turn.of(grey, best.psf.kernel) if best.estimate else None
     fit = max(fit, turn.fit) if turn else fit
     is_believed = _is_believed(fit, grey.values.size)
-    return replace(best, turn=turn, presence=fit.presence) if is_believed else None
+    return replace(best, turn=turn) if is_believed else None
+
+
+def _misfit(grey: Grey, psf: Psf) -> float:
+    """Return the σ of what fills the blur's dips, apart from white noise."""
+    coarse = Spectrum.of_first_dips(grey, psf).noise(psf.kernel)
+    white = variance_in(grey.values[None], psf.kernel).usual
+    return max(coarse - white, 0 if psf.name else _MISFIT**2) ** 0.5
+
+
+def choose(grey: Grey, most: int) -> Choice | None:
+    """Return the picture's blur, or None if it is sharp or nothing explains it."""
+    best = _by_edges(grey, most)
+    for guess in streak_and_disk(grey, most):
+        if _steepness(grey, guess.kernel) > _STEEPEST:
+            continue
+        spectrum = Spectrum.of_first_dips(grey, guess)
+        if not _is_believed(spectrum.fit(guess.kernel), grey.values.size):
+            continue
+        fit = spectrum.fit((psf := fitted(guess, spectrum)).kernel)
+        if not best or fit.evidence > _AS_GOOD[psf.name] * spectrum.fit(best.psf.kernel).evidence:
+            best = Choice(psf)
+    return best and replace(best, misfit=_misfit(grey, best.psf))
 
 
 def choose_by_night(grey: Grey, planes: NDArray, most: int) -> Choice | None:
@@ -129,6 +160,6 @@ def choose_by_night(grey: Grey, planes: NDArray, most: int) -> Choice | None:
     night = grey.by_night(planes)
     choice = choose(night, int(most * _NIGHT_SHARE)) if night else None
     if choice and choice.estimate:
-        refined = choice.estimate.refined(None, MISFIT).kernel
-        return replace(choice, psf=Psf.of(refined), estimate=None, presence=_PRESENCES[0])
-    return choice
+        refined = choice.estimate.refined(None, _MISFIT).kernel
+        choice = replace(choice, psf=Psf.of(refined), estimate=None)
+    return choice and replace(choice, misfit=max(misfit_of(_PRESENCES[0], grey), _MISFIT))

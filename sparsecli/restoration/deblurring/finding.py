@@ -61,7 +61,7 @@ class Search:
         if grey and is_judged and np.ptp(grey.values) and min(volume.size) >= _LEAST_SIDE:
             for spectrum in Spectrum.for_sides(grey, [2 * max(psf.reach) + 1]):
                 psf = fitted(psf, spectrum) if psf.name else psf
-                misfit = misfit_of(spectrum.fit(psf.kernel).presence, grey)
+                misfit = misfit_of(spectrum.trueness(psf.kernel), grey)
         if psf.name:
             is_one = psf.name != "motion" and len(set(psf.numbers)) == 1 and not psf.has_depth
             listener().found(**{psf.name: psf.numbers[0] if is_one else psf.numbers})
@@ -81,11 +81,10 @@ class Search:
         if not choice:
             listener().warn("no blur was found that explains the image, so it stays as it is")
             return None
-        misfit = max(misfit_of(choice.presence, grey), 0 if choice.psf.name else blind.MISFIT)
-        curve = self._curve(volume, grey, choice.psf.kernel, misfit, _IF_ESTIMATED)
+        curve = self._curve(volume, grey, choice.psf.kernel, choice.misfit, _IF_ESTIMATED)
         field = choice.refined(curve, volume.size)
         listener().found(kernel_size=max(field.overall.kernel.shape), varies=bool(field.cells))
-        return Finding(field, curve, misfit)
+        return Finding(field, curve, choice.misfit)
 
     def _is_in_doubt(self, volume: Volume) -> bool:
         """Floats of no stated range, signed integers and stacks are measurements of light."""
