@@ -160,8 +160,11 @@ SHIPPED := patches $(DENOISERS) inpaint upscale upscale-2 upscale-3 upscale-4
 KEEP_MEMORY := MALLOC_TRIM_THRESHOLD_=4000000000 MALLOC_MMAP_THRESHOLD_=1000000000
 UNROLLED := $(KEEP_MEMORY) $(BIN)/sparsecli learn --method unrolled
 
-dictionaries: $(SHIPPED:%=$(BUILT)/%.npz)
-	cp $^ sparsecli/data
+dictionaries: $(SHIPPED:%=ship-%)
+
+# One file, as in: make ship-inpaint
+ship-%: $(BUILT)/%.npz
+	$(BIN)/python -m training.packing $< sparsecli/data/$*.npz
 
 # It tells the denoisers what kind of noise the real pairs have, so run it before `make dictionaries`.
 estimator: build/training-rgb | $(VENV)/with-train
@@ -178,13 +181,13 @@ $(BUILT)/upscale-%.npz: build/training-small
 	$(BIN)/sparsecli learn $< --method coupled --scale $* -o $@
 
 $(BUILT)/denoise-%.npz: build/training-scenes | $(VENV)/with-train
-	$(UNROLLED) $< --task denoise-white --color-space $* --batch-size 10 --iterations 30000 -o $@
+	$(UNROLLED) $< --task denoise-white --color-space $* --batch-size 10 --learning-rate 0.001 --iterations 100000 -o $@
 
 $(BUILT)/denoise-%-real.npz: build/training-% | $(VENV)/with-train
-	$(UNROLLED) $</noisy --truth $</clean --task denoise-real --color-space $* --batch-size 10 --iterations 25000 -o $@
+	$(UNROLLED) $</noisy --truth $</clean --task denoise-real --color-space $* --batch-size 10 --learning-rate 0.001 --iterations 100000 -o $@
 
 $(BUILT)/inpaint.npz: build/training-large | $(VENV)/with-train
 	$(UNROLLED) $< --color-space gray --task inpaint --steps 18 --batch-size 5 --iterations 40000 -o $@
 
 $(BUILT)/upscale.npz: build/training-sharp | $(VENV)/with-train
-	$(UNROLLED) $< --task upscale --batch-size 4 --learning-rate 0.002 --iterations 40000 -o $@
+	$(UNROLLED) $< --task upscale --batch-size 4 --learning-rate 0.001 --iterations 90000 -o $@

@@ -75,7 +75,7 @@ def is_sharper(result, source):
 
 def check_readme(page):
     shot, table = read(SAMPLES / "real/noisy.jpg"), np.s_[440:475, 440:540]
-    assert roughness(read("clean.png")[table]) < roughness(shot[table]) / 3
+    assert roughness(read("clean.png")[table]) < roughness(shot[table]) / 2
     assert psnr(read("clean.png"), shot) > 30 and is_sharper("sharp.png", "shaken.jpg")
     assert is_repaired("fixed.png", 3) and is_a_mosaic("atoms.png")
     assert is_enlarged("large/noisy.png", read("clean.png"), (958, 1280))

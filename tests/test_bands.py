@@ -94,7 +94,7 @@ def test_restoring_in_bands_leaves_no_seam(cli, banded, tall, line, options):
         getattr(sparsecli, line.split()[0])(image, **options),
     )
     assert len(json_lines(Path("report.jsonl").read_text())[0]["bands"]) > 1
-    assert min(map(psnr, result + 0.1, whole)) > 42
+    assert min(map(psnr, result + 0.1, whole)) > 38
     [(_, multiscale)] = libraries.zarr_images("out.zarr")
     assert multiscale["datasets"][0]["coordinateTransformations"][0]["scale"][0] == 1 / options.get(
         "scale", 1

@@ -77,9 +77,9 @@ def spoilt(name):
 @pytest.mark.parametrize(
     ("name", "score"),
     [
-        ("gray", 31.55),
+        ("gray", 31.65),
         ("rgb", 33.78),
-        ("gray, photons", 26.37),
+        ("gray, photons", 26.52),
         ("rgb, photons", 27.69),
     ],
 )

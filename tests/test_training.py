@@ -230,7 +230,7 @@ def test_the_model_is_an_average_of_the_last_weights(torch):
     assert averaged.mean() == pytest.approx(3, abs=0.3) and averaged.std() < 0.6 * last.std()
 
 
-@pytest.mark.parametrize("shape", [(1, 64, 1, 1), (2, 128, 7, 5), (3, 64, 18, 23)])
+@pytest.mark.parametrize("shape", [(1, 64, 1, 1), (2, 96, 7, 5), (3, 32, 18, 23)])
 def test_the_fast_correlation_and_its_gradients_agree_with_pytorch(torch, shape):
     from sparsecli.learners.unrolled.correlation import correlate
 

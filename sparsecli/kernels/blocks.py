@@ -7,7 +7,17 @@ import numpy as np
 from numba import njit
 from numpy.typing import DTypeLike
 
-from sparsecli.kernels.vectors import Vector, add_rows, at, lanes, load, load_rows, splat, store
+from sparsecli.kernels.vectors import (
+    Vector,
+    add_rows,
+    at,
+    lanes,
+    load,
+    load_like,
+    load_rows,
+    splat,
+    store,
+)
 from sparsecli.runtime.compiling import inlined
 
 Array = np.ndarray
@@ -46,13 +56,21 @@ def padded(array: Array, *shape: int, dtype: DTypeLike = np.float32) -> Array:
     return result
 
 
-@njit(nogil=True, fastmath=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
+@inlined
 def multiply(a: Array, b: Array, out: Array, rows: int, transpose_a: bool, add: bool) -> None:
     """Set `out` to `a[:rows] @ b`, or to `a[:rows].T @ b[:rows]`; or `add` that to it.
 
     It writes four rows of `out` at a time. On blocks that fit the first-level cache this is about
     twice as fast as BLAS, which repacks.
     """
+    multiply_like(splat(out, 0), a, b, out, rows, transpose_a, add)
+
+
+@njit(nogil=True, fastmath=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
+def multiply_like(
+    like: Vector, a: Array, b: Array, out: Array, rows: int, transpose_a: bool, add: bool
+) -> None:
+    """As `multiply`, in vectors as long as another."""
     width = b.shape[1]
     if transpose_a:
         height = a.shape[1]
@@ -64,16 +82,16 @@ def multiply(a: Array, b: Array, out: Array, rows: int, transpose_a: bool, add: 
         depth = b.shape[0]
         down = a.shape[1]
         across = 1
-    for column in range(0, width, lanes(out)):
+    for column in range(0, width, lanes(like)):
         for row in range(0, height, 4):
             corner = row * width + column
-            sum0 = sum1 = sum2 = sum3 = splat(out, 0)
+            sum0 = sum1 = sum2 = sum3 = splat(like, 0)
             if add:
-                sum0, sum1 = load(out, corner), load(out, corner + width)
-                sum2 = load(out, corner + 2 * width)
-                sum3 = load(out, corner + 3 * width)
+                sum0, sum1 = load_like(like, out, corner), load_like(like, out, corner + width)
+                sum2 = load_like(like, out, corner + 2 * width)
+                sum3 = load_like(like, out, corner + 3 * width)
             for k in range(depth):
-                right = load(b, k * width + column)
+                right = load_like(like, b, k * width + column)
                 left = row * down + k * across
                 sum0 += right * at(a, left)
                 sum1 += right * at(a, left + down)

@@ -5,17 +5,18 @@ This is Winograd's F(4×4, 3×3) (Lavin and Gray, 2016). A 6×6 window d and a f
     y = Aᵀ [(G g Gᵀ) ⊙ (Bᵀ d B)] A
 
 Over many planes and tiles, each of the 36 products is one of matrices. Planes are (crops, rows,
-columns, planes), with a multiple of `ROW_MULTIPLE` planes, and are zero beyond their edges.
+columns, planes), with a multiple of `PLANE_MULTIPLE` planes, and are zero beyond their edges.
 """
 
 from typing import Any
 
 import numpy as np
 
-from sparsecli.kernels.blocks import Array, multiply, padded, round_up, zeros
-from sparsecli.kernels.vectors import Vector, lanes, load, maximum, splat, store
+from sparsecli.kernels.blocks import Array, multiply_like, padded, zeros
+from sparsecli.kernels.vectors import Vector, lanes, load_narrow, maximum, splat, store
 from sparsecli.runtime.compiling import inlined, kernel
 
+PLANE_MULTIPLE = 32
 _G = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
 _G_ON_BOTH_SIDES = np.kron(_G, _G).astype(np.float32)
 _TILE, _WINDOW, _ENTRIES = 4, 6, 36
@@ -24,6 +25,15 @@ _STRIP = 24
 
 Vectors = tuple[Any, ...]
 Corner = tuple[int, int, int]
+
+
+def round_up(planes: int) -> int:
+    return -(-planes // PLANE_MULTIPLE) * PLANE_MULTIPLE
+
+
+@inlined
+def _zero(array: Array) -> Vector:
+    return splat(load_narrow(array, 0), 0)
 
 
 @inlined
@@ -46,14 +56,14 @@ def _times_a_transposed(y0: Vector, y1: Vector, y2: Vector, y3: Vector) -> Vecto
 
 @inlined
 def _four(array: Array, start: int, step: int) -> Vectors:
-    first, second = load(array, start), load(array, start + step)
-    return first, second, load(array, start + 2 * step), load(array, start + 3 * step)
+    first, second = load_narrow(array, start), load_narrow(array, start + step)
+    return first, second, load_narrow(array, start + 2 * step), load_narrow(array, start + 3 * step)
 
 
 @inlined
 def _six(array: Array, start: int, step: int) -> Vectors:
     a, b, c, d = _four(array, start, step)
-    return a, b, c, d, load(array, start + 4 * step), load(array, start + 5 * step)
+    return a, b, c, d, load_narrow(array, start + 4 * step), load_narrow(array, start + 5 * step)
 
 
 @inlined
@@ -86,10 +96,10 @@ def _square(planes: Array, corner: Corner, rim: int, spare: Array) -> tuple[Arra
     for y in range(_TILE + 2 * rim):
         for x in range(_TILE + 2 * rim):
             row, column = top - rim + y, left - rim + x
-            for plane in range(0, count, lanes(planes)):
-                pixel = splat(planes, 0)
+            for plane in range(0, count, lanes(_zero(planes))):
+                pixel = _zero(planes)
                 if 0 <= row < rows and 0 <= column < columns:
-                    pixel = load(planes, _offset(planes, crop, row, column) + plane)
+                    pixel = load_narrow(planes, _offset(planes, crop, row, column) + plane)
                 store(spare, (y * _WINDOW + x) * count + plane, pixel)
     return spare, 0, _WINDOW * count
 
@@ -99,7 +109,7 @@ def _transform_window(planes: Array, corner: Corner, spare: Array, out: Array, s
     """Write Bᵀ d B to each entry of `out`, from `start`."""
     source, first, down = _square(planes, corner, 1, spare)
     count, entry = planes.shape[3], out[0].size
-    for plane in range(0, count, lanes(planes)):
+    for plane in range(0, count, lanes(_zero(planes))):
         for y in range(_WINDOW):
             row = _times_b(*_six(source, first + y * down + plane, count))
             _put(spare, y * _WINDOW * count + plane, count, row)
@@ -113,7 +123,7 @@ def _transform_tile(planes: Array, corner: Corner, spare: Array, out: Array, sta
     """Write A y Aᵀ to each entry of `out`, from `start`."""
     source, first, down = _square(planes, corner, 0, spare)
     count, entry = planes.shape[3], out[0].size
-    for plane in range(0, count, lanes(planes)):
+    for plane in range(0, count, lanes(_zero(planes))):
         for y in range(_TILE):
             row = _times_a_transposed(*_four(source, first + y * down + plane, count))
             _put(spare, y * _WINDOW * count + plane, count, row)
@@ -128,7 +138,7 @@ def _finish_tile(
 ) -> None:
     """Write Aᵀ m A to a tile of `out`, where m is each entry of `sums` from `start`."""
     (crop, top, left), (_, rows, columns, count), entry = corner, out.shape, sums[0].size
-    for plane in range(0, count, lanes(out)):
+    for plane in range(0, count, lanes(_zero(out))):
         for x in range(_WINDOW):
             column = _times_a(*_six(sums, start + x * entry + plane, _WINDOW * entry))
             _put(spare, x * count + plane, _WINDOW * count, column)
@@ -137,7 +147,7 @@ def _finish_tile(
             for x in range(_TILE):
                 if left + x < columns:
                     place = _offset(out, crop, top + y, left + x) + plane
-                    pixel = row[x] + load(out, place) if add else row[x]
+                    pixel = row[x] + load_narrow(out, place) if add else row[x]
                     store(out, place, maximum(pixel, floor))
 
 
@@ -152,7 +162,9 @@ def _correlate(
             corner = _corner(planes, first + tile)
             _transform_window(planes, corner, spare, windows, tile * planes.shape[3])
         for entry in range(_ENTRIES):
-            multiply(windows[entry], filters[entry], sums[entry], count, False, False)
+            multiply_like(
+                _zero(planes), windows[entry], filters[entry], sums[entry], count, False, False
+            )
         for tile in range(count):
             corner = _corner(planes, first + tile)
             _finish_tile(sums, tile * out.shape[3], spare, add, floor, out, corner)
@@ -168,7 +180,9 @@ def _add_gradient(planes: Array, d_out: Array, d_filters: Array, work: tuple[Arr
             _transform_window(planes, corner, spare, windows, tile * planes.shape[3])
             _transform_tile(d_out, corner, spare, d_sums, tile * d_out.shape[3])
         for entry in range(_ENTRIES):
-            multiply(windows[entry], d_sums[entry], d_filters[entry], count, True, True)
+            multiply_like(
+                _zero(planes), windows[entry], d_sums[entry], d_filters[entry], count, True, True
+            )
 
 
 @inlined

@@ -27,6 +27,8 @@ _HAS_AVX512 = "avx512f" in target_features()
 _VECTOR_BITS = 2048 if _HAS_AVX512 else 512
 # For a loop that needs just one vector, which may then fill half of the registers.
 _WIDE_BITS = 2048
+# For rows of 32 floats.
+_NARROW_BITS = min(_VECTOR_BITS, 1024)
 # A count for `tag_indices` that suits any search. Scores within 0.2% of each other may then tie.
 MAX_INDICES = 2**14
 # The lanes of a short vector, on any processor.
@@ -151,9 +153,9 @@ def _row_addresses(context: Any, builder: Any, signature: Any, values: Any) -> l
 
 
 @intrinsic
-def lanes(_: Any, array: Any) -> Any:
-    """Return how many of the array's values a vector holds, as a constant of the compiled code."""
-    return types.int64(array), lambda *_: _INT64(Vector(array.dtype).count)
+def lanes(_: Any, like: Any) -> Any:
+    """Return how many values a vector, or one for an array, holds. It is a compiled constant."""
+    return types.int64(like), lambda *_: _INT64(_vector_type((like,)).count)
 
 
 @intrinsic
@@ -194,6 +196,12 @@ def wide_lanes(_: Any, array: Any) -> Any:
 def load_wide(_: Any, array: Any, offset: Any) -> Any:
     """Return `wide_lanes(array)` values, which likewise mix only with other wide vectors."""
     return Vector(array.dtype, _WIDE_BITS // array.dtype.bitwidth)(array, offset), _load
+
+
+@intrinsic
+def load_narrow(_: Any, array: Any, offset: Any) -> Any:
+    """Return a vector of up to 32 floats, which mixes only with other narrow vectors."""
+    return Vector(array.dtype, _NARROW_BITS // array.dtype.bitwidth)(array, offset), _load
 
 
 @intrinsic

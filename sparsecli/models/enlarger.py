@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from sparsecli.kernels.blocks import empty, padded, round_up
-from sparsecli.kernels.convolution import correlate, transformed
+from sparsecli.kernels.blocks import empty, padded
+from sparsecli.kernels.convolution import correlate, round_up, transformed
 from sparsecli.models.coupled import SCALES
 from sparsecli.records.kinds import Matrix, Model
 from sparsecli.records.validation import require, require_array
@@ -82,8 +82,7 @@ class Enlarger:
         for analysis, synthesis in self._steps:
             correlate(features, analysis, codes, floor=0.0)
             correlate(codes, synthesis, features, add=True)
-        # No more than 48 planes, for which the codes always have room.
-        detail = np.ndarray((*codes.shape[:3], self._detail.shape[2]), codes.dtype, codes)
+        detail = empty(*features.shape[:3], self._detail.shape[2])
         correlate(features, self._detail, detail)
 
         scale, rim = self._scale, self.reach - FIRST_SIDE // 2

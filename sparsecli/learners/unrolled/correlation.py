@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from sparsecli.kernels import convolution
-from sparsecli.kernels.blocks import ROW_MULTIPLE, Array
+from sparsecli.kernels.blocks import Array
 
 
 def _planes_last(planes: Tensor) -> Array:
@@ -38,7 +38,7 @@ class _Winograd(torch.autograd.Function):
 
 def correlate(planes: Tensor, filters: Tensor) -> Tensor:
     """Return `conv2d(planes, filters, padding=1)`, on our faster kernel where that applies."""
-    fills_vectors = not any(count % ROW_MULTIPLE for count in filters.shape[:2])
+    fills_vectors = not any(count % convolution.PLANE_MULTIPLE for count in filters.shape[:2])
     if planes.is_cpu and planes.dtype == torch.float32 and fills_vectors:
         return _Winograd.apply(planes, filters)
     return functional.conv2d(planes, filters, padding=1)

@@ -72,7 +72,7 @@ def photon_shot(images: list[Matrix], side: int, rng: np.random.Generator) -> Sh
     if len(images[0]) == 1 and rng.random() < 0.75:
         scene, peak = specimen(images, side, rng), _peak(rng)
     else:
-        scene, peak = photograph(images, side, rng), float(log_uniform(rng, 2, 400))
+        scene, peak = photograph(images, side, rng), float(log_uniform(rng, 0.15, 400))
     choice = rng.random()
     if choice < 0.14:
         return _compressed_counts(scene, rng)

@@ -29,7 +29,7 @@ _SHARES = {
     1: {"photons": 42, "compressed": 18, "speckle": 10, "white": 10, "resized": 4, "correlated": 6,
         "camera": 3, "raw": 2, "uneven": 1},
     3: {"camera": 64, "raw": 11, "compressed": 10, "white": 8, "correlated": 8, "resized": 4,
-        "photons": 5, "uneven": 1},
+        "photons": 8, "uneven": 1},
 }  # fmt: skip
 # A shot costs as much as training on it, so each serves several crops, among a few recent ones.
 _CROPS_PER_SHOT, _RECENT = 5, 200

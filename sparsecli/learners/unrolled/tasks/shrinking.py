@@ -32,7 +32,7 @@ _SHARE_OF_GREY = 0.12
 
 class Shrinking(Task):
     command, architecture = "upscale", "enlarger"
-    usual_steps, usual_atoms = 3, 64
+    usual_steps, usual_atoms = 8, 32
     atom_multiple, patch_side = 1, FIRST_SIDE
     sizes, crop = (1.0,), 160
 
