@@ -37,9 +37,9 @@ def test_it_is_sharper_than_bicubic(scale, photo):
         ("coupled", 2, (28.25, 35.08)),
         ("coupled", 3, (25.75, 30.37)),
         ("coupled", 4, (24.18, 27.65)),
-        ("unrolled", 2, (28.52, 35.22)),
-        ("unrolled", 3, (26.13, 30.39)),
-        ("unrolled", 4, (24.56, 27.93)),
+        ("unrolled", 2, (28.60, 35.29)),
+        ("unrolled", 3, (26.31, 30.47)),
+        ("unrolled", 4, (24.70, 27.87)),
     ],
 )
 def test_the_shipped_models_score_what_they_did(method, scale, scores, coins, tissue):
@@ -59,8 +59,9 @@ def test_it_does_not_depend_on_one_way_of_shrinking(kernel, photo):
 
 @pytest.mark.parametrize("scale", [2, 3, 4])
 def test_the_unrolled_kernels_follow_the_formula(scale):
-    planes, model = noisy(np.zeros((3, 27, 31)), 1), shipped("upscale")
+    model = shipped("upscale")
     enlarger = Enlarger(model, scale)
+    planes = noisy(np.zeros((3, 2 * enlarger.reach + 5, 2 * enlarger.reach + 9)), 1)
     assert_allclose(enlarger(planes), unrolled.reference(planes, model, scale), atol=1e-3)
     grey = unrolled.reference(planes * [[[1]], [[0]], [[0]]], model, scale)[:1]
     assert_allclose(enlarger(planes[:1]), grey, atol=1e-3)
