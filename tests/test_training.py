@@ -173,7 +173,7 @@ def test_training_sees_the_model_as_upscaling_applies_it(torch):
     from sparsecli.models.enlarger import Enlarger, filters_of
     from sparsecli.restoration.shipped import shipped
 
-    model, planes = shipped("upscale"), noisy(np.zeros((3, 3, 30, 30)), 1)
+    model, planes = shipped("upscale"), noisy(np.zeros((3, 3, 48, 48)), 1)
     larges = EnlargerTrainer(filters_of(model)._asdict(), (2, 3, 4)).enlarge(torch.tensor(planes))
     for scale, small, large in zip((2, 3, 4), planes, larges, strict=True):
         rim = scale * (enlarger := Enlarger(model, scale)).reach
