@@ -13,6 +13,7 @@ from sparsecli.learners.tiles import TrainingSet
 from sparsecli.learners.unrolled.tasks import TASKS
 from sparsecli.noise.simulation import SIMULATORS
 from sparsecli.noise.simulation.camera import Camera
+from sparsecli.restoration.shipped import shipped
 from sparsecli.runtime.feedback import Listener, listening
 
 SMALL = {"method": "unrolled", "steps": 2, "batch_size": 2}
@@ -119,6 +120,11 @@ def test_training_goes_on_from_a_shipped_denoiser_but_not_a_patchwise_one(torch,
     cli.fails(f"learn gray.png --init {old} -o model.npz", "--init", "sparsecli/data")
 
 
+@pytest.mark.parametrize("name", ["denoise-gray-real", "denoise-rgb", "inpaint", "upscale"])
+def test_a_shipped_model_states_the_steps_that_it_has(name):
+    assert shipped(name).options["steps"] == len(shipped(name).weights["analysis"])
+
+
 def test_training_leaves_pytorchs_threads_as_they_were(torch, gray):
     torch.set_num_threads(2)
     sparsecli.learn([gray], **SMALL, iterations=1)
@@ -129,7 +135,6 @@ def test_training_sees_the_model_as_denoising_applies_it(torch):
     from sparsecli.learners.unrolled.unet_trainer import UNetTrainer
     from sparsecli.models.unet import formula, inputs
     from sparsecli.models.unet.weights import weights_of
-    from sparsecli.restoration.shipped import shipped
 
     weights = weights_of(shipped("denoise-rgb"))
     features = noisy(np.zeros((2, inputs.feature_count(3), 12, 16)), 1)
@@ -171,7 +176,6 @@ def test_training_improves_upscaling(torch, cli, gray):
 def test_training_sees_the_model_as_upscaling_applies_it(torch):
     from sparsecli.learners.unrolled.enlarger_trainer import EnlargerTrainer
     from sparsecli.models.enlarger import Enlarger, filters_of
-    from sparsecli.restoration.shipped import shipped
 
     model, planes = shipped("upscale"), noisy(np.zeros((3, 3, 48, 48)), 1)
     larges = EnlargerTrainer(filters_of(model)._asdict(), (2, 3, 4)).enlarge(torch.tensor(planes))

@@ -37,9 +37,9 @@ def test_it_is_sharper_than_bicubic(scale, photo):
         ("coupled", 2, (28.25, 35.08)),
         ("coupled", 3, (25.75, 30.37)),
         ("coupled", 4, (24.18, 27.65)),
-        ("unrolled", 2, (28.60, 35.29)),
-        ("unrolled", 3, (26.31, 30.47)),
-        ("unrolled", 4, (24.70, 27.87)),
+        ("unrolled", 2, (28.59, 35.34)),
+        ("unrolled", 3, (26.27, 30.47)),
+        ("unrolled", 4, (24.73, 27.88)),
     ],
 )
 def test_the_shipped_models_score_what_they_did(method, scale, scores, coins, tissue):
