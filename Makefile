@@ -187,7 +187,7 @@ $(BUILT)/denoise-%-real.npz: build/training-% | $(VENV)/with-train
 	$(UNROLLED) $</noisy --truth $</clean --task denoise-real --color-space $* --batch-size 10 --learning-rate 0.001 --iterations 100000 -o $@
 
 $(BUILT)/inpaint.npz: build/training-large | $(VENV)/with-train
-	$(UNROLLED) $< --color-space gray --task inpaint --steps 18 --batch-size 5 --iterations 40000 -o $@
+	$(UNROLLED) $< --color-space gray --task inpaint --steps 18 --batch-size 8 --learning-rate 0.001 --iterations 50000 -o $@
 
 $(BUILT)/upscale.npz: build/training-sharp | $(VENV)/with-train
 	$(UNROLLED) $< --task upscale --batch-size 4 --learning-rate 0.001 --iterations 90000 -o $@
